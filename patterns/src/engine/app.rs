@@ -1,0 +1,309 @@
+//! One member of a consumer group: which partitions it owns, and when it commits their work.
+//!
+//! The group fences a transaction by its generation, not by who owns the partition. So work may
+//! only be sent under a fence of a generation in which its partition has been this member's
+//! without a break. Fences come only with rebalances, in order, which is how that is known.
+
+use std::collections::VecDeque;
+
+use tracing::{info, warn};
+
+use super::context::Context;
+use super::effect::{Answer, Effect, Partition, Tenure};
+use super::lane::{Census, NewLane, Turn};
+use super::owner::Owner;
+use super::pace::Pace;
+use super::settings::Load;
+use super::transaction::{Completion, Fence, Transaction};
+use crate::Millis;
+use crate::format::note::Note;
+use crate::record::Record;
+
+/// How long calls in flight may put off a rebalance or an exit.
+const PARTING: Millis = 3000;
+
+/// A change in what the group gives this member.
+#[derive(Clone, Debug)]
+pub enum Rebalance {
+    /// A generation has begun, with these partitions added, if any.
+    Assigned(Fence, Vec<Partition>),
+    /// These partitions must be given up. The group waits for [`Effect::Release`].
+    Revoked(Fence, Vec<Partition>),
+    /// All partitions are gone, and may have new owners already.
+    Lost,
+}
+
+pub(super) struct App {
+    new_lane: NewLane,
+    /// In order of tenure.
+    owners: Vec<Owner>,
+    tenures: u64,
+    /// Each partition's share of the window.
+    room: Load,
+    fence: Option<Fence>,
+    /// When a revocation or the exit stops waiting for calls.
+    parting: Option<Millis>,
+    revoking: bool,
+    committing: bool,
+    pace: Pace,
+    /// The owner that was last given a call, and the one that last got a record.
+    last_called: usize,
+    last_read: usize,
+    pub effects: VecDeque<Effect>,
+}
+
+impl App {
+    pub fn new(new_lane: NewLane) -> Self {
+        Self {
+            new_lane,
+            owners: Vec::new(),
+            tenures: 0,
+            room: Load::default(),
+            fence: None,
+            parting: None,
+            revoking: false,
+            committing: false,
+            pace: Pace::default(),
+            last_called: 0,
+            last_read: 0,
+            effects: VecDeque::new(),
+        }
+    }
+
+    pub fn rebalance(&mut self, rebalance: Rebalance, cx: &mut Context) {
+        match rebalance {
+            Rebalance::Assigned(fence, added) => {
+                self.renew(fence, cx);
+                for partition in added {
+                    self.take_over(partition, cx);
+                }
+            }
+            Rebalance::Revoked(fence, revoked) => {
+                self.renew(fence, cx);
+                for owner in &mut self.owners {
+                    owner.leaving |= revoked.contains(&owner.partition);
+                }
+                self.revoking = true;
+                self.parting.get_or_insert(cx.now + PARTING);
+            }
+            Rebalance::Lost => {
+                warn!(
+                    "this member was dropped from its group; uncommitted work will be done again"
+                );
+                self.fence = None;
+                self.discard(|_| true);
+            }
+        }
+    }
+
+    fn renew(&mut self, new: Fence, cx: &mut Context) {
+        let unbroken = self.fence.as_ref().is_some_and(|old| {
+            old.member == new.member && (0..=1).contains(&(new.generation - old.generation))
+        });
+        if !unbroken {
+            self.retake(|_| true, cx);
+        }
+        // The broker does not fence a negative generation.
+        self.fence = Some(new).filter(|fence| fence.generation >= 0);
+        self.pace.renewed();
+    }
+
+    fn take_over(&mut self, partition: Partition, cx: &mut Context) {
+        self.discard(|owner| owner.partition == partition);
+        self.tenures += 1;
+        let lane = (self.new_lane)(&partition, cx);
+        self.owners.push(Owner::new(Tenure(self.tenures), partition, lane, cx, &mut self.effects));
+    }
+
+    /// Throws away all that is known of some partitions, and takes them over afresh.
+    pub fn retake(&mut self, chosen: impl Fn(&Owner) -> bool, cx: &mut Context) {
+        for owner in self.discard(chosen) {
+            if !owner.leaving && !cx.draining {
+                self.take_over(owner.partition, cx);
+            }
+        }
+    }
+
+    fn discard(&mut self, chosen: impl Fn(&Owner) -> bool) -> Vec<Owner> {
+        let gone: Vec<Owner> = self.owners.extract_if(.., |owner| chosen(owner)).collect();
+        for owner in &gone {
+            self.effects.push_back(Effect::Pause(owner.partition.clone()));
+            if !self
+                .owners
+                .iter()
+                .any(|other| other.redirected == owner.redirected && other.is_following())
+            {
+                self.effects.push_back(Effect::Unfollow(owner.redirected));
+            }
+        }
+        gone
+    }
+
+    pub fn owner(&mut self, tenure: Tenure) -> Option<&mut Owner> {
+        let index = self.index(tenure)?;
+        Some(&mut self.owners[index])
+    }
+
+    fn index(&self, tenure: Tenure) -> Option<usize> {
+        self.owners.binary_search_by_key(&tenure, |owner| owner.tenure).ok()
+    }
+
+    pub fn answer(&mut self, tenure: Tenure, answer: Answer, cx: &mut Context) {
+        if let Some(index) = self.index(tenure) {
+            self.owners[index].answer(answer, cx, &mut self.effects);
+        }
+    }
+
+    pub fn note(&mut self, redirected: i32, offset: i64, note: &Note, cx: &mut Context) {
+        for owner in self.owners.iter_mut().filter(|owner| owner.redirected == redirected) {
+            owner.note(offset, note, cx, &mut self.effects);
+        }
+    }
+
+    pub fn notes_reached(&mut self, redirected: i32, position: i64, cx: &mut Context) {
+        for owner in self.owners.iter_mut().filter(|owner| owner.redirected == redirected) {
+            owner.notes_reached(position, cx, &mut self.effects);
+        }
+    }
+
+    pub fn read(
+        &mut self,
+        from: &Partition,
+        offset: i64,
+        timestamp: Millis,
+        record: Record,
+        cx: &mut Context,
+    ) -> bool {
+        let room = self.room;
+        self.reader_of(from).is_none_or(|owner| owner.read(offset, timestamp, record, room, cx))
+    }
+
+    pub fn reader_of(&mut self, partition: &Partition) -> Option<&mut Owner> {
+        if self.owners.get(self.last_read).is_none_or(|owner| owner.partition != *partition) {
+            self.last_read = self.owners.iter().position(|owner| owner.partition == *partition)?;
+        }
+        Some(&mut self.owners[self.last_read])
+    }
+
+    fn finished(&self) -> Load {
+        self.owners.iter().fold(Load::default(), |sum, owner| sum + owner.lane.finished().load())
+    }
+
+    pub fn wants_records(&self, cx: &Context) -> bool {
+        !cx.draining
+            && !self.finished().reaches(cx.settings.window)
+            && !self.owners.iter().any(Owner::holds_up_reader)
+    }
+
+    /// Finds an event that is ready for a call. Partitions take turns.
+    pub fn take_turn(&mut self, cx: &mut Context) -> Option<(Tenure, Turn)> {
+        for _ in 0..self.owners.len() {
+            self.last_called =
+                if self.last_called + 1 < self.owners.len() { self.last_called + 1 } else { 0 };
+            let owner = &mut self.owners[self.last_called];
+            if owner.is_running() && !owner.leaving && owner.lane.advance(self.room, cx) {
+                return Some((owner.tenure, owner.lane.take_turn(cx)?));
+            }
+        }
+        None
+    }
+
+    pub fn tick(&mut self, cx: &mut Context) {
+        if self.owners.iter().any(|owner| owner.is_stale(cx)) {
+            warn!("the Redirected topic could not be read for 30 minutes; starting afresh");
+            let stale: Vec<_> =
+                self.owners.iter().filter(|o| o.is_stale(cx)).map(|o| o.tenure).collect();
+            self.retake(|owner| stale.contains(&owner.tenure), cx);
+        }
+        self.room = cx.settings.window.share(self.owners.len());
+        for owner in &mut self.owners {
+            owner.tick(self.room, cx, &mut self.effects);
+        }
+        if cx.draining {
+            self.parting.get_or_insert(cx.now + PARTING);
+        }
+        if self.commit_due(cx).is_some_and(|due| due <= cx.now) {
+            self.commit(cx);
+        }
+        if self.revoking && self.has_parted(|owner| owner.leaving, cx) {
+            for owner in self.discard(|owner| owner.leaving) {
+                info!("gave up {}", owner.partition);
+            }
+            self.effects.push_back(Effect::Release);
+            self.revoking = false;
+            self.parting.take_if(|_| !cx.draining);
+        }
+    }
+
+    /// Whether all that can be committed for some partitions has been.
+    pub fn has_parted(&self, chosen: impl Fn(&Owner) -> bool, cx: &Context) -> bool {
+        let patient = self.parting.is_none_or(|until| cx.now < until);
+        let waits = |owner: &Owner| {
+            (patient && owner.calls > 0)
+                || (owner.has_share()
+                    && self.fence.is_some()
+                    && (patient || !self.pace.was_refused()))
+        };
+        !self.committing && !self.owners.iter().any(|owner| chosen(owner) && waits(owner))
+    }
+
+    fn commit_due(&self, cx: &Context) -> Option<Millis> {
+        if self.committing || self.fence.is_none() || !self.owners.iter().any(Owner::has_share) {
+            return None;
+        }
+        let urgent = self.parting.is_some() || self.finished().reaches(cx.settings.window.share(2));
+        Some(self.pace.due(urgent, self.owners.iter().any(Owner::has_work)))
+    }
+
+    fn commit(&mut self, cx: &Context) {
+        let Some(fence) = self.fence.clone() else { return };
+        let shares: Vec<_> = self.owners.iter_mut().filter_map(Owner::take_share).collect();
+        self.pace.began(shares.iter().map(|share| share.work.endings.len()).sum(), cx.now);
+        self.committing = true;
+        self.effects.push_back(Effect::Commit(Transaction { fence, shares }));
+    }
+
+    pub fn transaction_ended(
+        &mut self,
+        transaction: Transaction,
+        completion: Completion,
+        cx: &mut Context,
+    ) {
+        self.committing = false;
+        if completion == Completion::Refused && self.fence.as_ref() == Some(&transaction.fence) {
+            self.pace.refused(cx.now);
+        }
+        for share in transaction.shares {
+            match (self.index(share.tenure), completion) {
+                (Some(index), Completion::Committed) => {
+                    if let Some(below) = self.owners[index].lane.committed(share.offset, cx) {
+                        self.effects.push_back(Effect::Trim(share.partition, below));
+                    }
+                }
+                (Some(index), Completion::Refused) => self.owners[index].take_back(share),
+                (None, Completion::Refused) => {}
+                // A later tenure of this member may have begun before the transaction's offsets
+                // reached the broker, so what it has learnt may be out of date too.
+                _ => self.retake(|owner| owner.partition == share.partition, cx),
+            }
+        }
+    }
+
+    /// The next time at which there is something to do with no new input. A lane's timer that is
+    /// overdue waits for a call to end, or for the gate.
+    pub fn wakes(&self, cx: &Context) -> Option<Millis> {
+        let lanes = self.owners.iter().filter_map(|owner| owner.lane.wakes());
+        (lanes.chain(self.parting).filter(|time| *time > cx.now))
+            .chain(self.owners.iter().filter_map(Owner::wakes))
+            .chain(self.commit_due(cx))
+            .min()
+    }
+
+    pub fn parked(&self) -> usize {
+        self.owners.iter().map(|owner| owner.lane.parked()).sum()
+    }
+
+    pub fn census(&self) -> Census {
+        self.owners.iter().map(Owner::census).sum()
+    }
+}

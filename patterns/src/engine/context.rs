@@ -1,0 +1,76 @@
+//! What all partitions of a process share.
+
+use uuid::Uuid;
+
+use super::effect::Stop;
+use super::settings::Settings;
+use super::shelf::Shelf;
+use crate::Millis;
+use crate::event::Event;
+use crate::format::envelope::{Envelope, Parking};
+use crate::key::{KeyHasher, KeyId};
+use crate::outcome::Failure;
+use crate::pattern::Rules;
+use crate::record::Record;
+
+pub(super) struct Context {
+    pub settings: Settings,
+    pub now: Millis,
+    pub hasher: KeyHasher,
+    pub new_shelf: fn() -> Box<dyn Shelf>,
+    /// Parked events of the main app's partitions.
+    pub parked: usize,
+    /// The engine is finishing: it starts no more calls.
+    pub draining: bool,
+    pub stop: Option<Stop>,
+    random: fastrand::Rng,
+    /// The generator has only 64 bits of state. This makes ids of different processes unrelated.
+    salt: u128,
+}
+
+impl Context {
+    pub fn new(
+        settings: Settings,
+        new_shelf: fn() -> Box<dyn Shelf>,
+        seed: u128,
+        now: Millis,
+    ) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed as u64 ^ (seed >> 64) as u64);
+        let hasher = KeyHasher::new(random.u64(..));
+        Self {
+            settings,
+            now,
+            hasher,
+            new_shelf,
+            parked: 0,
+            draining: false,
+            stop: None,
+            random,
+            salt: seed,
+        }
+    }
+
+    pub fn rules(&self) -> &'static Rules {
+        self.settings.policy.pattern.rules()
+    }
+
+    pub fn new_id(&mut self) -> Uuid {
+        uuid::Builder::from_random_bytes((self.random.u128(..) ^ self.salt).to_le_bytes())
+            .into_uuid()
+    }
+
+    /// The key that a parked event holds, if any.
+    pub fn held_key(&self, topic: &str, partition: i32, key: Option<&[u8]>) -> Option<KeyId> {
+        key.filter(|_| self.rules().holds_keys).map(|key| self.hasher.key(topic, partition, key))
+    }
+
+    pub fn seal(&self, event: Event, failure: Failure, parking: Option<Parking>) -> Record {
+        Envelope { event, group: self.settings.manifest.group.clone(), failure, parking }.seal()
+    }
+
+    /// Finishes what is under way, and stops. The first reason stands.
+    pub fn halt(&mut self, stop: Stop) {
+        self.draining = true;
+        self.stop.get_or_insert(stop);
+    }
+}

@@ -1,0 +1,106 @@
+//! The work of one app on one partition, apart from owning it.
+
+use super::context::Context;
+use super::effect::{Partition, Stop};
+use super::settings::Load;
+use super::takeover::{Facts, Step};
+use super::transaction::Work;
+use crate::Millis;
+use crate::event::Event;
+use crate::format::note::Note;
+use crate::judge::Move;
+use crate::key::KeyId;
+use crate::record::Record;
+
+/// An event that is ready for a call. Its lane takes it to be in that call until it is settled,
+/// however often the engine has to make it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Turn {
+    /// Names the event within its lane.
+    pub slot: u64,
+    pub key: Option<KeyId>,
+}
+
+pub(super) trait Lane: Send {
+    /// How to take the partition over.
+    fn takeover(&self) -> &'static [Step];
+
+    /// Takes in a record of Redirected, during the restore or after it.
+    fn note(&mut self, note: &Note, cx: &mut Context);
+
+    /// Notes that Redirected has been read far enough.
+    fn restored(&mut self) {}
+
+    /// Ends the take-over, and returns the offset to read from.
+    fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop>;
+
+    /// Takes in the partition's next record.
+    fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context);
+
+    /// Notes that every record below this offset has been read.
+    fn reached(&mut self, position: i64, cx: &mut Context);
+
+    /// Does all that needs no call, and says whether an event is ready for one. `room` is
+    /// the partition's share of the window.
+    fn advance(&mut self, room: Load, cx: &mut Context) -> bool;
+
+    /// The event that [`advance`](Self::advance) found.
+    fn take_turn(&mut self, cx: &mut Context) -> Option<Turn>;
+
+    fn event(&mut self, slot: u64) -> &mut Event;
+
+    fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context);
+
+    /// Work that was read and can't be committed yet.
+    fn unfinished(&self) -> Load;
+
+    /// Work that can be committed.
+    fn finished(&self) -> &Work;
+
+    /// The offset that goes with that work, unless none may be committed yet.
+    fn offset(&self) -> Option<i64>;
+
+    fn take_finished(&mut self) -> Work;
+
+    /// Notes a commit, and returns an offset below which the partition may be deleted.
+    fn committed(&mut self, offset: i64, cx: &Context) -> Option<i64>;
+
+    /// When [`advance`](Self::advance) may next find something with no new input.
+    fn wakes(&self) -> Option<Millis>;
+
+    /// Parked events that count against `--max-parked`.
+    fn parked(&self) -> usize {
+        0
+    }
+
+    fn census(&self) -> Census;
+}
+
+pub(super) type NewLane = fn(&Partition, &Context) -> Box<dyn Lane>;
+
+/// Counts of what an instance looks after.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    /// Parked events of the main app's partitions.
+    pub parked: usize,
+    /// Held keys of the main app's partitions.
+    pub held_keys: usize,
+    /// Markers of the retry app's partitions whose event is gone.
+    pub lost: usize,
+    /// Partitions being taken over.
+    pub restoring: usize,
+    /// Partitions at work.
+    pub running: usize,
+}
+
+impl std::iter::Sum for Census {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |a, b| Self {
+            parked: a.parked + b.parked,
+            held_keys: a.held_keys + b.held_keys,
+            lost: a.lost + b.lost,
+            restoring: a.restoring + b.restoring,
+            running: a.running + b.running,
+        })
+    }
+}

@@ -1,0 +1,300 @@
+//! The main app's work on one Source partition.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::context::Context;
+use super::effect::{Partition, Stop};
+use super::lane::{Census, Lane, Turn};
+use super::settings::Load;
+use super::start;
+use super::takeover::{self, Facts, Step};
+use super::transaction::{Destination, Fate, Work};
+use super::window::Window;
+use crate::event::{Event, Idempotency, Origin};
+use crate::format::claim::Claim;
+use crate::format::envelope::Parking;
+use crate::format::marker::Marker;
+use crate::format::note::Note;
+use crate::held::HeldKeys;
+use crate::judge::Move;
+use crate::key::KeyId;
+use crate::ordered_redirect::{self, Admission, Patience};
+use crate::outcome::Failure;
+use crate::pattern::Order;
+use crate::record::Record;
+use crate::{Map, Millis};
+
+pub(super) struct MainLane {
+    partition: Partition,
+    /// Known once the partition is taken over.
+    origin: Option<Arc<Origin>>,
+    /// The id of the topic on which the group has committed before.
+    claimed: Option<String>,
+    /// No call is made before the starting position is committed.
+    anchored: bool,
+    held: HeldKeys,
+    window: Window<Event, End>,
+    /// The weight of the window's events, and of the outputs among them.
+    event_bytes: usize,
+    output_bytes: usize,
+    callable: BinaryHeap<Reverse<u64>>,
+    lingering: Map<KeyId, u64>,
+    patience: Patience,
+    position: i64,
+    finished: Work,
+}
+
+/// How an event has ended, while it waits for those before it.
+enum End {
+    Delivered(Vec<Record>),
+    Parked(Box<(Failure, Parking)>),
+    DeadLetter(Box<Failure>),
+}
+
+impl MainLane {
+    pub fn boxed(partition: &Partition, _: &Context) -> Box<dyn Lane> {
+        Box::new(Self {
+            partition: partition.clone(),
+            origin: None,
+            claimed: None,
+            anchored: false,
+            held: HeldKeys::default(),
+            window: Window::default(),
+            event_bytes: 0,
+            output_bytes: 0,
+            callable: BinaryHeap::new(),
+            lingering: Map::default(),
+            patience: Patience::default(),
+            position: 0,
+            finished: Work::default(),
+        })
+    }
+
+    fn is_ours(&self, topic: &str, partition: i32) -> bool {
+        partition == self.partition.index && topic == &*self.partition.topic
+    }
+
+    /// Decides on an event whose turn has come.
+    fn admit(&mut self, slot: u64, cx: &mut Context) {
+        let Some(key) = self.window.key(slot).filter(|_| cx.rules().holds_keys) else {
+            return self.callable.push(Reverse(slot));
+        };
+        match ordered_redirect::admit(key, &self.held, &mut self.patience, cx.now) {
+            Admission::Call => self.callable.push(Reverse(slot)),
+            Admission::Linger => drop(self.lingering.insert(key, slot)),
+            Admission::Park => {
+                let failure = Failure::new("held", "an earlier event of this key is parked");
+                self.settle(Turn { slot, key: Some(key) }, Move::Park(failure, cx.now), cx);
+            }
+        }
+    }
+
+    /// Turns an event that has ended, with all before it, into records to write.
+    fn write(&mut self, event: Event, end: End, cx: &Context) {
+        let (work, source) = (&mut self.finished, self.partition.index);
+        self.event_bytes -= event.record.weight();
+        match end {
+            End::Delivered(outputs) => {
+                work.end(&event, Fate::Delivered);
+                for output in outputs {
+                    self.output_bytes -= output.weight();
+                    work.write(Destination::Target, source, output);
+                }
+            }
+            End::Parked(parked) => {
+                let ((failure, parking), index) =
+                    (*parked, cx.settings.manifest.partition_for(source));
+                work.end(&event, Fate::Parked);
+                let marker = Marker::new(&event, &failure, cx.now, parking.due);
+                work.write(Destination::Redirected, index, marker.record(parking.id));
+                work.write(Destination::Retry, index, cx.seal(event, failure, Some(parking)));
+            }
+            End::DeadLetter(failure) => {
+                work.end(&event, Fate::DeadLetter);
+                work.write(Destination::DeadLetter, source, cx.seal(event, *failure, None));
+            }
+        }
+    }
+
+    /// With too many outputs in memory, only the call that lets them out may be made.
+    fn may_call(&self, slot: u64, room: Load) -> bool {
+        self.output_bytes < room.bytes
+            || self.window.front().is_some_and(|(first, _)| first == slot)
+    }
+}
+
+impl Lane for MainLane {
+    fn takeover(&self) -> &'static [Step] {
+        takeover::MAIN
+    }
+
+    fn note(&mut self, note: &Note, cx: &mut Context) {
+        match note {
+            Note::Marker(id, Ok(marker)) if self.is_ours(&marker.topic, marker.partition) => {
+                self.held.insert(
+                    *id,
+                    cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()),
+                );
+            }
+            Note::Marker(id, Ok(_)) => self.held.forget_unreadable(*id),
+            Note::Marker(id, Err(_)) => self.held.insert_unreadable(*id),
+            Note::Tombstone(id) => {
+                if let Some(slot) =
+                    self.held.remove(*id, cx.now).and_then(|key| self.lingering.remove(&key))
+                {
+                    self.admit(slot, cx);
+                }
+            }
+            Note::Claim(Ok(claim)) if self.is_ours(&claim.topic, claim.partition) => {
+                self.claimed = Some(claim.topic_id.clone());
+            }
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop> {
+        let Partition { topic, index } = self.partition.clone();
+        if self.held.parked() > 0 && !cx.rules().parks {
+            return Err(Stop::Refused(format!(
+                "{} has parked events, which --pattern {} would orphan; run the pattern that parked them until they are finished",
+                self.partition,
+                cx.rules().name
+            )));
+        }
+        let claimed = self.claimed.as_ref() == Some(&facts.topic_id);
+        self.position = start::position(&self.partition, facts, claimed, &cx.settings)?;
+        self.anchored = claimed;
+        if !claimed {
+            let claim = Claim {
+                topic: topic.to_string(),
+                partition: index,
+                topic_id: facts.topic_id.clone(),
+            };
+            self.finished.write(
+                Destination::Redirected,
+                cx.settings.manifest.partition_for(index),
+                claim.record(),
+            );
+        }
+        let scope = format!("{}\0{topic}\0{}", cx.settings.manifest.group, facts.topic_id);
+        let prefix =
+            format!("{}-{index}", Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple());
+        self.origin = Some(Arc::new(Origin {
+            topic,
+            partition: index,
+            idempotency: Idempotency::Prefix(prefix),
+        }));
+        Ok(self.position)
+    }
+
+    fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) {
+        let origin = self.origin.clone().expect("a lane reads only after it has begun");
+        let key = match cx.rules().order {
+            Order::Partition => Some(KeyId::WHOLE_PARTITION),
+            Order::Key => {
+                record.key.as_ref().map(|key| cx.hasher.key(&origin.topic, origin.partition, key))
+            }
+        };
+        self.position = offset + 1;
+        self.event_bytes += record.weight();
+        self.window.push(Event { origin, offset, timestamp, attempt: 0, record }, key);
+    }
+
+    fn reached(&mut self, position: i64, _: &mut Context) {
+        self.position = position;
+    }
+
+    fn advance(&mut self, room: Load, cx: &mut Context) -> bool {
+        if self.wakes().is_some_and(|end| end <= cx.now) {
+            for slot in std::mem::take(&mut self.lingering).into_values() {
+                self.admit(slot, cx);
+            }
+        }
+        while self.anchored
+            && cx.parked < cx.settings.max_parked
+            && !self.finished.load().reaches(cx.settings.window)
+        {
+            let slot = match self.window.next_unblocked() {
+                None if self.callable.is_empty() => self.window.next_unseen(),
+                unblocked => unblocked,
+            };
+            match slot {
+                Some(slot) => self.admit(slot, cx),
+                None => {
+                    return self
+                        .callable
+                        .peek()
+                        .is_some_and(|Reverse(slot)| self.may_call(*slot, room));
+                }
+            }
+        }
+        false
+    }
+
+    fn take_turn(&mut self, _: &mut Context) -> Option<Turn> {
+        let Reverse(slot) = self.callable.pop()?;
+        self.window.event(slot).attempt = 1;
+        Some(Turn { slot, key: self.window.key(slot) })
+    }
+
+    fn event(&mut self, slot: u64) -> &mut Event {
+        self.window.event(slot)
+    }
+
+    fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context) {
+        let end = match step {
+            Move::Deliver(outputs) => {
+                self.output_bytes += outputs.iter().map(Record::weight).sum::<usize>();
+                End::Delivered(outputs)
+            }
+            Move::Park(failure, due) => {
+                let id = cx.new_id();
+                self.held.insert(id, turn.key.filter(|_| cx.rules().holds_keys));
+                cx.parked += 1;
+                End::Parked(Box::new((failure, Parking { id, due })))
+            }
+            Move::DeadLetter(failure) => End::DeadLetter(Box::new(failure)),
+        };
+        self.window.end(turn.slot, end);
+        while let Some((event, end)) = self.window.pop() {
+            self.write(event, end, cx);
+        }
+    }
+
+    fn unfinished(&self) -> Load {
+        Load { events: self.window.len(), bytes: self.event_bytes }
+    }
+
+    fn finished(&self) -> &Work {
+        &self.finished
+    }
+
+    fn offset(&self) -> Option<i64> {
+        Some(self.window.front().map_or(self.position, |(_, event)| event.offset))
+    }
+
+    fn take_finished(&mut self) -> Work {
+        std::mem::take(&mut self.finished)
+    }
+
+    fn committed(&mut self, _: i64, _: &Context) -> Option<i64> {
+        self.anchored = true;
+        None
+    }
+
+    fn wakes(&self) -> Option<Millis> {
+        self.patience.ends().filter(|_| !self.lingering.is_empty())
+    }
+
+    fn parked(&self) -> usize {
+        self.held.parked()
+    }
+
+    fn census(&self) -> Census {
+        Census { parked: self.held.parked(), held_keys: self.held.held(), ..Census::default() }
+    }
+}

@@ -1,0 +1,89 @@
+//! How far one owner has read its partition of Redirected, and whether that view can be trusted.
+//!
+//! Compaction leaves the last hour alone, and keeps tombstones for a day. A reader that is further
+//! behind can miss both versions of a marker, or a tombstone. So the mirror takes the log's end now
+//! and then, and goes stale if reaching it takes too long.
+
+use crate::Millis;
+
+const CHECK_EVERY: Millis = 5 * 60_000;
+const STALE_AFTER: Millis = 30 * 60_000;
+
+#[derive(Debug)]
+pub(super) struct Mirror {
+    /// Every record below this offset has been taken in.
+    position: i64,
+    /// All that was written before this time has been taken in.
+    fresh_at: Millis,
+    check: Check,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Check {
+    Done,
+    Asked { at: Millis },
+    Reading { asked_at: Millis, end: i64 },
+}
+
+impl Mirror {
+    /// A mirror that has to read up to `end` first.
+    pub fn new(end: i64, now: Millis) -> Self {
+        let mut mirror = Self { position: 0, fresh_at: now, check: Check::Asked { at: now } };
+        mirror.found_end(end);
+        mirror
+    }
+
+    /// Whether the record is new here. Owners share a reader, which starts over for each new one.
+    pub fn is_new(&self, offset: i64) -> bool {
+        offset >= self.position
+    }
+
+    pub fn reached(&mut self, position: i64) {
+        self.position = self.position.max(position);
+        if let Check::Reading { asked_at, end } = self.check
+            && self.position >= end
+        {
+            (self.fresh_at, self.check) = (asked_at, Check::Done);
+        }
+    }
+
+    pub fn found_end(&mut self, end: i64) {
+        if let Check::Asked { at } = self.check {
+            self.check = Check::Reading { asked_at: at, end };
+            self.reached(self.position);
+        }
+    }
+
+    pub fn is_caught_up(&self) -> bool {
+        self.check == Check::Done
+    }
+
+    /// Whether to ask for the log's end now.
+    pub fn begins_check(&mut self, now: Millis) -> bool {
+        let due = self.is_caught_up() && now - self.fresh_at >= CHECK_EVERY;
+        if due {
+            self.check = Check::Asked { at: now };
+        }
+        due
+    }
+
+    pub fn is_stale(&self, now: Millis) -> bool {
+        now - self.fresh_at > STALE_AFTER
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_mirror_stays_fresh_and_a_stalled_one_does_not() {
+        let mut mirror = Mirror::new(0, 0);
+        for minute in 0..100 {
+            if mirror.begins_check(minute * 60_000) {
+                mirror.found_end(if minute < 60 { 0 } else { 7 });
+            }
+            assert_eq!(mirror.is_stale(minute * 60_000), minute > 85, "minute {minute}");
+        }
+    }
+}

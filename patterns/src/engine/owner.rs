@@ -1,0 +1,273 @@
+//! One tenure of one partition: taking it over, feeding its lane, and handing in finished work.
+
+use std::collections::VecDeque;
+
+use tracing::{error, info};
+
+use super::context::Context;
+use super::effect::{Answer, Effect, Partition, Question, Stop, Tenure};
+use super::lane::{Census, Lane};
+use super::mirror::Mirror;
+use super::settings::Load;
+use super::takeover::{Facts, Step};
+use super::transaction::Share;
+use crate::Millis;
+use crate::format::Unreadable;
+use crate::format::note::Note;
+use crate::record::Record;
+
+/// A full partition first holds up the shared reader for this long. Pausing it throws away what
+/// was fetched ahead, which is a waste when it is about to have room.
+const GRACE: Millis = 20;
+
+pub(super) struct Owner {
+    pub tenure: Tenure,
+    pub partition: Partition,
+    /// The partition of Redirected that serves it.
+    pub redirected: i32,
+    pub lane: Box<dyn Lane>,
+    /// Handler calls in flight.
+    pub calls: usize,
+    /// It is being revoked.
+    pub leaving: bool,
+    stage: Stage,
+    mirror: Option<Mirror>,
+    /// Set while the latest manifest read is not this process's.
+    conflict: Option<String>,
+    /// A share that the group refused, to be sent again before any other.
+    refused: Option<Share>,
+    /// The offset last handed in.
+    offset: Option<i64>,
+}
+
+enum Stage {
+    TakingOver { steps: &'static [Step], facts: Facts },
+    Running { position: i64, flow: Flow },
+    Stopped,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flow {
+    Open,
+    Full { since: Millis },
+    Paused,
+}
+
+type Effects = VecDeque<Effect>;
+
+impl Owner {
+    pub fn new(
+        tenure: Tenure,
+        partition: Partition,
+        lane: Box<dyn Lane>,
+        cx: &mut Context,
+        out: &mut Effects,
+    ) -> Self {
+        let mut owner = Self {
+            tenure,
+            redirected: cx.settings.manifest.partition_for(partition.index),
+            partition,
+            stage: Stage::TakingOver { steps: lane.takeover(), facts: Facts::default() },
+            lane,
+            calls: 0,
+            leaving: false,
+            mirror: None,
+            conflict: None,
+            refused: None,
+            offset: None,
+        };
+        owner.take_step(cx, out);
+        owner
+    }
+
+    fn take_step(&mut self, cx: &mut Context, out: &mut Effects) {
+        let Stage::TakingOver { steps, facts } = &self.stage else { return };
+        if let Some(step) = steps.first() {
+            out.push_back(Effect::Ask(
+                self.tenure,
+                step.question(&self.partition, self.redirected),
+            ));
+            return;
+        }
+        self.offset = facts.committed;
+        let begun = match self.conflict.take() {
+            Some(conflict) => Err(Stop::Refused(conflict)),
+            None => self.lane.begin(facts, cx),
+        };
+        match begun {
+            Ok(position) => {
+                info!("took over {}, reading from offset {position}", self.partition);
+                out.push_back(Effect::Read(self.partition.clone(), position));
+                self.stage = Stage::Running { position, flow: Flow::Open };
+            }
+            Err(stop) => {
+                cx.halt(stop);
+                self.stage = Stage::Stopped;
+            }
+        }
+    }
+
+    pub fn answer(&mut self, answer: Answer, cx: &mut Context, out: &mut Effects) {
+        match (&mut self.stage, &mut self.mirror, answer) {
+            (
+                Stage::TakingOver { steps: [Step::Restore, ..], .. },
+                mirror,
+                Answer::Offsets(_, end),
+            ) => {
+                *mirror = Some(Mirror::new(end, cx.now));
+                out.push_back(Effect::Follow(self.redirected));
+                self.notes_reached(0, cx, out);
+            }
+            (Stage::TakingOver { steps, facts }, _, answer) => {
+                facts.learn(steps[0], answer);
+                *steps = &steps[1..];
+                self.take_step(cx, out);
+            }
+            (_, Some(mirror), Answer::Offsets(_, end)) => mirror.found_end(end),
+            _ => {}
+        }
+    }
+
+    pub fn note(&mut self, offset: i64, note: &Note, cx: &mut Context, out: &mut Effects) {
+        if !self.mirror.as_ref().is_some_and(|mirror| mirror.is_new(offset)) || self.is_stale(cx) {
+            return;
+        }
+        if let Some(fault) = note.fault() {
+            let what = format!(
+                "cannot read Redirected partition {} offset {offset}: {fault}",
+                self.redirected
+            );
+            match fault {
+                Unreadable::Newer(_) => cx.halt(Stop::Refused(what)),
+                Unreadable::Damaged(_) => error!("{what}"),
+            }
+        }
+        if let Note::Manifest(Ok(stored)) = note {
+            let changes = cx.settings.manifest.changes(stored).join(", and ");
+            self.conflict = (!changes.is_empty()).then(|| {
+                format!(
+                    "another instance has changed {changes}; give all instances the same settings"
+                )
+            });
+        }
+        self.lane.note(note, cx);
+        self.notes_reached(offset + 1, cx, out);
+    }
+
+    pub fn notes_reached(&mut self, position: i64, cx: &mut Context, out: &mut Effects) {
+        let stale = self.is_stale(cx);
+        let Some(mirror) = self.mirror.as_mut().filter(|_| !stale) else { return };
+        mirror.reached(position);
+        match &mut self.stage {
+            Stage::TakingOver { steps: steps @ [Step::Restore, ..], .. }
+                if mirror.is_caught_up() =>
+            {
+                *steps = &steps[1..];
+                self.lane.restored();
+                self.take_step(cx, out);
+            }
+            Stage::Running { .. } => {
+                if let Some(conflict) = self.conflict.take() {
+                    cx.halt(Stop::Refused(conflict));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.mirror.is_some()
+    }
+
+    pub fn is_stale(&self, cx: &Context) -> bool {
+        self.mirror.as_ref().is_some_and(|mirror| mirror.is_stale(cx.now))
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Running { .. })
+    }
+
+    /// Takes in a record, and says whether there is room for more.
+    pub fn read(
+        &mut self,
+        offset: i64,
+        timestamp: Millis,
+        record: Record,
+        room: Load,
+        cx: &mut Context,
+    ) -> bool {
+        let Stage::Running { position, flow } = &mut self.stage else { return true };
+        if offset >= *position && *flow != Flow::Paused {
+            *position = offset + 1;
+            self.lane.read(offset, timestamp, record, cx);
+            if *flow == Flow::Open && self.lane.unfinished().reaches(room) {
+                *flow = Flow::Full { since: cx.now };
+            }
+        }
+        !self.holds_up_reader()
+    }
+
+    pub fn reached(&mut self, end: i64, cx: &mut Context) {
+        if let Stage::Running { position, flow: Flow::Open | Flow::Full { .. } } = &mut self.stage {
+            *position = end.max(*position);
+            self.lane.reached(*position, cx);
+        }
+    }
+
+    pub fn holds_up_reader(&self) -> bool {
+        matches!(self.stage, Stage::Running { flow: Flow::Full { .. }, .. })
+    }
+
+    /// Pauses and resumes the partition, and keeps the mirror fresh.
+    pub fn tick(&mut self, room: Load, cx: &mut Context, out: &mut Effects) {
+        let Stage::Running { position, flow } = &mut self.stage else { return };
+        self.lane.advance(room, cx);
+        if !self.lane.unfinished().reaches(room.share(2)) {
+            if std::mem::replace(flow, Flow::Open) == Flow::Paused {
+                out.push_back(Effect::Read(self.partition.clone(), *position));
+            }
+        } else if matches!(*flow, Flow::Full { since } if cx.now >= since + GRACE) {
+            *flow = Flow::Paused;
+            out.push_back(Effect::Pause(self.partition.clone()));
+        }
+        if self.mirror.as_mut().is_some_and(|mirror| mirror.begins_check(cx.now)) {
+            out.push_back(Effect::Ask(self.tenure, Question::RedirectedEnd(self.redirected)));
+        }
+    }
+
+    pub fn wakes(&self) -> Option<Millis> {
+        match self.stage {
+            Stage::Running { flow: Flow::Full { since }, .. } => Some(since + GRACE),
+            _ => None,
+        }
+    }
+
+    /// Whether there are records to write, rather than just an offset.
+    pub fn has_work(&self) -> bool {
+        let finished = self.lane.finished();
+        self.refused.is_some() || !finished.endings.is_empty() || !finished.writes.is_empty()
+    }
+
+    pub fn has_share(&self) -> bool {
+        let offset = self.lane.offset();
+        self.is_running() && offset.is_some() && (self.has_work() || offset != self.offset)
+    }
+
+    pub fn take_share(&mut self) -> Option<Share> {
+        let offset = self.lane.offset().filter(|_| self.has_share())?;
+        self.refused.take().or_else(|| {
+            self.offset = Some(offset);
+            let work = self.lane.take_finished();
+            Some(Share { tenure: self.tenure, partition: self.partition.clone(), offset, work })
+        })
+    }
+
+    pub fn take_back(&mut self, share: Share) {
+        self.refused = Some(share);
+    }
+
+    pub fn census(&self) -> Census {
+        let running = usize::from(self.is_running());
+        Census { running, restoring: 1 - running, ..self.lane.census() }
+    }
+}

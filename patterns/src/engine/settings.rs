@@ -1,0 +1,102 @@
+//! What the engine is told at its start.
+
+use crate::format::manifest::Manifest;
+use crate::judge::Policy;
+use crate::outcome::Failure;
+use crate::record::Record;
+
+/// One of the two apps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    /// Reads Source.
+    Main,
+    /// Reads Retry.
+    Retry,
+}
+
+/// Where a new group begins to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StartFrom {
+    /// At the oldest event that Source still has.
+    Earliest,
+    /// After the newest.
+    Latest,
+}
+
+/// The engine's settings.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The pipeline, as Redirected describes it.
+    pub manifest: Manifest,
+    /// What becomes of failures.
+    pub policy: Policy,
+    /// Where a new group begins.
+    pub start_from: StartFrom,
+    /// What Target accepts. Without a Target, outputs are discarded.
+    pub target: Option<TargetLimits>,
+    /// The most calls in flight.
+    pub concurrency: usize,
+    /// The main app pauses at this many parked events.
+    pub max_parked: usize,
+    /// An app holds at most this much unfinished work, as much again that is finished, and as much
+    /// again in a transaction.
+    pub window: Load,
+}
+
+/// An amount of work in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    /// The number of events.
+    pub events: usize,
+    /// The weight of their records.
+    pub bytes: usize,
+}
+
+impl Load {
+    /// The window that the binary uses.
+    pub const WINDOW: Self = Self { events: 1 << 16, bytes: 16 << 20 };
+
+    pub(super) fn reaches(self, limit: Self) -> bool {
+        self.events >= limit.events || self.bytes >= limit.bytes
+    }
+
+    /// One of `parts` equal shares, but never nothing.
+    pub(super) fn share(self, parts: usize) -> Self {
+        Self {
+            events: self.events.div_ceil(parts.max(1)),
+            bytes: self.bytes.div_ceil(parts.max(1)),
+        }
+    }
+}
+
+impl std::ops::Add for Load {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { events: self.events + other.events, bytes: self.bytes + other.bytes }
+    }
+}
+
+/// What the Target topic accepts.
+#[derive(Clone, Copy, Debug)]
+pub struct TargetLimits {
+    /// Its `max.message.bytes`.
+    pub max_size: usize,
+    /// It is compacted, so every record needs a key.
+    pub needs_key: bool,
+}
+
+impl TargetLimits {
+    /// Why the broker would refuse this output, if it would.
+    pub(super) fn refusal(self, output: &Record) -> Option<Failure> {
+        let (size, limit) = (output.size(), self.max_size);
+        if size > limit {
+            let reason =
+                format!("an output takes {size} bytes, and Target's max.message.bytes is {limit}");
+            return Some(Failure::new("output-too-large", reason));
+        }
+        (self.needs_key && output.key.is_none()).then(|| {
+            Failure::new("output-without-key", "an output has no key, and Target is compacted")
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! What a handler is given.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::Millis;
+use crate::record::Record;
+
+/// One record of a Source topic. It looks the same on every call, whether it comes straight from
+/// Source or back from Retry, except for [`attempt`](Self::attempt).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Where it was first read.
+    pub origin: Arc<Origin>,
+    /// Its offset there.
+    pub offset: i64,
+    /// Its timestamp there, in milliseconds since the epoch.
+    pub timestamp: Millis,
+    /// 1 on the first call. A call that ends as `unavailable` does not raise it.
+    pub attempt: u32,
+    /// Its key, value and headers.
+    pub record: Record,
+}
+
+/// The Source partition of an event.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// The Source topic.
+    pub topic: Arc<str>,
+    /// The partition of that topic.
+    pub partition: i32,
+    /// How the event's idempotency key is made.
+    pub idempotency: Idempotency,
+}
+
+/// How an idempotency key is made.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Idempotency {
+    /// This prefix and then the offset, so that a partition's events share one [`Origin`].
+    Prefix(String),
+    /// The key itself, as it was stored with a parked event.
+    Whole(String),
+}
+
+impl Event {
+    /// The Source topic.
+    pub fn topic(&self) -> &str {
+        &self.origin.topic
+    }
+
+    /// The Source partition.
+    pub fn partition(&self) -> i32 {
+        self.origin.partition
+    }
+
+    /// The key, unless it is null.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.record.key.as_deref()
+    }
+
+    /// The value, unless it is null.
+    pub fn value(&self) -> Option<&[u8]> {
+        self.record.value.as_deref()
+    }
+
+    /// The same on every call for this event and different for every other. A handler with state
+    /// of its own stores its final reply under this key.
+    pub fn idempotency_key(&self) -> String {
+        match &self.origin.idempotency {
+            Idempotency::Prefix(prefix) => format!("{prefix}-{}", self.offset),
+            Idempotency::Whole(key) => key.clone(),
+        }
+    }
+
+    /// A record for Target with this event's key and headers, and the given value.
+    pub fn output(&self, value: impl Into<Bytes>) -> Record {
+        Record {
+            key: self.record.key.clone(),
+            value: Some(value.into()),
+            headers: self.record.headers.clone(),
+        }
+    }
+}
+
+impl std::fmt::Display for Event {
+    /// Names the event without showing any of its content.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "topic {} partition {} offset {}", self.topic(), self.partition(), self.offset)
+    }
+}

@@ -1,0 +1,122 @@
+//! The headers that siding puts after an event's own, on Retry and on the dead-letter topic.
+//!
+//! They begin at the last `siding.topic`. Whatever comes before it belongs to the event, even if
+//! it has one of these names.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Unreadable, note};
+use crate::Millis;
+use crate::event::{Event, Idempotency, Origin};
+use crate::outcome::Failure;
+use crate::record::{Header, Record};
+
+const TOPIC: &str = "siding.topic";
+const PARTITION: &str = "siding.partition";
+const OFFSET: &str = "siding.offset";
+const TIMESTAMP: &str = "siding.timestamp";
+const GROUP: &str = "siding.group";
+const ATTEMPTS: &str = "siding.attempts";
+const CODE: &str = "siding.error.code";
+const REASON: &str = "siding.error.reason";
+const ID: &str = "siding.id";
+const IDEMPOTENCY: &str = "siding.idempotency";
+const DUE: &str = "siding.due";
+
+/// An event that failed, as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// The event. Its `attempt` counts the calls so far.
+    pub event: Event,
+    /// The pipeline's group.
+    pub group: String,
+    /// Why it is here.
+    pub failure: Failure,
+    /// Set on Retry, and not on a dead letter.
+    pub parking: Option<Parking>,
+}
+
+/// What only a Retry record has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parking {
+    /// The key of its marker.
+    pub id: Uuid,
+    /// When it is first due. A rewritten marker overrides this.
+    pub due: Millis,
+}
+
+impl Envelope {
+    /// The record to write.
+    pub fn seal(self) -> Record {
+        let Self { event, group, failure, parking } = self;
+        let mut ours = Vec::with_capacity(11);
+        ours.extend([
+            Header::new(TOPIC, event.topic().to_owned()),
+            Header::new(PARTITION, event.partition().to_string()),
+            Header::new(OFFSET, event.offset.to_string()),
+            Header::new(TIMESTAMP, event.timestamp.to_string()),
+            Header::new(GROUP, group),
+            Header::new(ATTEMPTS, event.attempt.to_string()),
+            Header::new(CODE, failure.code().to_owned()),
+            Header::new(REASON, failure.reason().to_owned()),
+        ]);
+        if let Some(Parking { id, due }) = parking {
+            ours.extend([
+                Header::new(ID, id.to_string()),
+                Header::new(IDEMPOTENCY, event.idempotency_key()),
+                Header::new(DUE, due.to_string()),
+            ]);
+        }
+        let mut record = event.record;
+        ours.splice(..0, record.headers);
+        record.headers = ours;
+        record
+    }
+
+    /// Reads a record that [`seal`](Self::seal) made. A dead letter has no idempotency key.
+    pub fn open(mut record: Record) -> Result<Self, Unreadable> {
+        let first = record.headers.iter().rposition(|header| header.name == TOPIC);
+        let headers = record.headers.split_off(first.ok_or_else(|| damaged(TOPIC))?);
+        let ours = Record { headers, ..Record::default() };
+
+        let (parking, idempotency) = match ours.header(ID) {
+            Some(id) => {
+                let id = note::id(id).ok_or_else(|| damaged(ID))?;
+                (Some(Parking { id, due: number(&ours, DUE)? }), text(&ours, IDEMPOTENCY)?)
+            }
+            None => (None, ""),
+        };
+        let origin = Arc::new(Origin {
+            topic: text(&ours, TOPIC)?.into(),
+            partition: number(&ours, PARTITION)?,
+            idempotency: Idempotency::Whole(idempotency.to_owned()),
+        });
+        Ok(Self {
+            event: Event {
+                origin,
+                offset: number(&ours, OFFSET)?,
+                timestamp: number(&ours, TIMESTAMP)?,
+                attempt: number(&ours, ATTEMPTS)?,
+                record,
+            },
+            group: text(&ours, GROUP)?.to_owned(),
+            failure: Failure::new(text(&ours, CODE)?, text(&ours, REASON)?),
+            parking,
+        })
+    }
+}
+
+fn text<'a>(ours: &'a Record, name: &str) -> Result<&'a str, Unreadable> {
+    ours.header(name).and_then(|value| str::from_utf8(value).ok()).ok_or_else(|| damaged(name))
+}
+
+fn number<T: FromStr>(ours: &Record, name: &str) -> Result<T, Unreadable> {
+    text(ours, name)?.parse().map_err(|_| damaged(name))
+}
+
+fn damaged(name: &str) -> Unreadable {
+    Unreadable::Damaged(format!("the header {name} is missing or malformed"))
+}

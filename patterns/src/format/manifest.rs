@@ -1,0 +1,71 @@
+//! The record on each partition of Redirected which describes the pipeline. It keeps a start with
+//! other settings from orphaning parked events.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::to_json;
+use crate::pattern::Pattern;
+use crate::record::Record;
+
+/// The key of the manifest's record.
+pub const KEY: &str = "manifest";
+
+/// A pipeline's settings, as far as its stored state depends on them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The main app's consumer group.
+    pub group: String,
+    /// The pattern.
+    pub pattern: Pattern,
+    /// The partition count that Retry and Redirected share.
+    pub partitions: i32,
+    /// Each Source topic, with the number of partitions that it had when the group was new.
+    /// `--start-from` applies to those; all others are read from their start.
+    pub sources: BTreeMap<String, i32>,
+    /// The topic for outputs.
+    pub target: Option<String>,
+    /// The Retry topic, if the pattern parks.
+    pub retry_topic: Option<String>,
+    /// The dead-letter topic, if the pattern has one.
+    pub dead_letter_topic: Option<String>,
+}
+
+impl Manifest {
+    /// The record for Redirected.
+    pub fn record(&self) -> Record {
+        Record { key: Some(KEY.into()), value: Some(to_json(self)), headers: Vec::new() }
+    }
+
+    /// The partition of Retry and of Redirected that serves a Source partition.
+    pub fn partition_for(&self, source_partition: i32) -> i32 {
+        source_partition.rem_euclid(self.partitions)
+    }
+
+    /// The consumer group of the retry app.
+    pub fn retry_group(&self) -> String {
+        format!("{}-retry", self.group)
+    }
+
+    /// Each setting that may change only while nothing is parked and that differs in `new`, in
+    /// words. Sources may come and go at any time.
+    pub fn changes(&self, new: &Self) -> Vec<String> {
+        (self.settings().into_iter().zip(new.settings()))
+            .filter(|(old, new)| old != new)
+            .map(|((name, old), (_, new))| format!("{name} from {old} to {new}"))
+            .collect()
+    }
+
+    fn settings(&self) -> [(&'static str, String); 6] {
+        let topic = |name: &Option<String>| name.clone().unwrap_or_else(|| "(none)".into());
+        [
+            ("--group", self.group.clone()),
+            ("--pattern", self.pattern.to_string()),
+            ("the partition count of Retry and Redirected", self.partitions.to_string()),
+            ("--target", topic(&self.target)),
+            ("--retry-topic", topic(&self.retry_topic)),
+            ("--dead-letter-topic", topic(&self.dead_letter_topic)),
+        ]
+    }
+}

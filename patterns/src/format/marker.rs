@@ -1,0 +1,99 @@
+//! The record on Redirected which says that an event is parked, and its tombstone.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{text, to_json};
+use crate::Millis;
+use crate::event::Event;
+use crate::outcome::Failure;
+use crate::record::Record;
+
+/// The state of a parked event. It names the event and its key, so that the key stays held even
+/// if the event is gone from Retry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Json", into = "Json")]
+pub struct Marker {
+    /// The Source topic.
+    pub topic: String,
+    /// The Source partition.
+    pub partition: i32,
+    /// The Source offset.
+    pub offset: i64,
+    /// The event's key.
+    pub key: Option<Bytes>,
+    /// When it was parked.
+    pub since: Millis,
+    /// Calls so far.
+    pub attempts: u32,
+    /// It is not called before this time.
+    pub due: Millis,
+    /// The kind of its last failure.
+    pub code: String,
+    /// The reason for its last failure.
+    pub reason: String,
+}
+
+impl Marker {
+    /// The marker of an event that has had `event.attempt` calls.
+    pub fn new(event: &Event, failure: &Failure, since: Millis, due: Millis) -> Self {
+        Self {
+            topic: event.topic().to_owned(),
+            partition: event.partition(),
+            offset: event.offset,
+            key: event.record.key.clone(),
+            since,
+            attempts: event.attempt,
+            due,
+            code: failure.code().to_owned(),
+            reason: failure.reason().to_owned(),
+        }
+    }
+
+    /// The record for Redirected.
+    pub fn record(&self, id: Uuid) -> Record {
+        Record { value: Some(to_json(self)), ..tombstone(id) }
+    }
+}
+
+/// The record which says that the event with this id is no longer parked.
+pub fn tombstone(id: Uuid) -> Record {
+    Record { key: Some(id.to_string().into()), ..Record::default() }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Json {
+    topic: String,
+    partition: i32,
+    offset: i64,
+    /// Always present, so that a marker which has lost its key is not taken for a keyless one.
+    #[serde(deserialize_with = "Option::deserialize")]
+    key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_base64: Option<String>,
+    since: Millis,
+    attempts: u32,
+    due: Millis,
+    code: String,
+    reason: String,
+}
+
+impl From<Marker> for Json {
+    fn from(marker: Marker) -> Self {
+        let Marker { topic, partition, offset, key, since, attempts, due, code, reason } = marker;
+        let (key, key_base64) = text::split(key.as_deref());
+        Self { topic, partition, offset, key, key_base64, since, attempts, due, code, reason }
+    }
+}
+
+impl TryFrom<Json> for Marker {
+    type Error = &'static str;
+
+    fn try_from(json: Json) -> Result<Self, Self::Error> {
+        let Json { topic, partition, offset, key, key_base64, since, attempts, due, code, reason } =
+            json;
+        let key = text::join(key, key_base64)?;
+        Ok(Self { topic, partition, offset, key, since, attempts, due, code, reason })
+    }
+}

@@ -1,0 +1,53 @@
+//! What siding stores in Kafka. Whatever a release has written, every later one must read.
+
+pub mod claim;
+pub mod envelope;
+pub mod manifest;
+pub mod marker;
+pub mod note;
+pub mod text;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The version of all formats here. The manifest states it for the headers too.
+pub const VERSION: u32 = 1;
+
+/// Why a stored record could not be read. It never quotes the record.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    /// A later release wrote it.
+    #[error("it has format version {0}, and this siding reads version {VERSION}; upgrade siding")]
+    Newer(u32),
+    /// It is not what siding writes.
+    #[error("it is damaged, or siding did not write it: {0}")]
+    Damaged(String),
+}
+
+/// A JSON object with `"version"` before its own fields.
+fn to_json(fields: &impl Serialize) -> Bytes {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        version: u32,
+        #[serde(flatten)]
+        fields: &'a T,
+    }
+    let json = serde_json::to_vec(&Versioned { version: VERSION, fields });
+    json.expect("stored formats have string keys").into()
+}
+
+fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
+    #[derive(Deserialize)]
+    struct Version {
+        version: u32,
+    }
+    let damaged = |error: serde_json::Error| {
+        Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()))
+    };
+    match serde_json::from_slice::<Version>(json).map_err(damaged)?.version {
+        VERSION => serde_json::from_slice(json).map_err(damaged),
+        0 => Err(Unreadable::Damaged("there is no version 0".into())),
+        newer => Err(Unreadable::Newer(newer)),
+    }
+}

@@ -1,0 +1,127 @@
+//! What a handler answers.
+
+use std::time::Duration;
+
+use crate::record::Record;
+
+/// The result of one handler call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Done. The records go to Target.
+    Ok(Vec<Record>),
+    /// Not yet: the same event may succeed later.
+    Retry(Failure),
+    /// Never: the event itself is wrong.
+    Reject(Failure),
+    /// An error that says nothing about whose fault it is.
+    Failed(Failure),
+    /// The handler could not be asked. This costs the event no attempt.
+    Unavailable(Failure),
+}
+
+impl Outcome {
+    /// Done, with one record for Target.
+    pub fn output(record: Record) -> Self {
+        Self::Ok(vec![record])
+    }
+
+    /// Done, with nothing for Target.
+    pub fn done() -> Self {
+        Self::Ok(Vec::new())
+    }
+
+    /// Not yet.
+    pub fn retry(code: &str, reason: impl ToString) -> Self {
+        Self::Retry(Failure::new(code, reason))
+    }
+
+    /// Never.
+    pub fn reject(code: &str, reason: impl ToString) -> Self {
+        Self::Reject(Failure::new(code, reason))
+    }
+
+    /// An error with no verdict.
+    pub fn failed(code: &str, reason: impl ToString) -> Self {
+        Self::Failed(Failure::new(code, reason))
+    }
+
+    /// The handler, or something that every event needs, is down.
+    pub fn unavailable(code: &str, reason: impl ToString) -> Self {
+        Self::Unavailable(Failure::new(code, reason))
+    }
+
+    /// The word for this outcome in logs, metrics and the handler contracts.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Ok(_) => "ok",
+            Self::Retry(_) => "retry",
+            Self::Reject(_) => "reject",
+            Self::Failed(_) => "failed",
+            Self::Unavailable(_) => "unavailable",
+        }
+    }
+}
+
+/// Why a call did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    code: Box<str>,
+    reason: Box<str>,
+    hint: Option<Box<str>>,
+    least_delay: Duration,
+}
+
+impl Failure {
+    /// A longer code is cut to this many bytes.
+    pub const MAX_CODE: usize = 256;
+    /// A longer reason is cut to this many bytes.
+    pub const MAX_REASON: usize = 1024;
+    /// The longest delay that a handler can ask for.
+    pub const MAX_DELAY: Duration = Duration::from_secs(3600);
+
+    /// `code` names the kind of failure, and is logged. `reason` is stored with the event, and may
+    /// quote it.
+    pub fn new(code: &str, reason: impl ToString) -> Self {
+        let cut = |text: &str, limit| text[..text.floor_char_boundary(limit)].into();
+        Self {
+            code: cut(code, Self::MAX_CODE),
+            reason: cut(&reason.to_string(), Self::MAX_REASON),
+            hint: None,
+            least_delay: Duration::ZERO,
+        }
+    }
+
+    /// Asks that the next call come no sooner than this, up to [`Self::MAX_DELAY`].
+    #[must_use]
+    pub fn after(mut self, delay: Duration) -> Self {
+        self.least_delay = delay.min(Self::MAX_DELAY);
+        self
+    }
+
+    /// Adds words for the log, which must hold no payload and no secret.
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl ToString) -> Self {
+        self.hint = Some(hint.to_string().into());
+        self
+    }
+
+    /// The kind of failure.
+    pub fn code(&self) -> &str {
+        &self.code
+    }
+
+    /// The handler's own words.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// Words that are safe to log.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    /// The least delay before the next call.
+    pub fn least_delay(&self) -> Duration {
+        self.least_delay
+    }
+}

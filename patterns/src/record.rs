@@ -1,0 +1,68 @@
+//! A record's bytes, as Kafka keeps them: null and empty differ, and headers may repeat.
+
+use bytes::Bytes;
+
+/// A key, a value and headers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    /// `None` is Kafka's null.
+    pub key: Option<Bytes>,
+    /// `None` is Kafka's null.
+    pub value: Option<Bytes>,
+    /// In their order.
+    pub headers: Vec<Header>,
+}
+
+/// One header of a [`Record`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// Any bytes, though nearly always UTF-8.
+    pub name: Bytes,
+    /// `None` is Kafka's null.
+    pub value: Option<Bytes>,
+}
+
+impl Header {
+    /// A header whose value is not null.
+    pub fn new(name: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
+        Self { name: name.into(), value: Some(value.into()) }
+    }
+}
+
+impl Record {
+    /// The value of the last header with this name.
+    pub fn header(&self, name: &str) -> Option<&Bytes> {
+        self.headers.iter().rfind(|header| header.name == name.as_bytes())?.value.as_ref()
+    }
+
+    /// The size of an uncompressed batch that holds this record alone, which is what a topic's
+    /// `max.message.bytes` limits.
+    pub fn size(&self) -> usize {
+        const BATCH_HEADER: usize = 61;
+        const ATTRIBUTES_AND_DELTAS: usize = 3;
+        let field = |bytes: Option<&Bytes>| prefixed(bytes.map_or(0, Bytes::len));
+        let headers: usize = (self.headers.iter())
+            .map(|header| field(Some(&header.name)) + field(header.value.as_ref()))
+            .sum();
+        let body = ATTRIBUTES_AND_DELTAS
+            + field(self.key.as_ref())
+            + field(self.value.as_ref())
+            + varint(self.headers.len())
+            + headers;
+        BATCH_HEADER + prefixed(body)
+    }
+
+    /// About how much memory the record takes.
+    pub fn weight(&self) -> usize {
+        self.size() + self.headers.len() * size_of::<Header>()
+    }
+}
+
+fn prefixed(length: usize) -> usize {
+    varint(length) + length
+}
+
+/// The width of Kafka's zigzag varint.
+fn varint(number: usize) -> usize {
+    (number * 2 + 1).ilog2() as usize / 7 + 1
+}
