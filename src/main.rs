@@ -1,1 +1,8 @@
-fn main() {}
+//! The `siding` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    siding::cli::main()
+}

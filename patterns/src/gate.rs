@@ -85,6 +85,11 @@ impl Gate {
             .then(|| self.outage.as_ref().map_or(Millis::MIN, |outage| outage.next_probe))
     }
 
+    /// How many calls are in flight.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
     /// Whether calls have slowed to probes.
     pub fn is_probing(&self) -> bool {
         self.outage.is_some()

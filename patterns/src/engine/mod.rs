@@ -73,11 +73,17 @@ impl Engine {
     }
 
     /// Does what is due: parks, pauses, resumes, commits. Call it after each round of input.
-    pub fn tick(&mut self) {
+    /// Returns whether that may have made room for calls or records.
+    pub fn tick(&mut self) -> bool {
+        let was_full = self.cx.parked >= self.cx.settings.max_parked;
         self.cx.parked = self.apps[Role::Main].parked();
+        let mut made_room = was_full && self.cx.parked < self.cx.settings.max_parked;
         for app in &mut self.apps.0 {
+            let wanted = app.wants_records(&self.cx);
             app.tick(&mut self.cx);
+            made_room |= !wanted && app.wants_records(&self.cx);
         }
+        made_room
     }
 
     /// The next time at which there is something to do with no new input.
@@ -156,6 +162,11 @@ impl Engine {
         self.apps[role].notes_reached(redirected, position, &mut self.cx);
     }
 
+    /// The offset being read is no longer in that partition of Redirected.
+    pub fn notes_out_of_range(&mut self, role: Role, redirected: i32) {
+        self.apps[role].retake(|owner| owner.redirected == redirected, &mut self.cx);
+    }
+
     /// An [`Effect::Commit`] has ended.
     pub fn transaction_ended(
         &mut self,
@@ -189,6 +200,11 @@ impl Engine {
     /// Whether calls have slowed to probes.
     pub fn is_handler_down(&self) -> bool {
         self.calls.gate.is_probing()
+    }
+
+    /// How many handler calls are in flight.
+    pub fn calls_in_flight(&self) -> usize {
+        self.calls.gate.in_flight()
     }
 
     /// Counts of what this process looks after.

@@ -1,7 +1,9 @@
-//! What siding stores in Kafka. Whatever a release has written, every later one must read.
+//! What siding stores in Kafka, and says to a child process. Whatever a release has stored, every
+//! later one must read.
 
 pub mod claim;
 pub mod envelope;
+pub mod line;
 pub mod manifest;
 pub mod marker;
 pub mod note;

@@ -1,0 +1,71 @@
+//! How to reach Kafka.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::read_text;
+use crate::error::{Result, refused};
+
+/// librdkafka's other names for properties that siding sets.
+const ALIASES: &[(&str, &str)] = &[
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("request.required.acks", "acks"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("auto.commit.enable", "enable.auto.commit"),
+];
+
+/// How to reach Kafka.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Kafka")]
+pub struct Connection {
+    /// Bootstrap servers [default: localhost:9092]
+    #[arg(short, long, value_name = "HOST:PORT,...")]
+    pub brokers: Option<String>,
+
+    /// A librdkafka property; may be repeated. One that would break a guarantee is refused
+    #[arg(short = 'X', long = "property", id = "property", value_name = "NAME=VALUE")]
+    pub properties: Vec<String>,
+
+    /// A file of such properties, or a Java client.properties; -X wins over it
+    #[arg(short = 'F', long, value_name = "FILE")]
+    pub properties_file: Option<PathBuf>,
+
+    #[arg(skip)]
+    pub(crate) is_mock: bool,
+}
+
+impl Connection {
+    /// The user's properties from all three settings.
+    pub(crate) fn resolve(&self) -> Result<BTreeMap<String, String>> {
+        let mut given = vec![("bootstrap.servers".to_owned(), "localhost:9092".to_owned())];
+        if let Some(path) = &self.properties_file {
+            let text = read_text(path)?;
+            java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+                .read_into(|name, value| given.push((name, value.trim_end().to_owned())))
+                .map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
+        }
+        for property in &self.properties {
+            let (name, value) = property
+                .split_once('=')
+                .ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
+            given.push((name.trim().to_owned(), value.to_owned()));
+        }
+        given.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
+        Ok(given.into_iter().map(|(name, value)| (canonical(&name), value)).collect())
+    }
+}
+
+/// One name for each property, so that no other spelling gets past the checks.
+fn canonical(name: &str) -> String {
+    let name = name.to_ascii_lowercase();
+    let name = name
+        .strip_prefix("topic.")
+        .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
+        .unwrap_or(&name);
+    ALIASES
+        .iter()
+        .find(|(alias, _)| *alias == name)
+        .map_or(name, |(_, canonical)| canonical)
+        .to_owned()
+}

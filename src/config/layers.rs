@@ -1,0 +1,183 @@
+//! Flags win over `SIDING_*` variables, which win over the TOML file.
+//!
+//! The lower layers are turned into the flags that they stand for, so all three are parsed and
+//! checked by the same code.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, value_parser};
+use toml::Value;
+
+use super::read_text;
+use crate::error::{Result, refused};
+
+/// Setting one of a pair also hides the other in the layers below.
+const RIVALS: &[[&str; 2]] = &[["handler", "exec"], ["target", "no-target"]];
+/// These add up across layers. Where two set the same name, the higher layer wins.
+const ADDITIVE: &str = "property";
+/// Flags that choose or confirm what a command changes count only on the command line.
+pub const FLAG_ONLY: &str = "Choice";
+
+/// The values of each setting, by its long flag.
+type Layer = BTreeMap<String, Vec<String>>;
+
+/// Parses a command line, with the layers below it. For `--help` or bad usage it prints and exits.
+pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Result<T> {
+    let root = with_config_flag(T::command());
+    let given = root
+        .clone()
+        .ignore_errors(true)
+        .try_get_matches_from(&args)
+        .unwrap_or_else(|error| error.exit());
+    let (mut command, mut given, mut depth) = (&root, &given, 0);
+    while let Some((inner, matches)) = given
+        .subcommand()
+        .and_then(|(name, matches)| Some((command.find_subcommand(name)?, matches)))
+    {
+        (command, given, depth) = (inner, matches, depth + 1);
+    }
+    let flagged =
+        |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let mut set: Vec<String> = command
+        .get_arguments()
+        .filter(flagged)
+        .filter_map(Arg::get_long)
+        .map(str::to_owned)
+        .collect();
+
+    let path = given
+        .try_get_one::<PathBuf>("config")
+        .ok()
+        .flatten()
+        .cloned()
+        .or_else(|| variable("config").map(PathBuf::from));
+    let file = path.as_deref().map(|path| read_file(path, &root)).transpose()?.unwrap_or_default();
+    let mut added = Vec::new();
+    for layer in [variables(command), file] {
+        let hidden = |name: &str| {
+            set.iter().any(|set| {
+                set == name
+                    || RIVALS
+                        .iter()
+                        .any(|pair| pair.contains(&name) && pair.contains(&set.as_str()))
+            })
+        };
+        let shown: Vec<_> = settings(command)
+            .filter(|(name, _)| layer.contains_key(*name) && (*name == ADDITIVE || !hidden(name)))
+            .collect();
+        for (name, arg) in shown {
+            let flags = flags(name, arg, &layer[name])?;
+            set.extend(flags.first().map(|_| name.to_owned()));
+            added.splice(..0, flags);
+        }
+    }
+    // They go right after the subcommand's name, so that a -X among the flags comes later and wins.
+    let start = args.len().min(depth + 1);
+    args.splice(start..start, added.into_iter().map(OsString::from));
+    let matches = root.try_get_matches_from(args).unwrap_or_else(|error| error.exit());
+    T::from_arg_matches(&matches).map_err(|error| refused!("{error}"))
+}
+
+/// The command, with the flag that this module reads.
+pub fn with_config_flag(command: Command) -> Command {
+    if command.has_subcommands() {
+        return command.mut_subcommands(with_config_flag);
+    }
+    let help = "A TOML file with these settings, named as the flags are. SIDING_* variables, such as SIDING_GROUP, win over it";
+    let config = Arg::new("config")
+        .short('c')
+        .long("config")
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf));
+    command.arg(config.help(help).help_heading(None))
+}
+
+fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> {
+    (command.get_arguments().filter(|arg| arg.get_help_heading() != Some(FLAG_ONLY)))
+        .filter_map(|arg| Some((arg.get_long().filter(|name| *name != "config")?, arg)))
+}
+
+fn is_setting(command: &Command, name: &str) -> bool {
+    settings(command).any(|(known, _)| known == name)
+        || command.get_subcommands().any(|inner| is_setting(inner, name))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(format!("SIDING_{}", name.to_uppercase().replace('-', "_")))
+        .ok()
+        .filter(|value| !value.is_empty())
+}
+
+/// A variable for a flag that may be repeated holds one value a line.
+fn variables(command: &Command) -> Layer {
+    let values = |(name, arg): (&str, &Arg)| {
+        let value = variable(name)?;
+        let repeats = matches!(arg.get_action(), ArgAction::Append);
+        Some((
+            name.to_owned(),
+            if repeats { value.lines().map(str::to_owned).collect() } else { vec![value] },
+        ))
+    };
+    settings(command).filter_map(values).collect()
+}
+
+/// One file serves every command, and each takes the settings that it has.
+fn read_file(path: &Path, root: &Command) -> Result<Layer> {
+    let (text, shown) = (read_text(path)?, path.display());
+    // The error's own display would quote the line, which may hold a secret.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line = text
+            .bytes()
+            .take(error.span().unwrap_or_default().start)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
+        refused!("{shown} line {line} is not TOML: {}", error.message())
+    })?;
+    let mut layer = Layer::new();
+    for (key, value) in table {
+        let name = key.to_lowercase().replace('_', "-");
+        if !is_setting(root, &name) {
+            return Err(refused!(
+                "{shown} has the unknown setting {key:?}; settings are named as the flags in --help"
+            ));
+        }
+        if layer.insert(name, values(String::new(), value)).is_some() {
+            return Err(refused!("{shown} has the setting {key:?} twice"));
+        }
+    }
+    Ok(layer)
+}
+
+/// A table gives `NAME=VALUE` for each of its entries, with dotted names put together again.
+fn values(path: String, value: Value) -> Vec<String> {
+    let text = match value {
+        Value::Array(items) => {
+            return items.into_iter().flat_map(|item| values(path.clone(), item)).collect();
+        }
+        Value::Table(table) => {
+            return table
+                .into_iter()
+                .flat_map(|(key, value)| values(format!("{path}.{key}"), value))
+                .collect();
+        }
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    vec![path.strip_prefix('.').map_or_else(|| text.clone(), |name| format!("{name}={text}"))]
+}
+
+fn flags(name: &str, arg: &Arg, values: &[String]) -> Result<Vec<String>> {
+    match arg.get_action() {
+        ArgAction::SetTrue => match values.concat().to_lowercase().as_str() {
+            "true" | "1" => Ok(vec![format!("--{name}")]),
+            "false" | "0" => Ok(Vec::new()),
+            _ => Err(refused!("the setting {name} must be true or false")),
+        },
+        ArgAction::Append => Ok(values.iter().map(|value| format!("--{name}={value}")).collect()),
+        _ => Ok(vec![format!("--{name}={}", values.join(","))]),
+    }
+}

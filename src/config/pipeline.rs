@@ -1,0 +1,241 @@
+//! The settings of a pipeline on Kafka.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use siding_patterns::engine::{self, Destination, Load, Role, Settings, TargetLimits};
+use siding_patterns::format::manifest::Manifest;
+use siding_patterns::pattern::Pattern;
+
+use super::{Calls, Connection};
+use crate::error::{Result, refused};
+
+/// A pipeline on Kafka. Each field is the flag of `siding run` with the same name.
+#[derive(Clone, Parser)]
+#[command(about = None, long_about = None, next_help_heading = "Pipeline")]
+#[non_exhaustive]
+pub struct Pipeline {
+    /// What becomes of an event that fails
+    #[arg(long, ignore_case = true, value_parser = pattern())]
+    pub pattern: Pattern,
+
+    /// The consumer group; the retry app's is GROUP-retry
+    #[arg(long)]
+    pub group: String,
+
+    /// A topic to read; may be repeated
+    #[arg(
+        long = "source",
+        id = "source",
+        required = true,
+        value_name = "TOPIC",
+        value_delimiter = ','
+    )]
+    pub sources: Vec<String>,
+
+    /// The topic for the handler's outputs
+    #[arg(long, value_name = "TOPIC", required_unless_present = "no_target")]
+    pub target: Option<String>,
+
+    /// There are no outputs
+    #[arg(long, conflicts_with = "target")]
+    no_target: bool,
+
+    /// Which apps this process runs
+    #[arg(long, value_enum, ignore_case = true, default_value = "all")]
+    pub role: Roles,
+
+    /// Where a new group begins
+    #[arg(long, value_enum, ignore_case = true, default_value = "earliest")]
+    pub start_from: StartFrom,
+
+    /// The topic for parked events [default: GROUP-retry]
+    #[arg(long, value_name = "TOPIC")]
+    pub retry_topic: Option<String>,
+
+    /// The compacted topic that says which events are parked [default: GROUP-redirected]
+    #[arg(long, value_name = "TOPIC")]
+    pub redirected_topic: Option<String>,
+
+    /// The topic for events given up on [default: GROUP-dead-letter]
+    #[arg(long, value_name = "TOPIC")]
+    pub dead_letter_topic: Option<String>,
+
+    /// Parked events per instance at which the main app pauses
+    #[arg(long, default_value = "2000000", value_name = "N")]
+    pub max_parked: NonZeroUsize,
+
+    /// A stable name for this instance, with which a restart takes its partitions back at once
+    #[arg(long, value_name = "NAME")]
+    pub instance_id: Option<String>,
+
+    /// Read no new events, and exit once every parked event has finished
+    #[arg(long)]
+    pub drain: bool,
+
+    /// How the handler is called.
+    #[command(flatten)]
+    pub calls: Calls,
+
+    /// How to reach Kafka.
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+/// The apps that one process runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Roles {
+    /// The app that reads Source
+    Main,
+    /// The app that reads Retry
+    Retry,
+    /// Both
+    All,
+}
+
+/// Where a new group begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum StartFrom {
+    /// At the oldest event
+    Earliest,
+    /// After the newest
+    Latest,
+}
+
+pub(crate) fn pattern() -> impl TypedValueParser<Value = Pattern> {
+    PossibleValuesParser::new(Pattern::ALL.map(|pattern| pattern.rules().name))
+        .try_map(|name| name.parse())
+}
+
+impl Pipeline {
+    /// A pipeline with no Target, and every other setting at its default.
+    pub fn new(pattern: Pattern, group: impl Into<String>, source: impl Into<String>) -> Self {
+        let defaults = Self::parse_from([
+            "siding",
+            "--pattern=dead-letter",
+            "--group=-",
+            "--source=-",
+            "--no-target",
+        ]);
+        Self { pattern, group: group.into(), sources: vec![source.into()], ..defaults }
+    }
+
+    /// The settings in this process's flags, `SIDING_*` variables and `--config` file, as
+    /// `siding run` reads them. For `--help` or bad usage it prints and exits.
+    pub fn from_args() -> Result<Self> {
+        super::parse(std::env::args_os().collect())
+    }
+
+    pub(crate) fn retry_topic(&self) -> String {
+        self.retry_topic.clone().unwrap_or_else(|| format!("{}-retry", self.group))
+    }
+
+    pub(crate) fn redirected_topic(&self) -> String {
+        self.redirected_topic.clone().unwrap_or_else(|| format!("{}-redirected", self.group))
+    }
+
+    /// The topics that the pipeline writes to.
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = (Destination, String)> + use<> {
+        let rules = self.pattern.rules();
+        let dead_letters =
+            self.dead_letter_topic.clone().unwrap_or_else(|| format!("{}-dead-letter", self.group));
+        let topics = [
+            (Destination::Target, self.target.clone()),
+            (Destination::Redirected, Some(self.redirected_topic())),
+            (Destination::Retry, rules.parks.then(|| self.retry_topic())),
+            (Destination::DeadLetter, rules.dead_letters.then_some(dead_letters)),
+        ];
+        topics.into_iter().filter_map(|(role, name)| Some((role, name?)))
+    }
+
+    pub(crate) fn roles(&self) -> Vec<Role> {
+        let main = (self.role != Roles::Retry && !self.drain).then_some(Role::Main);
+        let retry = ((self.role != Roles::Main || self.drain) && self.pattern.rules().parks)
+            .then_some(Role::Retry);
+        main.into_iter().chain(retry).collect()
+    }
+
+    /// Finds what is wrong without asking the broker.
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.role == Roles::Retry && !self.pattern.rules().parks {
+            return Err(refused!(
+                "--pattern {} parks nothing, so it has no retry app; leave out --role",
+                self.pattern
+            ));
+        }
+        if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty()
+        {
+            return Err(refused!("--group and --source each need a name"));
+        }
+        if let Some(id) = self.instance_id.as_ref().filter(|id| !is_name(id)) {
+            return Err(refused!("--instance-id {id:?} {NAME_RULE}"));
+        }
+        let sources = self.sources.iter().map(|name| ("--source", name.clone()));
+        let mut flags = BTreeMap::new();
+        for (flag, name) in
+            sources.chain(self.destinations().map(|(role, name)| (flag(role), name)))
+        {
+            if !is_name(&name) {
+                return Err(refused!("{flag} would be {name:?}, but a topic's name {NAME_RULE}"));
+            }
+            if let Some(other) = flags.insert(name.clone(), flag).filter(|other| *other != flag) {
+                return Err(refused!(
+                    "{other} and {flag} both name topic {name}; give each a topic of its own"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn manifest(&self, sources: BTreeMap<String, i32>, partitions: i32) -> Manifest {
+        let topic =
+            |wanted| self.destinations().find(|(role, _)| *role == wanted).map(|(_, name)| name);
+        Manifest {
+            group: self.group.clone(),
+            pattern: self.pattern,
+            partitions,
+            sources,
+            target: self.target.clone(),
+            retry_topic: topic(Destination::Retry),
+            dead_letter_topic: topic(Destination::DeadLetter),
+        }
+    }
+
+    pub(crate) fn engine_settings(
+        &self,
+        manifest: Manifest,
+        target: Option<TargetLimits>,
+    ) -> Settings {
+        Settings {
+            manifest,
+            policy: self.calls.policy(self.pattern),
+            start_from: match self.start_from {
+                StartFrom::Earliest => engine::StartFrom::Earliest,
+                StartFrom::Latest => engine::StartFrom::Latest,
+            },
+            target,
+            concurrency: self.calls.concurrency.get(),
+            max_parked: self.max_parked.get(),
+            window: Load::WINDOW,
+        }
+    }
+}
+
+const NAME_RULE: &str = "must have 1 to 249 of the characters a-z, A-Z, 0-9, '.', '_' and '-'";
+
+fn is_name(name: &str) -> bool {
+    (1..250).contains(&name.len())
+        && !matches!(name, "." | "..")
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
+fn flag(role: Destination) -> &'static str {
+    match role {
+        Destination::Target => "--target",
+        Destination::Retry => "--retry-topic",
+        Destination::Redirected => "--redirected-topic",
+        Destination::DeadLetter => "--dead-letter-topic",
+    }
+}

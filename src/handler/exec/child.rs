@@ -1,0 +1,207 @@
+//! One life of the child process.
+
+use std::io::{self, PipeReader};
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use rustix::process::{Pid, Signal, kill_process_group};
+use siding_patterns::event::Event;
+use siding_patterns::format::line;
+use siding_patterns::outcome::Outcome;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::process::{ChildStdout, Command};
+use tokio::sync::{mpsc, watch};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::warn;
+
+use super::pending::{Pending, Standing};
+use crate::handler::timed_out;
+
+/// A child that writes a longer line is killed.
+const MAX_LINE: usize = 64 << 20;
+
+/// How a child ended.
+#[derive(Clone, Debug)]
+pub struct Death {
+    pub status: Option<i32>,
+    pub cause: String,
+    /// It had read every line that was meant for it.
+    pub read_all: bool,
+}
+
+pub struct Child {
+    requests: mpsc::UnboundedSender<Vec<u8>>,
+    pending: Arc<Mutex<Pending>>,
+    death: watch::Receiver<Option<Death>>,
+    doom: CancellationToken,
+    _kill_on_drop: DropGuard,
+}
+
+impl Child {
+    pub fn spawn(command: &str) -> io::Result<Arc<Self>> {
+        // siding keeps the reading end too, to see afterwards whether the child took its lines.
+        let (unread, stdin) = io::pipe()?;
+        let stdin = pipe::Sender::from_owned_fd(OwnedFd::from(stdin))?;
+        // In a group of its own, the child does not get the terminal's Ctrl-C while calls drain.
+        let mut shell = Command::new("sh");
+        let mut process = shell
+            .args(["-c", command])
+            .stdin(unread.try_clone()?)
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
+        let stdout = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let group = Group(process.id().and_then(|id| Pid::from_raw(id as i32)));
+
+        let ((requests, queue), (died, death)) = (mpsc::unbounded_channel(), watch::channel(None));
+        let (pending, doom) = (Arc::default(), CancellationToken::new());
+        let life =
+            Life { process, group, unread, pending: Arc::clone(&pending), doom: doom.clone() };
+        tokio::spawn(async move { died.send(Some(life.run(stdin, stdout, queue).await)) });
+        Ok(Arc::new(Self {
+            requests,
+            pending,
+            death,
+            _kill_on_drop: doom.clone().drop_guard(),
+            doom,
+        }))
+    }
+
+    pub fn is_doomed(&self) -> bool {
+        self.doom.is_cancelled()
+    }
+
+    pub async fn death(&self) -> Death {
+        let death =
+            self.death.clone().wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
+        death.unwrap_or(Death { status: None, cause: "siding is stopping".into(), read_all: false })
+    }
+
+    pub async fn ask(&self, event: &Event, limit: Duration) -> Result<Outcome, Death> {
+        let (id, mut reply, sent) = {
+            let mut pending = lock(&self.pending);
+            let (id, reply) = pending.add();
+            (id, reply, self.requests.send(line::request(id, event)).is_ok())
+        };
+        let mut wait = limit;
+        loop {
+            tokio::select! {
+                biased;
+                Ok(line) = &mut reply => return Ok(line::outcome(&line, &event.record)),
+                death = self.death() => return Err(Death { read_all: death.read_all && sent, ..death }),
+                () = tokio::time::sleep(wait) => {}
+            }
+            match lock(&self.pending).review(id, limit) {
+                Standing::Waiting(left) => wait = left,
+                Standing::Overtaken => return Ok(timed_out(limit)),
+                Standing::Blocking => {
+                    warn!(
+                        "the child has not answered {event} in time, nor anything after it, and will be started again; does it flush its output?"
+                    );
+                    self.doom.cancel();
+                    return Ok(timed_out(limit));
+                }
+            }
+        }
+    }
+}
+
+/// Kills the child's process group when it is dropped, so that nothing it started is left behind.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            kill_process_group(group, Signal::KILL).ok();
+        }
+    }
+}
+
+struct Life {
+    process: tokio::process::Child,
+    group: Group,
+    unread: PipeReader,
+    pending: Arc<Mutex<Pending>>,
+    doom: CancellationToken,
+}
+
+impl Life {
+    async fn run(
+        mut self,
+        mut stdin: pipe::Sender,
+        stdout: ChildStdout,
+        mut requests: mpsc::UnboundedReceiver<Vec<u8>>,
+    ) -> Death {
+        let writing = AtomicBool::new(false);
+        let write = async {
+            while let Some(line) = requests.recv().await {
+                writing.store(true, Ordering::Relaxed);
+                stdin.write_all(&line).await?;
+                writing.store(false, Ordering::Relaxed);
+            }
+            io::Result::Ok(())
+        };
+        let exit = async {
+            self.process.wait().await.ok();
+            // Its last replies may still be in the pipe, which a grandchild may keep open.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        let fault = tokio::select! {
+            fault = read(stdout, &self.pending) => fault,
+            _ = write => None,
+            () = exit => None,
+            () = self.doom.cancelled() => None,
+        };
+        self.doom.cancel();
+        requests.close();
+        let read_all = !writing.into_inner()
+            && requests.is_empty()
+            && rustix::io::ioctl_fionread(&self.unread) == Ok(0);
+        // A child that closed its output is about to exit, and its status says why.
+        drop(stdin);
+        tokio::time::timeout(Duration::from_millis(50), self.process.wait()).await.ok();
+        drop(self.group);
+        let status = self.process.wait().await.ok();
+        let cause = fault.unwrap_or_else(|| {
+            format!(
+                "the child ended with {}",
+                status.map_or("no status".into(), |status| status.to_string())
+            )
+        });
+        Death { status: status.and_then(|status| status.code()), cause, read_all }
+    }
+}
+
+/// Hands out replies until the output ends, and says what was wrong with it.
+async fn read(stdout: ChildStdout, pending: &Mutex<Pending>) -> Option<String> {
+    let mut lines = FramedRead::new(
+        stdout,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE),
+    );
+    let mut warned = false;
+    loop {
+        let Ok(mut line) = lines.next().await? else {
+            return Some(format!("the child wrote a line of over {MAX_LINE} bytes"));
+        };
+        if line.starts_with("\u{feff}".as_bytes()) {
+            line = line.slice(3..);
+        }
+        match line::reply_id(&line) {
+            Some(id) => lock(pending).answer(id, line),
+            None if line.trim_ascii().is_empty() || std::mem::replace(&mut warned, true) => {}
+            None => warn!(
+                "the child wrote a line that is not a JSON object with a numeric id; its logs belong on standard error"
+            ),
+        }
+    }
+}
+
+fn lock(pending: &Mutex<Pending>) -> MutexGuard<'_, Pending> {
+    pending.lock().unwrap_or_else(PoisonError::into_inner)
+}

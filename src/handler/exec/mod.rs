@@ -1,0 +1,80 @@
+//! The handler in a child process.
+//!
+//! When the child dies, any of the calls in flight may have killed it. They are made again one at a
+//! time, so that only the guilty one has `failed`.
+
+mod child;
+mod pending;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use siding_patterns::event::Event;
+use siding_patterns::outcome::{Failure, Outcome};
+use tokio::sync::{Mutex, RwLock};
+
+use super::Handler;
+use crate::error::{Result, refused};
+use child::{Child, Death};
+
+/// Calls a long-lived child process, with one line of JSON each way.
+pub struct Exec {
+    command: String,
+    child: Mutex<Arc<Child>>,
+    /// Calls share this, but one that is made again after a death has it alone.
+    company: RwLock<()>,
+}
+
+impl Exec {
+    /// Starts a command line with `sh -c`.
+    pub async fn start(command: &str) -> Result<Self> {
+        let child = Child::spawn(command)
+            .map_err(|error| refused!("cannot start the --exec command: {error}"))?;
+        // These are the shell's statuses for a command that it can't run.
+        if let Ok(Death { status: Some(126 | 127), .. }) =
+            tokio::time::timeout(Duration::from_millis(100), child.death()).await
+        {
+            return Err(refused!(
+                "the --exec command was not found, or is not executable; check its path"
+            ));
+        }
+        Ok(Self { command: command.to_owned(), child: Mutex::new(child), company: RwLock::new(()) })
+    }
+
+    async fn ask(&self, event: &Event, limit: Duration) -> Result<Outcome, Death> {
+        let child = {
+            let mut child = self.child.lock().await;
+            if child.is_doomed() {
+                child.death().await;
+                let unborn = |error| Death {
+                    status: None,
+                    cause: format!("the child cannot be started: {error}"),
+                    read_all: false,
+                };
+                *child = Child::spawn(&self.command).map_err(unborn)?;
+            }
+            child.clone()
+        };
+        child.ask(event, limit).await
+    }
+}
+
+impl Handler for Exec {
+    async fn handle(&self, event: Event) -> Outcome {
+        self.handle_within(event, Duration::MAX).await
+    }
+
+    async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
+        let shared = self.company.read().await;
+        if let Ok(outcome) = self.ask(&event, limit).await {
+            return outcome;
+        }
+        drop(shared);
+        let _alone = self.company.write().await;
+        self.ask(&event, limit).await.unwrap_or_else(|Death { cause, read_all, .. }| {
+            let failure = Failure::new("child-died", &cause).with_hint(&cause);
+            // A child that dies before it reads the event has nothing against that event.
+            if read_all { Outcome::Failed(failure) } else { Outcome::Unavailable(failure) }
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! The handler that copies.
+
+use siding_patterns::event::Event;
+use siding_patterns::outcome::Outcome;
+
+use super::Handler;
+
+/// Copies each event to Target.
+#[derive(Clone, Copy, Debug)]
+pub struct Forward;
+
+impl Handler for Forward {
+    async fn handle(&self, event: Event) -> Outcome {
+        Outcome::output(event.record)
+    }
+
+    fn handle_now(&self, event: &Event) -> Option<Outcome> {
+        Some(Outcome::output(event.record.clone()))
+    }
+}

@@ -1,0 +1,99 @@
+//! Describes, creates and trims topics. Every call here blocks.
+
+use std::time::Duration;
+
+use futures_executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+use siding_patterns::engine::{Destination, Partition};
+use tracing::info;
+
+use super::cluster::Cluster;
+use super::context::Context;
+use super::lookup::{self, Lookup};
+use super::topics::{self, Topic};
+use crate::error::{Result, refused};
+
+pub struct Admin {
+    client: AdminClient<Context>,
+    options: AdminOptions,
+}
+
+impl Admin {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let timeout = Some(Duration::from_secs(10));
+        let options = AdminOptions::new().request_timeout(timeout).operation_timeout(timeout);
+        Ok(Self { client: cluster.client(&[], &[])?, options })
+    }
+
+    /// A topic, unless it does not exist.
+    pub fn describe(&self, lookup: &Lookup, name: &str) -> Result<Option<Topic>> {
+        let Some(partitions) =
+            lookup.insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?
+        else {
+            return Ok(None);
+        };
+        let settings = lookup.insist(&format!("DescribeConfigs topic {name}"), |_| {
+            let described = block_on(
+                self.client.describe_configs(&[ResourceSpecifier::Topic(name)], &self.options),
+            );
+            let entries =
+                described.map_err(lookup::code)?.pop().ok_or(Code::UnknownTopic)??.entries;
+            // The crate drops the error of a resource. A broker that has yet to hear of a new topic
+            // gives none of its settings, and so does one that may not show them.
+            if entries.is_empty() {
+                return Err(Code::UnknownTopicOrPartition);
+            }
+            Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
+        })?;
+        Ok(Some(Topic { partitions, settings }))
+    }
+
+    /// Creates one of siding's own topics, or finds that another instance just has.
+    pub fn create(
+        &self,
+        lookup: &Lookup,
+        name: &str,
+        role: Destination,
+        partitions: i32,
+    ) -> Result<Topic> {
+        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
+        let new =
+            topics::settings(role).into_iter().fold(new, |new, (name, value)| new.set(name, value));
+        let created = lookup.insist(&format!("Create topic {name}"), |_| {
+            block_on(self.client.create_topics([&new], &self.options))
+                .map_err(lookup::code)?
+                .pop()
+                .ok_or(Code::Fail)
+        })?;
+        match created {
+            Ok(_) => info!("created topic {name} with {partitions} partitions"),
+            Err((_, Code::TopicAlreadyExists)) => {}
+            Err((_, code)) => {
+                return Err(refused!(
+                    "cannot Create topic {name}: {code}; have it made beforehand, as `siding plan` prints"
+                ));
+            }
+        }
+        loop {
+            let exists =
+                |lookup: &Lookup| lookup.partitions(name)?.ok_or(Code::UnknownTopicOrPartition);
+            lookup.insist(&format!("Describe topic {name}"), exists)?;
+            // The next broker that is asked may not have heard of it yet.
+            if let Some(topic) = self.describe(lookup, name)? {
+                return Ok(topic);
+            }
+        }
+    }
+
+    /// Deletes a partition's records below an offset.
+    pub fn trim(&self, partition: &Partition, below: i64) -> Result<(), Code> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(below))
+            .map_err(lookup::code)?;
+        let trimmed =
+            block_on(self.client.delete_records(&list, &self.options)).map_err(lookup::code)?;
+        trimmed.elements().iter().try_for_each(|element| element.error().map_err(lookup::code))
+    }
+}

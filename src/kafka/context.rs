@@ -1,0 +1,92 @@
+//! Where librdkafka's logs and errors go.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tracing::{debug, warn};
+
+/// A process has many clients, and in an outage each repeats itself.
+const WARN_EVERY: Duration = Duration::from_secs(5);
+
+/// Shared by all clients of a process.
+#[derive(Clone, Default)]
+pub struct Context(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    secrets: Vec<String>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    trouble: Option<(RDKafkaErrorCode, String)>,
+    warned_at: Option<Instant>,
+}
+
+impl Context {
+    /// These strings are struck from all that librdkafka says.
+    pub fn hiding(secrets: Vec<String>) -> Self {
+        Self(Arc::new(Shared { secrets, state: Mutex::default() }))
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.0.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+
+    /// `level` is a syslog level.
+    pub fn log_line(&self, level: i32, facility: &str, text: &str) {
+        // Every client is given all of the user's properties, and remarks on those of other kinds.
+        // A failed connection comes again as an error.
+        if level > RDKafkaLogLevel::Warning as i32 || matches!(facility, "CONFWARN" | "FAIL") {
+            debug!(target: "librdkafka", "{facility}: {}", self.redact(text));
+        } else {
+            self.warn(&self.redact(text));
+        }
+    }
+
+    /// Notes an error that librdkafka deals with by trying again.
+    pub fn trouble(&self, code: RDKafkaErrorCode, text: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, AutoOffsetReset, PartitionEOF};
+        // The first only follows from an error that names the cause, and readers deal with the rest.
+        if !matches!(code, AllBrokersDown | AutoOffsetReset | PartitionEOF) {
+            let text = self.redact(text);
+            self.warn(&text);
+            self.state().trouble = Some((code, text));
+        }
+    }
+
+    pub fn last_trouble(&self) -> Option<(RDKafkaErrorCode, String)> {
+        self.state().trouble.clone()
+    }
+
+    pub fn warn(&self, text: &str) {
+        let mut state = self.state();
+        if state.warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+            state.warned_at = Some(Instant::now());
+            warn!(target: "kafka", "{text}");
+        } else {
+            debug!(target: "kafka", "{text}");
+        }
+    }
+
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        self.log_line(level as i32, facility, text);
+    }
+
+    fn error(&self, error: KafkaError, text: &str) {
+        self.trouble(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail), text);
+    }
+}
+
+impl ConsumerContext for Context {}

@@ -1,0 +1,35 @@
+//! A pipeline's topics, as they were found at the start.
+
+use siding_patterns::engine::{Destination, TargetLimits};
+use siding_patterns::format::manifest::Manifest;
+
+/// Offset metadata that begins so names the pipeline's Redirected topic.
+pub const OFFSET_METADATA: &str = "siding.redirected=";
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub manifest: Manifest,
+    pub redirected: String,
+    pub target: Option<TargetLimits>,
+    /// No more than the smallest `max.message.bytes`.
+    pub batch_size: usize,
+}
+
+impl Layout {
+    /// The batch size where no topic asks for less.
+    pub const BATCH_SIZE: usize = 1_000_000;
+
+    pub fn topic(&self, destination: Destination) -> Option<&str> {
+        match destination {
+            Destination::Target => self.manifest.target.as_deref(),
+            Destination::Retry => self.manifest.retry_topic.as_deref(),
+            Destination::Redirected => Some(&self.redirected),
+            Destination::DeadLetter => self.manifest.dead_letter_topic.as_deref(),
+        }
+    }
+
+    /// Committed with every offset, so that the group itself says where its parked events are.
+    pub fn offset_metadata(&self) -> String {
+        format!("{OFFSET_METADATA}{}", self.redirected)
+    }
+}

@@ -1,0 +1,209 @@
+//! One app's clients. It carries out the engine's effects, and brings back what Kafka says.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rdkafka::Offset;
+use siding_patterns::engine::{Effect, Engine, Partition, Question, Role, Tenure, Transaction};
+use siding_patterns::format::note::Note;
+use tracing::{debug, warn};
+use uuid::Uuid;
+
+use super::admin::Admin;
+use super::cluster::Cluster;
+use super::committer::Committer;
+use super::inbox::{News, Post};
+use super::layout::Layout;
+use super::lookup::Isolation;
+use super::member::Member;
+use super::oracle::Oracle;
+use super::reader::{LARGE_FETCHES, Read, Reader, SMALL_FETCHES};
+use crate::error::{Result, failed};
+
+/// The member leaves its group first, so that a slow close of the others does not delay that.
+pub struct Link {
+    pub role: Role,
+    member: Member,
+    transactions: mpsc::Sender<Transaction>,
+    events: Reader,
+    notes: Reader,
+    oracle: Arc<Oracle>,
+    redirected: Arc<str>,
+    cluster: Cluster,
+    post: Post,
+}
+
+impl Link {
+    pub fn open(
+        role: Role,
+        cluster: &Cluster,
+        layout: &Layout,
+        instance: Option<&str>,
+        post: &Post,
+    ) -> Result<Self> {
+        let manifest = &layout.manifest;
+        let (name, group, topics, fetches): (_, _, Vec<&str>, _) = match role {
+            Role::Main => (
+                "main",
+                manifest.group.clone(),
+                manifest.sources.keys().map(String::as_str).collect(),
+                LARGE_FETCHES,
+            ),
+            Role::Retry => (
+                "retry",
+                manifest.retry_group(),
+                manifest.retry_topic.as_deref().into_iter().collect(),
+                SMALL_FETCHES,
+            ),
+        };
+        let unique = instance.map_or_else(|| Uuid::new_v4().to_string(), str::to_owned);
+        let committer = Committer {
+            cluster: cluster.clone(),
+            layout: layout.clone(),
+            group: group.clone(),
+            instance: instance.map(str::to_owned),
+            // No group's name has a colon, so no two pipelines share an id.
+            transactional_id: format!("{}:{name}:{unique}", manifest.group),
+        };
+        let (transactions, queue) = mpsc::channel();
+        let reply = post.clone();
+        let commit = move || {
+            if let Err(error) = committer.run(&queue, |transaction, completion| {
+                reply.send(News::Ended(role, transaction, completion))
+            }) {
+                reply.send(News::Broken(error));
+            }
+        };
+        std::thread::Builder::new()
+            .name(format!("commit-{name}"))
+            .spawn(commit)
+            .map_err(|error| failed!("cannot start a thread: {error}"))?;
+        let reader = |fetches| {
+            Reader::new(cluster, &group, Isolation::Committed, fetches)
+                .map(|reader| reader.waking(post.bell()))
+        };
+        Ok(Self {
+            role,
+            member: Member::join(cluster, &group, instance, &topics, post.bell())?,
+            transactions,
+            events: reader(fetches)?,
+            notes: reader(SMALL_FETCHES)?,
+            oracle: Oracle::new(cluster, &group, &layout.redirected)?,
+            redirected: layout.redirected.as_str().into(),
+            cluster: cluster.clone(),
+            post: post.clone(),
+        })
+    }
+
+    /// Carries out all effects that wait, and says whether there were any.
+    pub fn perform(&mut self, engine: &mut Engine) -> Result<bool> {
+        let mut any = false;
+        while let Some(effect) = engine.next_effect(self.role) {
+            any = true;
+            let redirected = |index| Partition { topic: self.redirected.clone(), index };
+            match effect {
+                Effect::Ask(tenure, question) => self.ask(tenure, question),
+                Effect::Read(partition, offset) => {
+                    self.events.start(partition, Offset::Offset(offset))?
+                }
+                Effect::Pause(partition) => self.events.stop(&partition)?,
+                Effect::Follow(index) => self.notes.start(redirected(index), Offset::Beginning)?,
+                Effect::Unfollow(index) => self.notes.stop(&redirected(index))?,
+                // If the committer has ended, its error is in the inbox.
+                Effect::Commit(transaction) => drop(self.transactions.send(transaction)),
+                Effect::Release => self.member.release(),
+                Effect::Trim(partition, below) => self.trim(partition, below),
+            }
+        }
+        Ok(any)
+    }
+
+    pub fn ask(&self, tenure: Tenure, question: Question) {
+        let (role, oracle, post) = (self.role, self.oracle.clone(), self.post.clone());
+        tokio::spawn(async move {
+            post.send(match oracle.ask(question.clone()).await {
+                Ok(Some(answer)) => News::Answer(role, tenure, answer),
+                Ok(None) => News::NoAnswer(role, tenure, question),
+                Err(error) => News::Broken(error),
+            });
+        });
+    }
+
+    fn trim(&self, partition: Partition, below: i64) {
+        let cluster = self.cluster.clone();
+        std::thread::spawn(move || {
+            match Admin::new(&cluster).map(|admin| admin.trim(&partition, below)) {
+                Ok(Err(code)) => warn!(
+                    "cannot Delete the finished records of {partition}, so it only grows: {code}"
+                ),
+                _ => debug!("deleted the records of {partition} below offset {below}"),
+            }
+        });
+    }
+
+    /// Hands over rebalances, and what the idle clients have logged.
+    pub fn poll_group(&mut self, engine: &mut Engine) -> Result<()> {
+        self.oracle.serve();
+        while let Some(rebalance) = self.member.poll()? {
+            engine.rebalance(self.role, rebalance);
+        }
+        Ok(())
+    }
+
+    /// Hands over at most `most` records of Redirected, and says whether there may be more.
+    pub fn poll_notes(&mut self, engine: &mut Engine, most: usize) -> Result<bool> {
+        let role = self.role;
+        drain(&mut self.notes, most, |read| {
+            match read {
+                Read::Record(fetched) => {
+                    let note = Note::read(fetched.message.key(), fetched.message.value());
+                    engine.note(role, fetched.partition.index, fetched.message.offset(), &note);
+                }
+                Read::End(partition, offset) => engine.notes_reached(role, partition.index, offset),
+                Read::OutOfRange(partition) => engine.notes_out_of_range(role, partition.index),
+            }
+            Ok(true)
+        })
+    }
+
+    /// The same for Source or Retry, while the engine has room.
+    pub fn poll_events(&mut self, engine: &mut Engine, most: usize) -> Result<bool> {
+        let role = self.role;
+        if !engine.wants_records(role) {
+            return Ok(false);
+        }
+        drain(&mut self.events, most, |read| {
+            match read {
+                Read::Record(mut fetched) => {
+                    let (record, message) = (fetched.record()?, &fetched.message);
+                    return Ok(engine.read(
+                        role,
+                        fetched.partition,
+                        message.offset(),
+                        message.timestamp(),
+                        record,
+                    ));
+                }
+                Read::End(partition, offset) => engine.reached(role, &partition, offset),
+                Read::OutOfRange(partition) => engine.out_of_range(role, &partition),
+            }
+            Ok(true)
+        })
+    }
+}
+
+/// Polls until `take` wants no more, and says whether the reader may have more.
+fn drain(
+    reader: &mut Reader,
+    most: usize,
+    mut take: impl FnMut(Read<'_>) -> Result<bool>,
+) -> Result<bool> {
+    for _ in 0..most {
+        match reader.poll(Duration::ZERO, &mut take)? {
+            None => return Ok(false),
+            Some(false) => break,
+            Some(true) => {}
+        }
+    }
+    Ok(true)
+}

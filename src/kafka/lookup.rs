@@ -1,0 +1,174 @@
+//! Short questions to the brokers. Every call here blocks.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+use siding_patterns::engine::Partition;
+
+use super::cluster::Cluster;
+use super::context::Context;
+use super::native;
+use crate::error::{Error, Result, failed, refused};
+
+/// One try waits this long.
+const TRY: Duration = Duration::from_secs(2);
+/// [`Lookup::insist`] gives up after this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// So does [`Lookup::connect`].
+const CONNECT: Duration = Duration::from_secs(6);
+
+/// What a client sees of open transactions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// It stops in front of them, and waits for their offsets.
+    Committed,
+    /// It looks past them.
+    Uncommitted,
+}
+
+impl Isolation {
+    pub fn property(self) -> (&'static str, &'static str) {
+        (
+            "isolation.level",
+            if self == Self::Committed { "read_committed" } else { "read_uncommitted" },
+        )
+    }
+}
+
+/// A group's offset on one partition.
+pub struct Position {
+    pub offset: Option<i64>,
+    pub metadata: String,
+}
+
+/// A client that asks on behalf of a group, without joining it.
+pub struct Lookup {
+    consumer: BaseConsumer<Context>,
+    is_mock: bool,
+}
+
+impl Lookup {
+    pub fn new(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
+        Ok(Self {
+            consumer: cluster.client(&[], &[("group.id", group), isolation.property()])?,
+            is_mock: cluster.is_mock,
+        })
+    }
+
+    /// Makes sure that a broker answers, and otherwise says why none does.
+    pub fn connect(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
+        let (lookup, began, brokers) =
+            (Self::new(cluster, group, isolation)?, Instant::now(), cluster.brokers());
+        while lookup.consumer.fetch_metadata(Some("__consumer_offsets"), TRY / 4).is_err() {
+            lookup.serve();
+            match cluster.context.last_trouble() {
+                Some((Code::Authentication, cause)) => {
+                    return Err(refused!(
+                        "cannot log in to Kafka at {brokers}: {cause}; check the sasl.* properties"
+                    ));
+                }
+                Some((Code::SSL, cause)) => {
+                    return Err(refused!(
+                        "cannot set up TLS with Kafka at {brokers}: {cause}; check security.protocol and the ssl.* properties"
+                    ));
+                }
+                trouble if began.elapsed() >= CONNECT => {
+                    let cause = trouble.map_or_else(|| "no answer".to_owned(), |(_, cause)| cause);
+                    return Err(failed!(
+                        "cannot reach Kafka at {brokers}: {cause}; check --brokers, and that security.protocol suits the port"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(lookup)
+    }
+
+    /// Passes on what the client has logged. This does not block.
+    pub fn serve(&self) {
+        let mut queue = native::Queue::of(self.consumer.client());
+        while queue.poll(Duration::ZERO).is_some() {}
+    }
+
+    /// Asks again while the cause may pass, as it does while a leader moves.
+    pub fn insist<T>(&self, what: &str, ask: impl Fn(&Self) -> Result<T, Code>) -> Result<T> {
+        let began = Instant::now();
+        loop {
+            match ask(self) {
+                Ok(answer) => return Ok(answer),
+                Err(code) if is_denial(code) || began.elapsed() >= PATIENCE => {
+                    return Err(error(what, code));
+                }
+                Err(_) => std::thread::sleep(Duration::from_millis(50)),
+            }
+            self.serve();
+        }
+    }
+
+    /// A topic's partition count, unless it does not exist.
+    pub fn partitions(&self, topic: &str) -> Result<Option<i32>, Code> {
+        let metadata = self.consumer.fetch_metadata(Some(topic), TRY).map_err(code)?;
+        let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
+        match found.error().map(Code::from) {
+            None => Ok(Some(found.partitions().len() as i32)),
+            Some(Code::UnknownTopicOrPartition) => Ok(None),
+            Some(code) => Err(code),
+        }
+    }
+
+    /// The start of a partition, and its end as this client's isolation shows it.
+    pub fn offsets(&self, topic: &str, index: i32) -> Result<(i64, i64), Code> {
+        self.consumer.fetch_watermarks(topic, index, TRY).map_err(code)
+    }
+
+    /// The group's offsets. Under [`Isolation::Committed`] one open transaction holds up all of
+    /// them.
+    pub fn committed(&self, partitions: &[Partition]) -> Result<Vec<Position>, Code> {
+        let mut list = TopicPartitionList::new();
+        for partition in partitions {
+            list.add_partition(&partition.topic, partition.index);
+        }
+        let list = self.consumer.committed_offsets(list, TRY).map_err(code)?;
+        (list.elements().iter().zip(native::offset_metadata(&list)))
+            .map(|(element, metadata)| {
+                element.error().map_err(code)?;
+                let offset =
+                    if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None };
+                Ok(Position { offset, metadata })
+            })
+            .collect()
+    }
+
+    pub fn topic_id(&self, topic: &str) -> Result<String, Code> {
+        if self.is_mock {
+            return Ok(String::new());
+        }
+        native::topic_id(self.consumer.client(), topic, TRY)
+    }
+}
+
+pub fn code(error: KafkaError) -> Code {
+    error.rdkafka_error_code().unwrap_or(Code::Fail)
+}
+
+/// Whether an ACL is missing.
+pub fn is_denial(code: Code) -> bool {
+    matches!(
+        code,
+        Code::TopicAuthorizationFailed
+            | Code::GroupAuthorizationFailed
+            | Code::TransactionalIdAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+    )
+}
+
+/// `what` is said as an ACL would: `Describe topic orders`.
+pub fn error(what: &str, code: Code) -> Error {
+    if is_denial(code) {
+        refused!("not allowed to {what}; grant that ACL to this user")
+    } else {
+        failed!("cannot {what}: {code}")
+    }
+}

@@ -1,0 +1,56 @@
+//! All of siding's unsafe code: the calls into librdkafka that the `rdkafka` crate lacks, or that
+//! panic there on bytes which are not UTF-8.
+#![allow(unsafe_code)]
+
+mod group;
+mod message;
+mod mock;
+mod producer;
+mod queue;
+mod topic_id;
+
+use std::ffi::{CStr, CString, c_char, c_void};
+
+pub use group::{fence, offset_metadata};
+pub use message::Message;
+pub use mock::join_without_delay;
+pub use producer::{Producer, ProducerError, Topic};
+pub use queue::{Polled, Queue};
+pub use topic_id::topic_id;
+
+/// Names are checked before they come here, and none has a NUL.
+fn c_string(text: &str) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+/// # Safety
+/// `text` is null or points to a C string.
+unsafe fn string(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
+    // SAFETY: promised by the caller.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `start` is null or points to `length` bytes that stay as they are for `'a`.
+unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: promised by the caller.
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+}
+
+/// A librdkafka object, and the function that destroys it.
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: this is the object's only owner, and was given its destructor.
+            unsafe { (self.1)(self.0) }
+        }
+    }
+}
+
+// SAFETY: librdkafka's objects are not tied to the thread that made them.
+unsafe impl<T> Send for Owned<T> {}

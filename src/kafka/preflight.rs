@@ -1,0 +1,254 @@
+//! What is checked before a pipeline starts. Nothing is created until all is found in order.
+
+use std::collections::BTreeMap;
+
+use siding_patterns::engine::{Destination, Partition, TargetLimits, Write};
+use siding_patterns::format::manifest::Manifest;
+
+use super::admin::Admin;
+use super::cluster::Cluster;
+use super::layout::{Layout, OFFSET_METADATA};
+use super::lookup::{Isolation, Lookup};
+use super::redirected::{count_parked, read_manifest};
+use super::scan::Scan;
+use super::topics::Topic;
+use super::writer::Writer;
+use crate::config::Pipeline;
+use crate::error::{Error, Result, refused};
+
+/// Looks at the cluster on behalf of a pipeline. Every call here blocks.
+pub struct Preflight<'a> {
+    pipeline: &'a Pipeline,
+    cluster: &'a Cluster,
+    lookup: Lookup,
+    admin: Admin,
+    sources: BTreeMap<String, i32>,
+    /// Those of the topics written to that exist.
+    found: BTreeMap<Destination, Topic>,
+    stored: Option<Manifest>,
+}
+
+impl<'a> Preflight<'a> {
+    /// Checks the cluster, creates what is missing, and writes the manifest.
+    pub fn prepare(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Layout> {
+        let mut preflight = Self::connect(pipeline, cluster)?;
+        Error::all(preflight.inspect())?;
+        preflight.create_topics()?;
+        let layout = preflight.layout();
+        if preflight.stored.as_ref() != Some(&layout.manifest) {
+            // Only partition 0 is read here, so it is written last.
+            let record = layout.manifest.record();
+            let writes: Vec<_> = (0..layout.manifest.partitions)
+                .map(|partition| Write {
+                    to: Destination::Redirected,
+                    partition,
+                    record: record.clone(),
+                })
+                .collect();
+            let mut writer = Writer::new(cluster, &layout, None)?;
+            writer.write(&writes[1..])?;
+            writer.write(&writes[..1])?;
+        }
+        Ok(layout)
+    }
+
+    pub fn connect(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Self> {
+        let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)?;
+        let (sources, found) = Default::default();
+        Ok(Self {
+            pipeline,
+            cluster,
+            lookup,
+            admin: Admin::new(cluster)?,
+            sources,
+            found,
+            stored: None,
+        })
+    }
+
+    /// All that is wrong. It changes nothing.
+    pub fn inspect(&mut self) -> Vec<Error> {
+        let pipeline = self.pipeline;
+        let mut results: Vec<_> =
+            pipeline.sources.iter().map(|name| self.find_source(name)).collect();
+        results.extend(pipeline.destinations().map(|(role, name)| self.find(role, &name)));
+        results.extend([
+            self.check_partition_counts(),
+            self.check_offset_metadata(),
+            self.check_manifest(),
+        ]);
+        results.into_iter().filter_map(Result::err).collect()
+    }
+
+    fn find_source(&mut self, name: &str) -> Result<()> {
+        let count = self
+            .lookup
+            .insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?;
+        let count = count.ok_or_else(|| {
+            refused!("the Source topic {name} does not exist; check --source, or create it")
+        })?;
+        self.sources.insert(name.to_owned(), count);
+        Ok(())
+    }
+
+    fn find(&mut self, role: Destination, name: &str) -> Result<()> {
+        match self.admin.describe(&self.lookup, name)? {
+            Some(topic) => self.accept(role, name, topic),
+            None if role == Destination::Target => Err(refused!(
+                "the Target topic {name} does not exist; check --target, or create it"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn accept(&mut self, role: Destination, name: &str, topic: Topic) -> Result<()> {
+        let faults = topic.faults(role);
+        let has: Vec<_> = faults
+            .iter()
+            .map(|(setting, _)| format!("{setting}={}", topic.settings[*setting]))
+            .collect();
+        let needs: Vec<_> =
+            faults.iter().map(|(setting, value)| format!("{setting}={value}")).collect();
+        self.found.insert(role, topic);
+        if faults.is_empty() {
+            return Ok(());
+        }
+        Err(refused!(
+            "topic {name} has {}, with which Kafka could drop records that siding needs; mend it with:\n  kafka-configs.sh --bootstrap-server {} --alter --topic {name} --add-config {}",
+            has.join(" and "),
+            self.cluster.brokers(),
+            needs.join(","),
+        ))
+    }
+
+    /// The partition count that Retry and Redirected share.
+    pub fn partitions(&self) -> i32 {
+        let own = [Destination::Redirected, Destination::Retry]
+            .iter()
+            .find_map(|role| self.found.get(role));
+        own.map(|topic| topic.partitions).or(self.sources.values().copied().max()).unwrap_or(1)
+    }
+
+    fn check_partition_counts(&self) -> Result<()> {
+        let (Some(retry), Some(redirected)) =
+            (self.found.get(&Destination::Retry), self.found.get(&Destination::Redirected))
+        else {
+            return Ok(());
+        };
+        let mut both = [
+            (retry.partitions, self.pipeline.retry_topic()),
+            (redirected.partitions, self.pipeline.redirected_topic()),
+        ];
+        both.sort();
+        let [(fewer, small), (more, large)] = both;
+        if fewer == more {
+            return Ok(());
+        }
+        Err(refused!(
+            "topic {small} has {fewer} partitions and {large} has {more}, but they must have the same count; while nothing is parked, mend it with:\n  kafka-topics.sh --bootstrap-server {} --alter --topic {small} --partitions {more}",
+            self.cluster.brokers(),
+        ))
+    }
+
+    fn check_offset_metadata(&self) -> Result<()> {
+        let (group, ours) = (&self.pipeline.group, self.pipeline.redirected_topic());
+        let partitions: Vec<_> = (self.sources.iter())
+            .flat_map(|(topic, count)| {
+                (0..*count).map(|index| Partition { topic: topic.as_str().into(), index })
+            })
+            .collect();
+        let positions = self
+            .lookup
+            .insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
+        match positions
+            .iter()
+            .filter_map(|position| position.metadata.strip_prefix(OFFSET_METADATA))
+            .find(|name| *name != ours)
+        {
+            Some(theirs) => Err(refused!(
+                "group {group} keeps its state in topic {theirs}, and using {ours} would orphan its parked events; start with --redirected-topic {theirs}"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_manifest(&mut self) -> Result<()> {
+        // Retry first: an instance that starts beside this one writes the manifest before it parks.
+        let count = self.found.get(&Destination::Retry).map_or(0, |topic| topic.partitions);
+        let retry = Scan::of(&self.lookup, &self.pipeline.retry_topic(), 0..count)?;
+        let redirected = self.pipeline.redirected_topic();
+        if self.found.contains_key(&Destination::Redirected) {
+            self.stored =
+                read_manifest(self.cluster, &self.lookup, &self.pipeline.group, &redirected)?;
+        }
+        let Some(stored) = &self.stored else {
+            if retry.ranges.values().all(|range| range.is_empty()) {
+                return Ok(());
+            }
+            return Err(refused!(
+                "topic {} has records, but {redirected} has no manifest to say which of them are still parked; check --retry-topic and --redirected-topic, and if {redirected} is gone for good, save what you need from the Retry topic and delete it",
+                self.pipeline.retry_topic(),
+            ));
+        };
+        if stored.group != self.pipeline.group {
+            return Err(refused!(
+                "topic {redirected} belongs to group {}; give this group its own --redirected-topic",
+                stored.group
+            ));
+        }
+        let changes = stored.changes(&self.layout().manifest).join(", and ");
+        // An instance of the last pattern may have parked events while the manifest was changed.
+        if changes.is_empty() || !stored.pattern.rules().parks {
+            return Ok(());
+        }
+        match count_parked(
+            self.cluster,
+            &self.lookup,
+            &stored.group,
+            &redirected,
+            self.partitions(),
+        )? {
+            0 => Ok(()),
+            parked => Err(refused!(
+                "{parked} events are parked, and changing {changes} could orphan them; first finish them, by running with the old settings and --drain"
+            )),
+        }
+    }
+
+    fn create_topics(&mut self) -> Result<()> {
+        for (role, name) in self.pipeline.destinations() {
+            if !self.found.contains_key(&role) {
+                let topic = self.admin.create(&self.lookup, &name, role, self.partitions())?;
+                self.accept(role, &name, topic)?;
+            }
+        }
+        self.check_partition_counts()
+    }
+
+    fn layout(&self) -> Layout {
+        let original = |(name, count): (&String, &i32)| {
+            let count = self
+                .stored
+                .as_ref()
+                .map_or(*count, |stored| stored.sources.get(name).copied().unwrap_or(0));
+            (name.clone(), count)
+        };
+        let target = self.found.get(&Destination::Target);
+        Layout {
+            manifest: self
+                .pipeline
+                .manifest(self.sources.iter().map(original).collect(), self.partitions()),
+            redirected: self.pipeline.redirected_topic(),
+            target: target.map(|topic| TargetLimits {
+                max_size: topic.max_size(),
+                needs_key: topic.is_compacted(),
+            }),
+            batch_size: self
+                .found
+                .values()
+                .map(Topic::max_size)
+                .fold(Layout::BATCH_SIZE, usize::min)
+                .max(1),
+        }
+    }
+}

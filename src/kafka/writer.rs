@@ -1,0 +1,145 @@
+//! Writes records to a pipeline's topics, and finds out what became of them. Every call here blocks.
+
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use siding_patterns::engine::{Destination, Write};
+use siding_patterns::format::envelope::Envelope;
+
+use super::cluster::Cluster;
+use super::layout::Layout;
+use super::lookup;
+use super::native::{Message, Polled, Producer, ProducerError, Topic};
+use crate::error::{Error, Result, failed};
+
+/// How long one step may take. Transactions time out on the broker after as long.
+pub const STEP: Duration = Duration::from_secs(10);
+
+/// Why records were not written.
+#[derive(Debug)]
+pub enum Trouble {
+    /// The cause may pass.
+    Passing(ProducerError),
+    /// It will not.
+    Lasting(Error),
+}
+
+impl From<ProducerError> for Trouble {
+    fn from(error: ProducerError) -> Self {
+        Self::Passing(error)
+    }
+}
+
+impl From<Trouble> for Error {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Passing(error) => failed!("cannot write to Kafka: {error}"),
+            Trouble::Lasting(error) => error,
+        }
+    }
+}
+
+pub struct Writer {
+    pub producer: Producer,
+    layout: Layout,
+    /// By [`Destination`], opened at first use.
+    topics: [Option<Topic>; 4],
+}
+
+impl Writer {
+    pub fn new(cluster: &Cluster, layout: &Layout, transactional_id: Option<&str>) -> Result<Self> {
+        // A record that fitted Source, perhaps only compressed, is for the broker to refuse. A batch
+        // must fit the smallest topic, or small records would be refused as too large.
+        let batch_size = layout.batch_size.to_string();
+        let mut config = cluster
+            .config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
+        if let Some(id) = transactional_id {
+            config.set("transactional.id", id);
+        }
+        let producer = Producer::new(&config, cluster.context.clone())
+            .map_err(|error| cluster.refusal(error))?;
+        Ok(Self { producer, layout: layout.clone(), topics: [None; 4] })
+    }
+
+    /// Writes the records in order, and waits until the broker has them all.
+    pub fn write<'a>(
+        &mut self,
+        writes: impl IntoIterator<Item = &'a Write>,
+    ) -> Result<(), Trouble> {
+        // A send that is refused here does not fail the transaction, so each is checked.
+        let queued = writes.into_iter().try_for_each(|write| self.send(write));
+        let began = Instant::now();
+        loop {
+            let flushed = queued.is_ok() && self.producer.flush(Duration::from_millis(50));
+            self.serve()?;
+            if flushed {
+                return Ok(());
+            } else if queued.is_err() || began.elapsed() >= STEP {
+                return Err(queued.err().unwrap_or(Code::MessageTimedOut.into()).into());
+            }
+        }
+    }
+
+    fn send(&mut self, write: &Write) -> Result<(), ProducerError> {
+        let topic = match &mut self.topics[write.to as usize] {
+            Some(topic) => *topic,
+            unopened => {
+                let name = self.layout.topic(write.to).ok_or(Code::UnknownTopic)?;
+                *unopened.insert(self.producer.open(name, write.to != Destination::Target)?)
+            }
+        };
+        match write.to {
+            Destination::Retry | Destination::Redirected => {
+                self.producer.send_to(topic, write.partition, &write.record)
+            }
+            Destination::Target | Destination::DeadLetter => {
+                self.producer.send_by_key(topic, write.partition, &write.record)
+            }
+        }
+    }
+
+    /// Passes on what the producer has logged, and reports the gravest record that failed.
+    pub fn serve(&mut self) -> Result<(), Trouble> {
+        let mut worst = None;
+        while let Some(polled) = self.producer.poll() {
+            if let Polled::Undelivered(message, code) = polled {
+                match (trouble(&message, code, &self.layout), &worst) {
+                    (lasting @ Trouble::Lasting(_), Some(Trouble::Passing(_))) => {
+                        worst = Some(lasting)
+                    }
+                    (first, None) => worst = Some(first),
+                    _ => {}
+                }
+            }
+        }
+        worst.map_or(Ok(()), Err)
+    }
+}
+
+fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
+    let topic = String::from_utf8_lossy(message.topic());
+    let cure = match code {
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => "raise its max.message.bytes",
+        Code::InvalidRecord | Code::InvalidTimestamp | Code::UnsupportedCompressionType => {
+            "check its settings"
+        }
+        _ if lookup::is_denial(code) => {
+            return Trouble::Lasting(lookup::error(&format!("Write topic {topic}"), code));
+        }
+        _ => {
+            return Trouble::Passing(ProducerError { code, text: format!("topic {topic}: {code}") });
+        }
+    };
+    let is_ours = layout.topic(Destination::Target) != Some(&topic);
+    let envelope =
+        message.record(&mut BytesMut::new()).and_then(|record| Envelope::open(record).ok());
+    Trouble::Lasting(match envelope.filter(|_| is_ours) {
+        Some(Envelope { event, .. }) => Error::Halted(format!(
+            "halted at {event}: topic {topic} refuses it: {code}; {cure}, and start again"
+        )),
+        None => failed!(
+            "topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew"
+        ),
+    })
+}

@@ -1,0 +1,49 @@
+//! Hands each Kafka event to your handler, and does the right thing when the handler fails.
+//!
+//! ```no_run
+//! use siding::{Event, Outcome, Pattern, Pipeline};
+//!
+//! async fn shout(event: Event) -> Outcome {
+//!     match event.value() {
+//!         Some(text) => Outcome::output(event.output(text.to_ascii_uppercase())),
+//!         None => Outcome::reject("no-value", "there is nothing to shout"),
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), siding::Error> {
+//!     let mut pipeline = Pipeline::new(Pattern::OrderedRedirect, "shouter", "words");
+//!     pipeline.target = Some("shouts".into());
+//!     pipeline.run(shout).await
+//! }
+//! ```
+//!
+//! A [`Pipeline`] holds the settings, a [`Handler`] answers each [`Event`] with an [`Outcome`], and
+//! the [`Pattern`] decides what becomes of an event that did not succeed. A [`Trial`] runs a
+//! handler with no broker.
+
+// The demo is built from the stock example, which names this crate as its users do.
+extern crate self as siding;
+
+#[doc(hidden)]
+pub mod cli;
+mod clock;
+pub mod config;
+mod demo;
+mod error;
+pub mod handler;
+mod kafka;
+mod run;
+mod trial;
+mod watch;
+
+#[doc(inline)]
+pub use config::Pipeline;
+pub use error::Error;
+#[doc(inline)]
+pub use handler::Handler;
+pub use siding_patterns::event::Event;
+pub use siding_patterns::outcome::{Failure, Outcome};
+pub use siding_patterns::pattern::Pattern;
+pub use siding_patterns::record::{Header, Record};
+pub use trial::{End, Report, Trial};

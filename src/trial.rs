@@ -1,0 +1,221 @@
+//! Runs a handler through the real engine, with no broker.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use siding_patterns::engine::{Destination, Engine, Fate, Stop, TargetLimits, Transaction, Write};
+use siding_patterns::pattern::Pattern;
+use siding_patterns::record::Record;
+
+use crate::config::{Calls, Pipeline};
+use crate::error::{Error, Result, failed, refused};
+use crate::handler::Handler;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::driver::Driver;
+use crate::kafka::layout::Layout;
+use crate::kafka::mock::Mock;
+use crate::kafka::writer::Writer;
+use crate::run::blocking;
+use crate::watch::Watch;
+
+/// The in-process cluster keeps 5 MiB of a partition, and silently drops the rest.
+const MAX_EVENTS: usize = 10_000;
+const MAX_BYTES: usize = 4 << 20;
+/// Kafka's default `max.message.bytes`.
+const MAX_OUTPUT: usize = 1_048_588;
+
+/// Runs events through a handler on an in-process cluster with one partition.
+///
+/// ```
+/// use siding::{End, Event, Outcome, Pattern, Record, Trial};
+///
+/// async fn patient(event: Event) -> Outcome {
+///     if event.attempt < 3 { Outcome::retry("not-yet", "") } else { Outcome::done() }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), siding::Error> {
+/// let events = vec![Record { key: Some("item-1".into()), ..Record::default() }];
+/// let report = Trial::new(Pattern::OrderedRedirect).run(events, patient).await?;
+/// assert_eq!(report.ends, [(0, End::Target, 3)]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trial {
+    /// The pattern.
+    pub pattern: Pattern,
+    /// As for a [`Pipeline`], but the backoff is 100 ms at first, with no jitter.
+    pub calls: Calls,
+    /// The trial ends when only parked events are left, and none has finished for this long.
+    pub patience: Duration,
+}
+
+/// What became of a [`Trial`]'s events.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Each event's index, its end and its handler calls, in the order that they ended.
+    pub ends: Vec<(usize, End, u32)>,
+    /// The records on Target, in order.
+    pub outputs: Vec<Record>,
+}
+
+/// Where an event ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum End {
+    /// It succeeded.
+    Target,
+    /// It was given up on.
+    DeadLetter,
+    /// It was still parked when the trial ended.
+    Parked,
+    /// The pipeline halted at it, or before it.
+    Halted,
+}
+
+impl Trial {
+    /// A trial with short delays.
+    pub fn new(pattern: Pattern) -> Self {
+        let mut calls = Pipeline::new(pattern, "", "").calls;
+        calls.backoff = "100ms..400ms".parse().unwrap_or(calls.backoff);
+        calls.jitter = "0".parse().unwrap_or(calls.jitter);
+        Self { pattern, calls, patience: Duration::from_secs(2) }
+    }
+
+    /// Runs up to 10,000 events, of up to 4 MiB together.
+    pub async fn run(&self, events: Vec<Record>, handler: impl Handler) -> Result<Report> {
+        let count = events.len();
+        let (pipeline, layout, _mock) = self.stage(events).await?;
+        let progress = Arc::new(Mutex::new(Progress { count, ..Progress::default() }));
+        let over = async {
+            while lock(&progress).goes_on(self).is_continue() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let (cluster, handler) =
+            (Cluster::new(&pipeline.connection)?, self.calls.checked(handler)?);
+        match Driver::new(&pipeline, &cluster, &layout, handler, progress.clone())?.run(over).await
+        {
+            Ok(()) | Err(Error::Halted(_)) => std::mem::take(&mut *lock(&progress)).report(),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Starts a cluster with the events on its Source. Each has a group of its own, so that no two
+    /// trials share an idempotency key.
+    pub(crate) async fn stage(&self, events: Vec<Record>) -> Result<(Pipeline, Layout, Mock)> {
+        if events.len() > MAX_EVENTS || events.iter().map(Record::size).sum::<usize>() > MAX_BYTES {
+            return Err(refused!(
+                "without a broker siding takes at most {MAX_EVENTS} events, of 4 MiB together"
+            ));
+        }
+        let mut pipeline =
+            Pipeline::new(self.pattern, format!("demo-{:08x}", fastrand::u32(..)), "source");
+        (pipeline.target, pipeline.calls) = (Some("target".into()), self.calls.clone());
+        let topics: Vec<_> =
+            pipeline.destinations().map(|(_, name)| name).chain(pipeline.sources.clone()).collect();
+        let mock = Mock::start(topics.iter().map(String::as_str))?;
+        pipeline.connection = mock.connection();
+        let layout = Layout {
+            manifest: pipeline.manifest([("source".into(), 1)].into(), 1),
+            redirected: pipeline.redirected_topic(),
+            target: Some(TargetLimits { max_size: MAX_OUTPUT, needs_key: false }),
+            batch_size: Layout::BATCH_SIZE,
+        };
+        let (cluster, mut upstream) = (Cluster::new(&pipeline.connection)?, layout.clone());
+        upstream.manifest.target = Some("source".into());
+        let manifest =
+            Write { to: Destination::Redirected, partition: 0, record: layout.manifest.record() };
+        let events = events.into_iter().map(|record| Write {
+            to: Destination::Target,
+            partition: 0,
+            record,
+        });
+        let writes: Vec<_> = events.chain([manifest]).collect();
+        blocking(move || Ok(Writer::new(&cluster, &upstream, None)?.write(&writes)?)).await?;
+        Ok((pipeline, layout, mock))
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    count: usize,
+    report: Report,
+    /// The calls so far of each parked event.
+    parked: BTreeMap<usize, u32>,
+    moved_at: Option<Instant>,
+    halted_at: Option<usize>,
+    calls_in_flight: usize,
+}
+
+impl Progress {
+    fn goes_on(&mut self, trial: &Trial) -> ControlFlow<()> {
+        let still = self.moved_at.get_or_insert_with(Instant::now).elapsed();
+        let (ended, parked) = (self.report.ends.len(), self.parked.len());
+        let over = ended == self.count
+            || (ended + parked == self.count
+                && still >= trial.patience
+                && self.calls_in_flight == 0)
+            || still
+                >= trial.patience * 2
+                    + trial.calls.handler_timeout * u32::from(self.calls_in_flight > 0);
+        if over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn report(mut self) -> Result<Report> {
+        let ends = &mut self.report.ends;
+        ends.extend(self.parked.iter().map(|(index, attempts)| (*index, End::Parked, *attempts)));
+        if let Some(halt) = self.halted_at {
+            ends.extend(
+                (halt..self.count).map(|index| (index, End::Halted, u32::from(index == halt))),
+            );
+        }
+        match self.count - ends.len() {
+            0 => Ok(self.report),
+            left => Err(failed!(
+                "{left} events still wait, because the handler is unavailable or fails every call; is it running?"
+            )),
+        }
+    }
+}
+
+impl Watch for Arc<Mutex<Progress>> {
+    fn committed(&mut self, transaction: &Transaction) {
+        let progress = &mut *lock(self);
+        for share in &transaction.shares {
+            let outputs = share.work.writes.iter().filter(|write| write.to == Destination::Target);
+            progress.report.outputs.extend(outputs.map(|write| write.record.clone()));
+            for ending in &share.work.endings {
+                let index = ending.offset as usize;
+                let end = match ending.fate {
+                    Fate::Parked if progress.parked.insert(index, ending.attempts).is_some() => {
+                        continue;
+                    }
+                    Fate::Parked => None,
+                    Fate::Delivered => Some(End::Target),
+                    Fate::DeadLetter => Some(End::DeadLetter),
+                };
+                progress.moved_at = None;
+                if let Some(end) = end {
+                    progress.parked.remove(&index);
+                    progress.report.ends.push((index, end, ending.attempts));
+                }
+            }
+        }
+    }
+
+    fn turned(&mut self, engine: &Engine) {
+        let mut progress = lock(self);
+        progress.calls_in_flight = engine.calls_in_flight();
+        if let Some(Stop::Halted { offset, .. }) = engine.stop() {
+            progress.halted_at = Some(*offset as usize);
+        }
+    }
+}
+
+fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
+    progress.lock().unwrap_or_else(PoisonError::into_inner)
+}
