@@ -23,11 +23,7 @@ impl Pipeline {
     }
 
     /// Runs until `stop` ends, and then commits what is finished, within 10 s.
-    pub async fn run_until(
-        self,
-        handler: impl Handler,
-        stop: impl Future<Output = ()>,
-    ) -> Result<()> {
+    pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         self.validate()?;
         let (handler, cluster) = (self.calls.checked(handler)?, Cluster::new(&self.connection)?);
         let mut stop = pin!(stop);
@@ -37,7 +33,7 @@ impl Pipeline {
             () = &mut stop => return Ok(()),
         };
         info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
-        let driver = Driver::new(&self, &cluster, &layout, handler, ())?;
+        let driver = Driver::new(&self, &cluster, &layout, handler, ()).await?;
         if !self.drain {
             return driver.run(stop).await;
         }
@@ -55,8 +51,7 @@ impl Pipeline {
 /// Ends when no partition has a parked event, whichever instance finished them.
 async fn nothing_parked(cluster: &Cluster, layout: &Layout) -> Result<()> {
     loop {
-        let (cluster, Layout { manifest, redirected, .. }, began) =
-            (cluster.clone(), layout.clone(), Instant::now());
+        let (cluster, Layout { manifest, redirected, .. }, began) = (cluster.clone(), layout.clone(), Instant::now());
         let parked = blocking(move || {
             let lookup = Lookup::new(&cluster, &manifest.group, Isolation::Uncommitted)?;
             count_parked(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
@@ -72,8 +67,7 @@ async fn nothing_parked(cluster: &Cluster, layout: &Layout) -> Result<()> {
 /// Ends at SIGTERM or SIGINT, even one that comes before it is first polled.
 pub fn termination() -> Result<impl Future<Output = ()>> {
     let listen = |kind| signal(kind).map_err(|error| failed!("cannot listen for signals: {error}"));
-    let (mut terminate, mut interrupt) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -83,9 +77,7 @@ pub fn termination() -> Result<impl Future<Output = ()>> {
 }
 
 /// Runs blocking work on a thread that the runtime does not wait for when it ends.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || sender.send(work()).ok());
     receiver.await.map_err(|_| failed!("a thread panicked"))?

@@ -95,10 +95,8 @@ impl Trial {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        let (cluster, handler) =
-            (Cluster::new(&pipeline.connection)?, self.calls.checked(handler)?);
-        match Driver::new(&pipeline, &cluster, &layout, handler, progress.clone())?.run(over).await
-        {
+        let (cluster, handler) = (Cluster::new(&pipeline.connection)?, self.calls.checked(handler)?);
+        match Driver::new(&pipeline, &cluster, &layout, handler, progress.clone()).await?.run(over).await {
             Ok(()) | Err(Error::Halted(_)) => std::mem::take(&mut *lock(&progress)).report(),
             Err(error) => Err(error),
         }
@@ -108,15 +106,11 @@ impl Trial {
     /// trials share an idempotency key.
     pub(crate) async fn stage(&self, events: Vec<Record>) -> Result<(Pipeline, Layout, Mock)> {
         if events.len() > MAX_EVENTS || events.iter().map(Record::size).sum::<usize>() > MAX_BYTES {
-            return Err(refused!(
-                "without a broker siding takes at most {MAX_EVENTS} events, of 4 MiB together"
-            ));
+            return Err(refused!("without a broker siding takes at most {MAX_EVENTS} events, of 4 MiB together"));
         }
-        let mut pipeline =
-            Pipeline::new(self.pattern, format!("demo-{:08x}", fastrand::u32(..)), "source");
+        let mut pipeline = Pipeline::new(self.pattern, format!("demo-{:08x}", fastrand::u32(..)), "source");
         (pipeline.target, pipeline.calls) = (Some("target".into()), self.calls.clone());
-        let topics: Vec<_> =
-            pipeline.destinations().map(|(_, name)| name).chain(pipeline.sources.clone()).collect();
+        let topics: Vec<_> = pipeline.destinations().map(|(_, name)| name).chain(pipeline.sources.clone()).collect();
         let mock = Mock::start(topics.iter().map(String::as_str))?;
         pipeline.connection = mock.connection();
         let layout = Layout {
@@ -127,13 +121,8 @@ impl Trial {
         };
         let (cluster, mut upstream) = (Cluster::new(&pipeline.connection)?, layout.clone());
         upstream.manifest.target = Some("source".into());
-        let manifest =
-            Write { to: Destination::Redirected, partition: 0, record: layout.manifest.record() };
-        let events = events.into_iter().map(|record| Write {
-            to: Destination::Target,
-            partition: 0,
-            record,
-        });
+        let manifest = Write { to: Destination::Redirected, partition: 0, record: layout.manifest.record() };
+        let events = events.into_iter().map(|record| Write { to: Destination::Target, partition: 0, record });
         let writes: Vec<_> = events.chain([manifest]).collect();
         blocking(move || Ok(Writer::new(&cluster, &upstream, None)?.write(&writes)?)).await?;
         Ok((pipeline, layout, mock))
@@ -156,12 +145,8 @@ impl Progress {
         let still = self.moved_at.get_or_insert_with(Instant::now).elapsed();
         let (ended, parked) = (self.report.ends.len(), self.parked.len());
         let over = ended == self.count
-            || (ended + parked == self.count
-                && still >= trial.patience
-                && self.calls_in_flight == 0)
-            || still
-                >= trial.patience * 2
-                    + trial.calls.handler_timeout * u32::from(self.calls_in_flight > 0);
+            || (ended + parked == self.count && still >= trial.patience && self.calls_in_flight == 0)
+            || still >= trial.patience * 2 + trial.calls.handler_timeout * u32::from(self.calls_in_flight > 0);
         if over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
@@ -169,9 +154,7 @@ impl Progress {
         let ends = &mut self.report.ends;
         ends.extend(self.parked.iter().map(|(index, attempts)| (*index, End::Parked, *attempts)));
         if let Some(halt) = self.halted_at {
-            ends.extend(
-                (halt..self.count).map(|index| (index, End::Halted, u32::from(index == halt))),
-            );
+            ends.extend((halt..self.count).map(|index| (index, End::Halted, u32::from(index == halt))));
         }
         match self.count - ends.len() {
             0 => Ok(self.report),

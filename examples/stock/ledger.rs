@@ -32,17 +32,9 @@ struct Books {
 
 impl Ledger {
     /// Books one change, and returns the item's new stock.
-    pub fn book(
-        &self,
-        idempotency_key: &str,
-        item: &[u8],
-        value: &[u8],
-        timestamp: i64,
-    ) -> Result<i64, Outcome> {
-        let change: Change =
-            serde_json::from_slice(value).map_err(|error| Outcome::reject("malformed", error))?;
-        let now =
-            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+    pub fn book(&self, idempotency_key: &str, item: &[u8], value: &[u8], timestamp: i64) -> Result<i64, Outcome> {
+        let change: Change = serde_json::from_slice(value).map_err(|error| Outcome::reject("malformed", error))?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         if change.eta_ms > 0 && now < timestamp.saturating_add(change.eta_ms.into()) {
             return Err(Outcome::retry("in-transit", "the goods have not arrived yet"));
         }

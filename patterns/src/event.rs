@@ -75,11 +75,7 @@ impl Event {
 
     /// A record for Target with this event's key and headers, and the given value.
     pub fn output(&self, value: impl Into<Bytes>) -> Record {
-        Record {
-            key: self.record.key.clone(),
-            value: Some(value.into()),
-            headers: self.record.headers.clone(),
-        }
+        Record { key: self.record.key.clone(), value: Some(value.into()), headers: self.record.headers.clone() }
     }
 }
 

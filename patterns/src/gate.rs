@@ -68,15 +68,7 @@ pub enum Blame {
 impl Gate {
     /// A gate that admits this many calls at a time.
     pub fn new(concurrency: usize) -> Self {
-        Self {
-            concurrency,
-            in_flight: 0,
-            begun: 0,
-            succeeded: 0,
-            failing_keys: Vec::new(),
-            outage: None,
-            downtime: 0,
-        }
+        Self { concurrency, in_flight: 0, begun: 0, succeeded: 0, failing_keys: Vec::new(), outage: None, downtime: 0 }
     }
 
     /// When the next call may begin, or `None` while one has to end first.
@@ -157,8 +149,7 @@ impl Gate {
         match &mut self.outage {
             None => {
                 let last_call_before = self.begun;
-                self.outage =
-                    Some(Outage { since: now, last_call_before, pause: 0, next_probe: now });
+                self.outage = Some(Outage { since: now, last_call_before, pause: 0, next_probe: now });
             }
             Some(outage) if pass.number > outage.last_call_before => {
                 outage.pause = (outage.pause * 2).clamp(PROBE_PAUSE.0, PROBE_PAUSE.1);

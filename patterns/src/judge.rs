@@ -73,13 +73,7 @@ impl Judge {
     }
 
     /// Decides on the outcome of call number `attempt`. `blame` is what the gate made of it.
-    pub fn judge(
-        &mut self,
-        outcome: Outcome,
-        blame: Option<Blame>,
-        attempt: u32,
-        now: Millis,
-    ) -> Verdict {
+    pub fn judge(&mut self, outcome: Outcome, blame: Option<Blame>, attempt: u32, now: Millis) -> Verdict {
         let rules = self.policy.pattern.rules();
         let (setback, failure) = match outcome {
             Outcome::Ok(outputs) => {
@@ -94,8 +88,7 @@ impl Judge {
             }
             Outcome::Unavailable(failure) => {
                 // In an outage the gate sets the pace.
-                let pause =
-                    if blame == Some(Blame::Handler) { Duration::ZERO } else { SUSPECT_PAUSE };
+                let pause = if blame == Some(Blame::Handler) { Duration::ZERO } else { SUSPECT_PAUSE };
                 return Verdict::Wait { until: due(now, pause, &failure), spent: false, failure };
             }
         };
@@ -103,9 +96,7 @@ impl Judge {
         match (rules.decide)(setback, if run_out { Attempts::RunOut } else { Attempts::Left }) {
             Decision::Halt => Verdict::Halt(failure),
             Decision::DeadLetter => Verdict::Move(Move::DeadLetter(failure)),
-            Decision::DeadLetterWithinBudget if self.budget.take(now) => {
-                Verdict::Move(Move::DeadLetter(failure))
-            }
+            Decision::DeadLetterWithinBudget if self.budget.take(now) => Verdict::Move(Move::DeadLetter(failure)),
             Decision::DeadLetterWithinBudget if !rules.parks => {
                 Verdict::Wait { until: due(now, BUDGET_PAUSE, &failure), spent: true, failure }
             }

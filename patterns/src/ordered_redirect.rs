@@ -68,7 +68,11 @@ pub fn admit(key: KeyId, held: &HeldKeys, patience: &mut Patience, now: Millis) 
     match held.hold(key) {
         None => Admission::Call,
         Some(hold) if hold.parked <= FEW && now - hold.last_tombstone <= FLOWING => {
-            if patience.spend(now) { Admission::Linger } else { Admission::Park }
+            if patience.spend(now) {
+                Admission::Linger
+            } else {
+                Admission::Park
+            }
         }
         Some(_) => Admission::Park,
     }

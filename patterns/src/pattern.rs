@@ -85,8 +85,7 @@ pub enum Decision {
 
 impl Pattern {
     /// From the simplest to the one that gives up least.
-    pub const ALL: [Self; 4] =
-        [Self::StopOnError, Self::DeadLetter, Self::RetryTopic, Self::OrderedRedirect];
+    pub const ALL: [Self; 4] = [Self::StopOnError, Self::DeadLetter, Self::RetryTopic, Self::OrderedRedirect];
 
     /// This pattern's answers.
     pub fn rules(self) -> &'static Rules {
@@ -111,8 +110,6 @@ impl FromStr for Pattern {
     fn from_str(name: &str) -> Result<Self, String> {
         (Self::ALL.into_iter())
             .find(|pattern| pattern.rules().name.eq_ignore_ascii_case(name))
-            .ok_or_else(|| {
-                format!("choose one of {}", Self::ALL.map(|p| p.rules().name).join(", "))
-            })
+            .ok_or_else(|| format!("choose one of {}", Self::ALL.map(|p| p.rules().name).join(", ")))
     }
 }

@@ -41,9 +41,8 @@ impl Record {
         const BATCH_HEADER: usize = 61;
         const ATTRIBUTES_AND_DELTAS: usize = 3;
         let field = |bytes: Option<&Bytes>| prefixed(bytes.map_or(0, Bytes::len));
-        let headers: usize = (self.headers.iter())
-            .map(|header| field(Some(&header.name)) + field(header.value.as_ref()))
-            .sum();
+        let headers: usize =
+            (self.headers.iter()).map(|header| field(Some(&header.name)) + field(header.value.as_ref())).sum();
         let body = ATTRIBUTES_AND_DELTAS
             + field(self.key.as_ref())
             + field(self.value.as_ref())

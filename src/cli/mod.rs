@@ -64,8 +64,7 @@ impl Run {
         self.logs.start()?;
         let stop = termination()?;
         self.pipeline.validate()?;
-        let handler =
-            self.handler.start(&self.pipeline.calls, self.pipeline.target.is_some()).await?;
+        let handler = self.handler.start(&self.pipeline.calls, self.pipeline.target.is_some()).await?;
         self.pipeline.run_until(handler, stop).await
     }
 }

@@ -60,8 +60,7 @@ impl Calls {
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let time =
-        humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 10s"))?;
+    let time = humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 10s"))?;
     if time.is_zero() { Err("it must be more than zero".into()) } else { Ok(time) }
 }
 
@@ -112,16 +111,10 @@ impl HandlerChoice {
             (Some(name), _) if name.eq_ignore_ascii_case("forward") => Ok(Builtin::Forward),
             (Some(url), _) => {
                 let http = Http::new(url, &self.handler_header, calls.handler_timeout)?;
-                Ok(Builtin::Http(Box::new(if keeps_outputs {
-                    http
-                } else {
-                    http.discarding_outputs()
-                })))
+                Ok(Builtin::Http(Box::new(if keeps_outputs { http } else { http.discarding_outputs() })))
             }
             (None, Some(command)) => Exec::start(command).await.map(Builtin::Exec),
-            (None, None) => {
-                Err(refused!("name a handler: --handler URL, --handler forward or --exec COMMAND"))
-            }
+            (None, None) => Err(refused!("name a handler: --handler URL, --handler forward or --exec COMMAND")),
         }
     }
 }

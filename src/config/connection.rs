@@ -46,9 +46,7 @@ impl Connection {
                 .map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
         }
         for property in &self.properties {
-            let (name, value) = property
-                .split_once('=')
-                .ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
+            let (name, value) = property.split_once('=').ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
             given.push((name.trim().to_owned(), value.to_owned()));
         }
         given.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
@@ -63,9 +61,5 @@ fn canonical(name: &str) -> String {
         .strip_prefix("topic.")
         .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
         .unwrap_or(&name);
-    ALIASES
-        .iter()
-        .find(|(alias, _)| *alias == name)
-        .map_or(name, |(_, canonical)| canonical)
-        .to_owned()
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical).to_owned()
 }

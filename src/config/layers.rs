@@ -27,26 +27,16 @@ type Layer = BTreeMap<String, Vec<String>>;
 /// Parses a command line, with the layers below it. For `--help` or bad usage it prints and exits.
 pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Result<T> {
     let root = with_config_flag(T::command());
-    let given = root
-        .clone()
-        .ignore_errors(true)
-        .try_get_matches_from(&args)
-        .unwrap_or_else(|error| error.exit());
+    let given = root.clone().ignore_errors(true).try_get_matches_from(&args).unwrap_or_else(|error| error.exit());
     let (mut command, mut given, mut depth) = (&root, &given, 0);
-    while let Some((inner, matches)) = given
-        .subcommand()
-        .and_then(|(name, matches)| Some((command.find_subcommand(name)?, matches)))
+    while let Some((inner, matches)) =
+        given.subcommand().and_then(|(name, matches)| Some((command.find_subcommand(name)?, matches)))
     {
         (command, given, depth) = (inner, matches, depth + 1);
     }
-    let flagged =
-        |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let mut set: Vec<String> = command
-        .get_arguments()
-        .filter(flagged)
-        .filter_map(Arg::get_long)
-        .map(str::to_owned)
-        .collect();
+    let flagged = |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let mut set: Vec<String> =
+        command.get_arguments().filter(flagged).filter_map(Arg::get_long).map(str::to_owned).collect();
 
     let path = given
         .try_get_one::<PathBuf>("config")
@@ -59,10 +49,7 @@ pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Res
     for layer in [variables(command), file] {
         let hidden = |name: &str| {
             set.iter().any(|set| {
-                set == name
-                    || RIVALS
-                        .iter()
-                        .any(|pair| pair.contains(&name) && pair.contains(&set.as_str()))
+                set == name || RIVALS.iter().any(|pair| pair.contains(&name) && pair.contains(&set.as_str()))
             })
         };
         let shown: Vec<_> = settings(command)
@@ -87,11 +74,7 @@ pub fn with_config_flag(command: Command) -> Command {
         return command.mut_subcommands(with_config_flag);
     }
     let help = "A TOML file with these settings, named as the flags are. SIDING_* variables, such as SIDING_GROUP, win over it";
-    let config = Arg::new("config")
-        .short('c')
-        .long("config")
-        .value_name("FILE")
-        .value_parser(value_parser!(PathBuf));
+    let config = Arg::new("config").short('c').long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
     command.arg(config.help(help).help_heading(None))
 }
 
@@ -101,14 +84,11 @@ fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> {
 }
 
 fn is_setting(command: &Command, name: &str) -> bool {
-    settings(command).any(|(known, _)| known == name)
-        || command.get_subcommands().any(|inner| is_setting(inner, name))
+    settings(command).any(|(known, _)| known == name) || command.get_subcommands().any(|inner| is_setting(inner, name))
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("SIDING_{}", name.to_uppercase().replace('-', "_")))
-        .ok()
-        .filter(|value| !value.is_empty())
+    std::env::var(format!("SIDING_{}", name.to_uppercase().replace('-', "_"))).ok().filter(|value| !value.is_empty())
 }
 
 /// A variable for a flag that may be repeated holds one value a line.
@@ -116,10 +96,7 @@ fn variables(command: &Command) -> Layer {
     let values = |(name, arg): (&str, &Arg)| {
         let value = variable(name)?;
         let repeats = matches!(arg.get_action(), ArgAction::Append);
-        Some((
-            name.to_owned(),
-            if repeats { value.lines().map(str::to_owned).collect() } else { vec![value] },
-        ))
+        Some((name.to_owned(), if repeats { value.lines().map(str::to_owned).collect() } else { vec![value] }))
     };
     settings(command).filter_map(values).collect()
 }
@@ -129,21 +106,14 @@ fn read_file(path: &Path, root: &Command) -> Result<Layer> {
     let (text, shown) = (read_text(path)?, path.display());
     // The error's own display would quote the line, which may hold a secret.
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let line = text
-            .bytes()
-            .take(error.span().unwrap_or_default().start)
-            .filter(|byte| *byte == b'\n')
-            .count()
-            + 1;
+        let line = text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count() + 1;
         refused!("{shown} line {line} is not TOML: {}", error.message())
     })?;
     let mut layer = Layer::new();
     for (key, value) in table {
         let name = key.to_lowercase().replace('_', "-");
         if !is_setting(root, &name) {
-            return Err(refused!(
-                "{shown} has the unknown setting {key:?}; settings are named as the flags in --help"
-            ));
+            return Err(refused!("{shown} has the unknown setting {key:?}; settings are named as the flags in --help"));
         }
         if layer.insert(name, values(String::new(), value)).is_some() {
             return Err(refused!("{shown} has the setting {key:?} twice"));
@@ -159,10 +129,7 @@ fn values(path: String, value: Value) -> Vec<String> {
             return items.into_iter().flat_map(|item| values(path.clone(), item)).collect();
         }
         Value::Table(table) => {
-            return table
-                .into_iter()
-                .flat_map(|(key, value)| values(format!("{path}.{key}"), value))
-                .collect();
+            return table.into_iter().flat_map(|(key, value)| values(format!("{path}.{key}"), value)).collect();
         }
         Value::String(text) => text,
         other => other.to_string(),

@@ -19,8 +19,7 @@ use crate::error::{Result, refused};
 
 /// A text file as people save it: UTF-8, or whatever its byte order mark says.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes =
-        std::fs::read(path).map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
+    let bytes = std::fs::read(path).map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(refused!("cannot read {}: it is not UTF-8; save it as that", path.display())),

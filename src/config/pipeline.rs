@@ -26,13 +26,7 @@ pub struct Pipeline {
     pub group: String,
 
     /// A topic to read; may be repeated
-    #[arg(
-        long = "source",
-        id = "source",
-        required = true,
-        value_name = "TOPIC",
-        value_delimiter = ','
-    )]
+    #[arg(long = "source", id = "source", required = true, value_name = "TOPIC", value_delimiter = ',')]
     pub sources: Vec<String>,
 
     /// The topic for the handler's outputs
@@ -105,20 +99,13 @@ pub enum StartFrom {
 }
 
 pub(crate) fn pattern() -> impl TypedValueParser<Value = Pattern> {
-    PossibleValuesParser::new(Pattern::ALL.map(|pattern| pattern.rules().name))
-        .try_map(|name| name.parse())
+    PossibleValuesParser::new(Pattern::ALL.map(|pattern| pattern.rules().name)).try_map(|name| name.parse())
 }
 
 impl Pipeline {
     /// A pipeline with no Target, and every other setting at its default.
     pub fn new(pattern: Pattern, group: impl Into<String>, source: impl Into<String>) -> Self {
-        let defaults = Self::parse_from([
-            "siding",
-            "--pattern=dead-letter",
-            "--group=-",
-            "--source=-",
-            "--no-target",
-        ]);
+        let defaults = Self::parse_from(["siding", "--pattern=dead-letter", "--group=-", "--source=-", "--no-target"]);
         Self { pattern, group: group.into(), sources: vec![source.into()], ..defaults }
     }
 
@@ -139,8 +126,7 @@ impl Pipeline {
     /// The topics that the pipeline writes to.
     pub(crate) fn destinations(&self) -> impl Iterator<Item = (Destination, String)> + use<> {
         let rules = self.pattern.rules();
-        let dead_letters =
-            self.dead_letter_topic.clone().unwrap_or_else(|| format!("{}-dead-letter", self.group));
+        let dead_letters = self.dead_letter_topic.clone().unwrap_or_else(|| format!("{}-dead-letter", self.group));
         let topics = [
             (Destination::Target, self.target.clone()),
             (Destination::Redirected, Some(self.redirected_topic())),
@@ -152,21 +138,16 @@ impl Pipeline {
 
     pub(crate) fn roles(&self) -> Vec<Role> {
         let main = (self.role != Roles::Retry && !self.drain).then_some(Role::Main);
-        let retry = ((self.role != Roles::Main || self.drain) && self.pattern.rules().parks)
-            .then_some(Role::Retry);
+        let retry = ((self.role != Roles::Main || self.drain) && self.pattern.rules().parks).then_some(Role::Retry);
         main.into_iter().chain(retry).collect()
     }
 
     /// Finds what is wrong without asking the broker.
     pub(crate) fn validate(&self) -> Result<()> {
         if self.role == Roles::Retry && !self.pattern.rules().parks {
-            return Err(refused!(
-                "--pattern {} parks nothing, so it has no retry app; leave out --role",
-                self.pattern
-            ));
+            return Err(refused!("--pattern {} parks nothing, so it has no retry app; leave out --role", self.pattern));
         }
-        if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty()
-        {
+        if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty() {
             return Err(refused!("--group and --source each need a name"));
         }
         if let Some(id) = self.instance_id.as_ref().filter(|id| !is_name(id)) {
@@ -174,24 +155,19 @@ impl Pipeline {
         }
         let sources = self.sources.iter().map(|name| ("--source", name.clone()));
         let mut flags = BTreeMap::new();
-        for (flag, name) in
-            sources.chain(self.destinations().map(|(role, name)| (flag(role), name)))
-        {
+        for (flag, name) in sources.chain(self.destinations().map(|(role, name)| (flag(role), name))) {
             if !is_name(&name) {
                 return Err(refused!("{flag} would be {name:?}, but a topic's name {NAME_RULE}"));
             }
             if let Some(other) = flags.insert(name.clone(), flag).filter(|other| *other != flag) {
-                return Err(refused!(
-                    "{other} and {flag} both name topic {name}; give each a topic of its own"
-                ));
+                return Err(refused!("{other} and {flag} both name topic {name}; give each a topic of its own"));
             }
         }
         Ok(())
     }
 
     pub(crate) fn manifest(&self, sources: BTreeMap<String, i32>, partitions: i32) -> Manifest {
-        let topic =
-            |wanted| self.destinations().find(|(role, _)| *role == wanted).map(|(_, name)| name);
+        let topic = |wanted| self.destinations().find(|(role, _)| *role == wanted).map(|(_, name)| name);
         Manifest {
             group: self.group.clone(),
             pattern: self.pattern,
@@ -203,11 +179,7 @@ impl Pipeline {
         }
     }
 
-    pub(crate) fn engine_settings(
-        &self,
-        manifest: Manifest,
-        target: Option<TargetLimits>,
-    ) -> Settings {
+    pub(crate) fn engine_settings(&self, manifest: Manifest, target: Option<TargetLimits>) -> Settings {
         Settings {
             manifest,
             policy: self.calls.policy(self.pattern),

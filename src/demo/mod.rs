@@ -24,8 +24,7 @@ use ledger::Ledger;
 
 const EVENTS: &str = include_str!("../../examples/stock/events.jsonl");
 
-const BEFORE: &str =
-    "A shop books restocks and sales. The first restock of apples is still in transit, so its
+const BEFORE: &str = "A shop books restocks and sales. The first restock of apples is still in transit, so its
 handler says \"not yet\" for a moment. One event for beans is malformed.
 ";
 const AFTER: &str = "
@@ -70,10 +69,7 @@ impl Demo {
             Some(path) => events::parse(&read_text(path)?, &path.display().to_string())?,
             None => events::parse(EVENTS, "the stock example")?,
         };
-        let tells_story = !(self.json
-            || self.events.is_some()
-            || self.handler.is_given()
-            || self.pattern.is_some());
+        let tells_story = !(self.json || self.events.is_some() || self.handler.is_given() || self.pattern.is_some());
         if tells_story {
             print(BEFORE)?;
         }
@@ -118,12 +114,7 @@ struct Shop {
 impl Handler for Shop {
     async fn handle(&self, event: Event) -> Outcome {
         let (item, value) = (event.key().unwrap_or_default(), event.value().unwrap_or_default());
-        match self.ledger.book(
-            &event.idempotency_key(),
-            item,
-            value,
-            *self.opened.get_or_init(clock::now),
-        ) {
+        match self.ledger.book(&event.idempotency_key(), item, value, *self.opened.get_or_init(clock::now)) {
             Ok(stock) => Outcome::output(event.output(format!(r#"{{"stock":{stock}}}"#))),
             Err(outcome) => outcome,
         }

@@ -32,30 +32,21 @@ pub fn json_lines(events: &[Record], pattern: Pattern, report: &Report) -> Resul
 
 /// A row per event, and a column per pattern.
 pub fn side_by_side(events: &[Record], runs: &[(Pattern, Report)]) -> Result<()> {
-    let mut table =
-        table(["event"].into_iter().chain(runs.iter().map(|(pattern, _)| pattern.rules().name)));
+    let mut table = table(["event"].into_iter().chain(runs.iter().map(|(pattern, _)| pattern.rules().name)));
     for (index, event) in events.iter().enumerate().take(ROWS) {
-        let name =
-            format!("{} {}", shown(event.key.as_deref(), 16), shown(event.value.as_deref(), 28));
-        table.add_row(
-            [Cell::new(name)].into_iter().chain(runs.iter().map(|(_, report)| cell(index, report))),
-        );
+        let name = format!("{} {}", shown(event.key.as_deref(), 16), shown(event.value.as_deref(), 28));
+        table.add_row([Cell::new(name)].into_iter().chain(runs.iter().map(|(_, report)| cell(index, report))));
     }
     if events.len() > ROWS {
         table.add_row([format!("and {} more; --json has all", events.len() - ROWS)]);
     }
     let mut total = |title: &str, text: &dyn Fn(&Report) -> String| {
-        table.add_row(
-            [title.to_owned()].into_iter().chain(runs.iter().map(|(_, report)| text(report))),
-        );
+        table.add_row([title.to_owned()].into_iter().chain(runs.iter().map(|(_, report)| text(report))));
     };
-    let count =
-        |report: &Report, wanted| report.ends.iter().filter(|(_, end, _)| *end == wanted).count();
+    let count = |report: &Report, wanted| report.ends.iter().filter(|(_, end, _)| *end == wanted).count();
     let yes = |is: bool| if is { "yes" } else { "NO" }.to_owned();
     total("", &|_| String::new());
-    total("reached Target", &|report| {
-        format!("{} of {}", count(report, End::Target), events.len())
-    });
+    total("reached Target", &|report| format!("{} of {}", count(report, End::Target), events.len()));
     total("kept each key's order", &|report| yes(keeps_order(events, report)));
     total("kept going", &|report| yes(count(report, End::Halted) == 0));
     print(table.trim_fmt())?;
@@ -63,9 +54,7 @@ pub fn side_by_side(events: &[Record], runs: &[(Pattern, Report)]) -> Result<()>
 }
 
 fn cell(index: usize, report: &Report) -> Cell {
-    let Some((rank, (_, end, attempts))) =
-        (1..).zip(&report.ends).find(|(_, (ended, ..))| *ended == index)
-    else {
+    let Some((rank, (_, end, attempts))) = (1..).zip(&report.ends).find(|(_, (ended, ..))| *ended == index) else {
         return Cell::new("");
     };
     let calls = if *attempts > 1 { format!(", {attempts} calls") } else { String::new() };
@@ -81,9 +70,6 @@ fn cell(index: usize, report: &Report) -> Cell {
 fn keeps_order(events: &[Record], report: &Report) -> bool {
     let mut last = HashMap::new();
     report.ends.iter().all(|(index, ..)| {
-        events[*index]
-            .key
-            .as_ref()
-            .is_none_or(|key| last.insert(key, index).is_none_or(|before| before < index))
+        events[*index].key.as_ref().is_none_or(|key| last.insert(key, index).is_none_or(|before| before < index))
     })
 }

@@ -42,8 +42,7 @@ where
             Ok(input) => input,
             Err(error) => return Outcome::reject("malformed", error),
         };
-        match (self.function)(input, event.clone()).await.map(|output| serde_json::to_vec(&output))
-        {
+        match (self.function)(input, event.clone()).await.map(|output| serde_json::to_vec(&output)) {
             Ok(Ok(json)) if json == b"null" => Outcome::done(),
             Ok(Ok(json)) => Outcome::output(event.output(json)),
             Ok(Err(error)) => Outcome::failed("bad-output", error),

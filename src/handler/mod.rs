@@ -36,11 +36,7 @@ pub trait Handler: Send + Sync + 'static {
 
     /// Handles one event within `--handler-timeout`. Override it where a call may have to queue.
     fn handle_within(&self, event: Event, limit: Duration) -> impl Future<Output = Outcome> + Send {
-        async move {
-            tokio::time::timeout(limit, self.handle(event))
-                .await
-                .unwrap_or_else(|_| timed_out(limit))
-        }
+        async move { tokio::time::timeout(limit, self.handle(event)).await.unwrap_or_else(|_| timed_out(limit)) }
     }
 }
 
@@ -55,8 +51,7 @@ where
 }
 
 pub(crate) fn call_now(handler: &impl Handler, event: &Event) -> Option<Outcome> {
-    catch_unwind(AssertUnwindSafe(|| handler.handle_now(event)))
-        .unwrap_or_else(|panic| Some(panicked(&*panic)))
+    catch_unwind(AssertUnwindSafe(|| handler.handle_now(event))).unwrap_or_else(|panic| Some(panicked(&*panic)))
 }
 
 pub(crate) async fn call(handler: &impl Handler, event: Event, limit: Duration) -> Outcome {
@@ -65,10 +60,7 @@ pub(crate) async fn call(handler: &impl Handler, event: Event, limit: Duration) 
 }
 
 fn panicked(panic: &(dyn std::any::Any + Send)) -> Outcome {
-    let message = panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or(panic.downcast_ref::<String>().map(String::as_str));
+    let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
     Outcome::failed("panic", message.unwrap_or("the handler panicked"))
 }
 

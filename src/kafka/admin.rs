@@ -29,17 +29,13 @@ impl Admin {
 
     /// A topic, unless it does not exist.
     pub fn describe(&self, lookup: &Lookup, name: &str) -> Result<Option<Topic>> {
-        let Some(partitions) =
-            lookup.insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?
+        let Some(partitions) = lookup.insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?
         else {
             return Ok(None);
         };
         let settings = lookup.insist(&format!("DescribeConfigs topic {name}"), |_| {
-            let described = block_on(
-                self.client.describe_configs(&[ResourceSpecifier::Topic(name)], &self.options),
-            );
-            let entries =
-                described.map_err(lookup::code)?.pop().ok_or(Code::UnknownTopic)??.entries;
+            let described = block_on(self.client.describe_configs(&[ResourceSpecifier::Topic(name)], &self.options));
+            let entries = described.map_err(lookup::code)?.pop().ok_or(Code::UnknownTopic)??.entries;
             // The crate drops the error of a resource. A broker that has yet to hear of a new topic
             // gives none of its settings, and so does one that may not show them.
             if entries.is_empty() {
@@ -51,21 +47,11 @@ impl Admin {
     }
 
     /// Creates one of siding's own topics, or finds that another instance just has.
-    pub fn create(
-        &self,
-        lookup: &Lookup,
-        name: &str,
-        role: Destination,
-        partitions: i32,
-    ) -> Result<Topic> {
+    pub fn create(&self, lookup: &Lookup, name: &str, role: Destination, partitions: i32) -> Result<Topic> {
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
-        let new =
-            topics::settings(role).into_iter().fold(new, |new, (name, value)| new.set(name, value));
+        let new = topics::settings(role).into_iter().fold(new, |new, (name, value)| new.set(name, value));
         let created = lookup.insist(&format!("Create topic {name}"), |_| {
-            block_on(self.client.create_topics([&new], &self.options))
-                .map_err(lookup::code)?
-                .pop()
-                .ok_or(Code::Fail)
+            block_on(self.client.create_topics([&new], &self.options)).map_err(lookup::code)?.pop().ok_or(Code::Fail)
         })?;
         match created {
             Ok(_) => info!("created topic {name} with {partitions} partitions"),
@@ -77,8 +63,7 @@ impl Admin {
             }
         }
         loop {
-            let exists =
-                |lookup: &Lookup| lookup.partitions(name)?.ok_or(Code::UnknownTopicOrPartition);
+            let exists = |lookup: &Lookup| lookup.partitions(name)?.ok_or(Code::UnknownTopicOrPartition);
             lookup.insist(&format!("Describe topic {name}"), exists)?;
             // The next broker that is asked may not have heard of it yet.
             if let Some(topic) = self.describe(lookup, name)? {
@@ -90,10 +75,8 @@ impl Admin {
     /// Deletes a partition's records below an offset.
     pub fn trim(&self, partition: &Partition, below: i64) -> Result<(), Code> {
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(below))
-            .map_err(lookup::code)?;
-        let trimmed =
-            block_on(self.client.delete_records(&list, &self.options)).map_err(lookup::code)?;
+        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(below)).map_err(lookup::code)?;
+        let trimmed = block_on(self.client.delete_records(&list, &self.options)).map_err(lookup::code)?;
         trimmed.elements().iter().try_for_each(|element| element.error().map_err(lookup::code))
     }
 }

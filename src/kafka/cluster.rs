@@ -82,18 +82,12 @@ impl Cluster {
             check(name, value)?;
         }
         let is_secret = |name: &str| {
-            ["password", "secret", "key.pem", "passphrase", "oauthbearer.config"]
-                .iter()
-                .any(|word| name.contains(word))
+            ["password", "secret", "key.pem", "passphrase", "oauthbearer.config"].iter().any(|word| name.contains(word))
         };
         let secrets = (properties.iter())
             .filter(|(name, value)| is_secret(name) && !value.is_empty())
             .map(|(_, value)| value.clone());
-        let cluster = Self {
-            context: Context::hiding(secrets.collect()),
-            properties,
-            is_mock: connection.is_mock,
-        };
+        let cluster = Self { context: Context::hiding(secrets.collect()), properties, is_mock: connection.is_mock };
         cluster.config(&[], &[]).create_native_config().map_err(|error| cluster.refusal(error))?;
         Ok(cluster)
     }
@@ -106,9 +100,7 @@ impl Cluster {
     pub fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut config = ClientConfig::new();
-        let layers = (DEFAULTS.iter().chain(defaults).copied())
-            .chain(users)
-            .chain(FIXED.iter().chain(fixed).copied());
+        let layers = (DEFAULTS.iter().chain(defaults).copied()).chain(users).chain(FIXED.iter().chain(fixed).copied());
         for (name, value) in layers {
             config.set(name, value);
         }
@@ -116,14 +108,8 @@ impl Cluster {
         config
     }
 
-    pub fn client<T: FromClientConfigAndContext<Context>>(
-        &self,
-        defaults: Properties,
-        fixed: Properties,
-    ) -> Result<T> {
-        self.config(defaults, fixed)
-            .create_with_context(self.context.clone())
-            .map_err(|error| self.refusal(error))
+    pub fn client<T: FromClientConfigAndContext<Context>>(&self, defaults: Properties, fixed: Properties) -> Result<T> {
+        self.config(defaults, fixed).create_with_context(self.context.clone()).map_err(|error| self.refusal(error))
     }
 
     /// The error for a client that could not be made. It leaves out the value that was refused,
@@ -133,17 +119,12 @@ impl Cluster {
             KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => cause,
             other => other.to_string(),
         };
-        refused!(
-            "bad Kafka properties: {}; -X and -F take librdkafka's",
-            self.context.redact(&cause)
-        )
+        refused!("bad Kafka properties: {}; -X and -F take librdkafka's", self.context.redact(&cause))
     }
 }
 
 fn check(name: &str, value: &str) -> Result<()> {
-    let find = |table: Properties<'static>| {
-        table.iter().find(|(known, _)| *known == name).map(|(_, found)| *found)
-    };
+    let find = |table: Properties<'static>| table.iter().find(|(known, _)| *known == name).map(|(_, found)| *found);
     if let Some(flag) = find(FLAGS) {
         return Err(refused!("the Kafka property {name} can't be set; use {flag}"));
     }

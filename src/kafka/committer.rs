@@ -31,18 +31,11 @@ pub struct Committer {
 
 impl Committer {
     /// Runs each transaction that comes, until the sender is dropped or one can never succeed.
-    pub fn run(
-        &self,
-        transactions: &Receiver<Transaction>,
-        ended: impl Fn(Transaction, Completion),
-    ) -> Result<()> {
+    pub fn run(&self, transactions: &Receiver<Transaction>, ended: impl Fn(Transaction, Completion)) -> Result<()> {
         let mut early = None;
         let mut writer = self.start(transactions, &mut early)?;
         loop {
-            let transaction = match early
-                .take()
-                .map_or_else(|| transactions.recv_timeout(Duration::from_secs(1)), Ok)
-            {
+            let transaction = match early.take().map_or_else(|| transactions.recv_timeout(Duration::from_secs(1)), Ok) {
                 Ok(transaction) => transaction,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => {
@@ -71,9 +64,7 @@ impl Committer {
                 Err(refused!("not allowed to commit: {error}"))
             }
             Err(Trouble::Passing(error)) => {
-                warn!(
-                    "a transaction failed, and its partitions will be taken over afresh: {error}"
-                );
+                warn!("a transaction failed, and its partitions will be taken over afresh: {error}");
                 Ok(Completion::Unknown)
             }
             Err(Trouble::Lasting(error)) => {
@@ -94,22 +85,13 @@ impl Committer {
         }
         writer.producer.begin()?;
         writer.write(transaction.shares.iter().flat_map(|share| &share.work.writes))?;
-        writer.producer.send_offsets(
-            &offsets,
-            (&self.group, self.instance.as_deref()),
-            &transaction.fence,
-            STEP,
-        )?;
+        writer.producer.send_offsets(&offsets, (&self.group, self.instance.as_deref()), &transaction.fence, STEP)?;
         Ok(writer.producer.commit(STEP)?)
     }
 
     /// Makes a producer, however long the brokers are away. A transaction that comes meanwhile is
     /// left in `early`.
-    fn start(
-        &self,
-        transactions: &Receiver<Transaction>,
-        early: &mut Option<Transaction>,
-    ) -> Result<Writer> {
+    fn start(&self, transactions: &Receiver<Transaction>, early: &mut Option<Transaction>) -> Result<Writer> {
         let id = &self.transactional_id;
         loop {
             let mut writer = Writer::new(&self.cluster, &self.layout, Some(id))?;
@@ -136,13 +118,7 @@ impl Committer {
 
 /// Whether the group refused the offsets.
 fn is_fencing(code: Code) -> bool {
-    matches!(
-        code,
-        Code::IllegalGeneration
-            | Code::UnknownMemberId
-            | Code::RebalanceInProgress
-            | Code::FencedInstanceId
-    )
+    matches!(code, Code::IllegalGeneration | Code::UnknownMemberId | Code::RebalanceInProgress | Code::FencedInstanceId)
 }
 
 /// Whether the transaction was cleanly aborted. An abort waits for every failed record to be polled.

@@ -24,6 +24,7 @@ use crate::clock;
 use crate::config::Pipeline;
 use crate::error::{Error, Result, failed, refused};
 use crate::handler::{self, Handler};
+use crate::run::blocking;
 use crate::watch::Watch;
 
 /// Records taken from one reader before the others get their turn.
@@ -48,19 +49,18 @@ pub struct Driver<H, W> {
 }
 
 impl<H: Handler, W: Watch> Driver<H, W> {
-    pub fn new(
-        pipeline: &Pipeline,
-        cluster: &Cluster,
-        layout: &Layout,
-        handler: H,
-        watch: W,
-    ) -> Result<Self> {
+    pub async fn new(pipeline: &Pipeline, cluster: &Cluster, layout: &Layout, handler: H, watch: W) -> Result<Self> {
         let (post, inbox) = Post::new();
-        let open = |role| Link::open(role, cluster, layout, pipeline.instance_id.as_deref(), &post);
+        let open = |role| {
+            let (cluster, layout, post) = (cluster.clone(), layout.clone(), post.clone());
+            let instance = pipeline.instance_id.clone();
+            blocking(move || Link::open(role, &cluster, &layout, instance.as_deref(), &post))
+        };
+        let links = futures_util::future::try_join_all(pipeline.roles().into_iter().map(open)).await?;
         let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
         Ok(Self {
             engine: Engine::new(settings, Scratch::boxed, Uuid::new_v4().as_u128(), clock::now()),
-            links: pipeline.roles().into_iter().map(open).collect::<Result<_>>()?,
+            links,
             handler: Arc::new(handler),
             watch,
             post,
@@ -178,12 +178,9 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                 }
                 self.engine.reply(call, outcome);
             } else {
-                let (handler, event, post) =
-                    (self.handler.clone(), event.clone(), self.post.clone());
+                let (handler, event, post) = (self.handler.clone(), event.clone(), self.post.clone());
                 let limit = self.pipeline.calls.handler_timeout;
-                tokio::spawn(async move {
-                    post.send(News::Reply(call, handler::call(&*handler, event, limit).await))
-                });
+                tokio::spawn(async move { post.send(News::Reply(call, handler::call(&*handler, event, limit).await)) });
             }
         }
         true

@@ -28,6 +28,12 @@ impl Layout {
         }
     }
 
+    /// The topics that the pipeline writes to.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        use Destination::{DeadLetter, Redirected, Retry, Target};
+        [Target, Retry, Redirected, DeadLetter].into_iter().filter_map(|role| self.topic(role))
+    }
+
     /// Committed with every offset, so that the group itself says where its parked events are.
     pub fn offset_metadata(&self) -> String {
         format!("{OFFSET_METADATA}{}", self.redirected)

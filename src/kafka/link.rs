@@ -34,27 +34,16 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn open(
-        role: Role,
-        cluster: &Cluster,
-        layout: &Layout,
-        instance: Option<&str>,
-        post: &Post,
-    ) -> Result<Self> {
+    /// This blocks while the clients connect.
+    pub fn open(role: Role, cluster: &Cluster, layout: &Layout, instance: Option<&str>, post: &Post) -> Result<Self> {
         let manifest = &layout.manifest;
         let (name, group, topics, fetches): (_, _, Vec<&str>, _) = match role {
-            Role::Main => (
-                "main",
-                manifest.group.clone(),
-                manifest.sources.keys().map(String::as_str).collect(),
-                LARGE_FETCHES,
-            ),
-            Role::Retry => (
-                "retry",
-                manifest.retry_group(),
-                manifest.retry_topic.as_deref().into_iter().collect(),
-                SMALL_FETCHES,
-            ),
+            Role::Main => {
+                ("main", manifest.group.clone(), manifest.sources.keys().map(String::as_str).collect(), LARGE_FETCHES)
+            }
+            Role::Retry => {
+                ("retry", manifest.retry_group(), manifest.retry_topic.as_deref().into_iter().collect(), SMALL_FETCHES)
+            }
         };
         let unique = instance.map_or_else(|| Uuid::new_v4().to_string(), str::to_owned);
         let committer = Committer {
@@ -68,9 +57,9 @@ impl Link {
         let (transactions, queue) = mpsc::channel();
         let reply = post.clone();
         let commit = move || {
-            if let Err(error) = committer.run(&queue, |transaction, completion| {
-                reply.send(News::Ended(role, transaction, completion))
-            }) {
+            if let Err(error) =
+                committer.run(&queue, |transaction, completion| reply.send(News::Ended(role, transaction, completion)))
+            {
                 reply.send(News::Broken(error));
             }
         };
@@ -78,16 +67,15 @@ impl Link {
             .name(format!("commit-{name}"))
             .spawn(commit)
             .map_err(|error| failed!("cannot start a thread: {error}"))?;
-        let reader = |fetches| {
-            Reader::new(cluster, &group, Isolation::Committed, fetches)
-                .map(|reader| reader.waking(post.bell()))
+        let reader = |fetches, topics| {
+            Reader::new(cluster, &group, Isolation::Committed, fetches, topics).map(|reader| reader.waking(post.bell()))
         };
         Ok(Self {
             role,
             member: Member::join(cluster, &group, instance, &topics, post.bell())?,
             transactions,
-            events: reader(fetches)?,
-            notes: reader(SMALL_FETCHES)?,
+            events: reader(fetches, &topics)?,
+            notes: reader(SMALL_FETCHES, &[&layout.redirected])?,
             oracle: Oracle::new(cluster, &group, &layout.redirected)?,
             redirected: layout.redirected.as_str().into(),
             cluster: cluster.clone(),
@@ -103,9 +91,7 @@ impl Link {
             let redirected = |index| Partition { topic: self.redirected.clone(), index };
             match effect {
                 Effect::Ask(tenure, question) => self.ask(tenure, question),
-                Effect::Read(partition, offset) => {
-                    self.events.start(partition, Offset::Offset(offset))?
-                }
+                Effect::Read(partition, offset) => self.events.start(partition, Offset::Offset(offset))?,
                 Effect::Pause(partition) => self.events.stop(&partition)?,
                 Effect::Follow(index) => self.notes.start(redirected(index), Offset::Beginning)?,
                 Effect::Unfollow(index) => self.notes.stop(&redirected(index))?,
@@ -131,13 +117,9 @@ impl Link {
 
     fn trim(&self, partition: Partition, below: i64) {
         let cluster = self.cluster.clone();
-        std::thread::spawn(move || {
-            match Admin::new(&cluster).map(|admin| admin.trim(&partition, below)) {
-                Ok(Err(code)) => warn!(
-                    "cannot Delete the finished records of {partition}, so it only grows: {code}"
-                ),
-                _ => debug!("deleted the records of {partition} below offset {below}"),
-            }
+        std::thread::spawn(move || match Admin::new(&cluster).map(|admin| admin.trim(&partition, below)) {
+            Ok(Err(code)) => warn!("cannot Delete the finished records of {partition}, so it only grows: {code}"),
+            _ => debug!("deleted the records of {partition} below offset {below}"),
         });
     }
 
@@ -176,13 +158,7 @@ impl Link {
             match read {
                 Read::Record(mut fetched) => {
                     let (record, message) = (fetched.record()?, &fetched.message);
-                    return Ok(engine.read(
-                        role,
-                        fetched.partition,
-                        message.offset(),
-                        message.timestamp(),
-                        record,
-                    ));
+                    return Ok(engine.read(role, fetched.partition, message.offset(), message.timestamp(), record));
                 }
                 Read::End(partition, offset) => engine.reached(role, &partition, offset),
                 Read::OutOfRange(partition) => engine.out_of_range(role, &partition),
@@ -193,11 +169,7 @@ impl Link {
 }
 
 /// Polls until `take` wants no more, and says whether the reader may have more.
-fn drain(
-    reader: &mut Reader,
-    most: usize,
-    mut take: impl FnMut(Read<'_>) -> Result<bool>,
-) -> Result<bool> {
+fn drain(reader: &mut Reader, most: usize, mut take: impl FnMut(Read<'_>) -> Result<bool>) -> Result<bool> {
     for _ in 0..most {
         match reader.poll(Duration::ZERO, &mut take)? {
             None => return Ok(false),

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use siding_patterns::engine::Partition;
 
 use super::cluster::Cluster;
@@ -30,10 +31,7 @@ pub enum Isolation {
 
 impl Isolation {
     pub fn property(self) -> (&'static str, &'static str) {
-        (
-            "isolation.level",
-            if self == Self::Committed { "read_committed" } else { "read_uncommitted" },
-        )
+        ("isolation.level", if self == Self::Committed { "read_committed" } else { "read_uncommitted" })
     }
 }
 
@@ -59,15 +57,12 @@ impl Lookup {
 
     /// Makes sure that a broker answers, and otherwise says why none does.
     pub fn connect(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
-        let (lookup, began, brokers) =
-            (Self::new(cluster, group, isolation)?, Instant::now(), cluster.brokers());
+        let (lookup, began, brokers) = (Self::new(cluster, group, isolation)?, Instant::now(), cluster.brokers());
         while lookup.consumer.fetch_metadata(Some("__consumer_offsets"), TRY / 4).is_err() {
             lookup.serve();
             match cluster.context.last_trouble() {
                 Some((Code::Authentication, cause)) => {
-                    return Err(refused!(
-                        "cannot log in to Kafka at {brokers}: {cause}; check the sasl.* properties"
-                    ));
+                    return Err(refused!("cannot log in to Kafka at {brokers}: {cause}; check the sasl.* properties"));
                 }
                 Some((Code::SSL, cause)) => {
                     return Err(refused!(
@@ -84,6 +79,10 @@ impl Lookup {
             }
         }
         Ok(lookup)
+    }
+
+    pub fn warm(&self, topic: &str) {
+        warm(self.consumer.client(), [topic]);
     }
 
     /// Passes on what the client has logged. This does not block.
@@ -120,7 +119,9 @@ impl Lookup {
 
     /// The start of a partition, and its end as this client's isolation shows it.
     pub fn offsets(&self, topic: &str, index: i32) -> Result<(i64, i64), Code> {
-        self.consumer.fetch_watermarks(topic, index, TRY).map_err(code)
+        // The client's cache may be older than the partition, or than its leader.
+        let refresh = |_: &Code| drop(self.partitions(topic));
+        self.consumer.fetch_watermarks(topic, index, TRY).map_err(code).inspect_err(refresh)
     }
 
     /// The group's offsets. Under [`Isolation::Committed`] one open transaction holds up all of
@@ -134,8 +135,7 @@ impl Lookup {
         (list.elements().iter().zip(native::offset_metadata(&list)))
             .map(|(element, metadata)| {
                 element.error().map_err(code)?;
-                let offset =
-                    if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None };
+                let offset = if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None };
                 Ok(Position { offset, metadata })
             })
             .collect()
@@ -147,6 +147,12 @@ impl Lookup {
         }
         native::topic_id(self.consumer.client(), topic, TRY)
     }
+}
+
+/// Connects a new client and shows it its topics. Left to itself it would find that it has no
+/// connection, and try again a second later.
+pub fn warm<'a, C: ClientContext>(client: &Client<C>, topics: impl IntoIterator<Item = &'a str>) {
+    topics.into_iter().try_for_each(|topic| client.fetch_metadata(Some(topic), TRY / 2).map(drop)).ok();
 }
 
 pub fn code(error: KafkaError) -> Code {

@@ -49,17 +49,13 @@ impl Member {
         if let Some(instance) = instance {
             config.set("group.instance.id", instance);
         }
-        let listener = Listener {
-            context: cluster.context.clone(),
-            rebalances: Mutex::default(),
-            closing: false.into(),
-        };
+        let listener =
+            Listener { context: cluster.context.clone(), rebalances: Mutex::default(), closing: false.into() };
         let mut consumer: BaseConsumer<_> =
             config.create_with_context(listener).map_err(|error| cluster.refusal(error))?;
+        lookup::warm(consumer.client(), topics.iter().copied());
         consumer.set_nonempty_callback(move || wake.notify_one());
-        consumer
-            .subscribe(topics)
-            .map_err(|error| failed!("cannot join group {group}: {error}"))?;
+        consumer.subscribe(topics).map_err(|error| failed!("cannot join group {group}: {error}"))?;
         let queue = native::Queue::new(consumer.client(), &cluster.context);
         Ok(Self { queue, consumer, group: group.to_owned(), revoking: false })
     }
@@ -71,13 +67,7 @@ impl Member {
         while !self.queue.is_empty() {
             self.serve()?;
         }
-        let rebalance = self
-            .consumer
-            .context()
-            .rebalances
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop_front();
+        let rebalance = self.consumer.context().rebalances.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
         self.revoking |= matches!(rebalance, Some(Rebalance::Revoked(..)));
         Ok(rebalance)
     }
@@ -85,12 +75,7 @@ impl Member {
     fn serve(&self) -> Result<()> {
         if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
             let group = &self.group;
-            match self
-                .consumer
-                .client()
-                .fatal_error()
-                .unwrap_or_else(|| (lookup::code(error), String::new()))
-            {
+            match self.consumer.client().fatal_error().unwrap_or_else(|| (lookup::code(error), String::new())) {
                 (Code::FencedInstanceId, _) => {
                     return Err(failed!(
                         "another instance has joined group {group} with this --instance-id; give each its own"
@@ -141,12 +126,7 @@ fn acknowledged(result: KafkaResult<()>) {
 }
 
 impl ConsumerContext for Listener {
-    fn rebalance(
-        &self,
-        consumer: &BaseConsumer<Self>,
-        kind: RDKafkaRespErr,
-        list: &mut TopicPartitionList,
-    ) {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions = (list.elements().iter())
             .map(|element| Partition { topic: element.topic().into(), index: element.partition() })
             .collect();

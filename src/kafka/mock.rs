@@ -22,14 +22,10 @@ impl Mock {
         config.set("test.mock.num.brokers", "1");
         let native_config = config.create_native_config().map_err(broken)?;
         let owner =
-            Client::new(&config, native_config, RDKafkaType::RD_KAFKA_PRODUCER, Context::default())
-                .map_err(broken)?;
+            Client::new(&config, native_config, RDKafkaType::RD_KAFKA_PRODUCER, Context::default()).map_err(broken)?;
         native::join_without_delay(&owner);
         if let Some(cluster) = owner.mock_cluster() {
-            topics
-                .into_iter()
-                .try_for_each(|topic| cluster.create_topic(topic, 1, 1))
-                .map_err(broken)?;
+            topics.into_iter().try_for_each(|topic| cluster.create_topic(topic, 1, 1)).map_err(broken)?;
         }
         Ok(Self { owner })
     }

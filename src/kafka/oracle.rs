@@ -26,9 +26,10 @@ pub struct Oracle {
 
 impl Oracle {
     pub fn new(cluster: &Cluster, group: &str, redirected: &str) -> Result<Arc<Self>> {
+        let lookup = |isolation| Lookup::new(cluster, group, isolation).inspect(|lookup| lookup.warm(redirected));
         Ok(Arc::new(Self {
-            committed: Lookup::new(cluster, group, Isolation::Committed)?,
-            uncommitted: Lookup::new(cluster, group, Isolation::Uncommitted)?,
+            committed: lookup(Isolation::Committed)?,
+            uncommitted: lookup(Isolation::Uncommitted)?,
             group: group.to_owned(),
             redirected: redirected.to_owned(),
             context: cluster.context.clone(),
@@ -39,8 +40,7 @@ impl Oracle {
     /// Asks once. Without an answer, it is time to ask again.
     pub async fn ask(self: Arc<Self>, question: Question) -> Result<Option<Answer>> {
         let (_permit, this) = (self.threads.acquire().await, self.clone());
-        let asked =
-            tokio::task::spawn_blocking(move || (this.what(&question), this.answer(&question)));
+        let asked = tokio::task::spawn_blocking(move || (this.what(&question), this.answer(&question)));
         match asked.await.map_err(|error| failed!("{error}"))? {
             (_, Ok(answer)) => Ok(Some(answer)),
             (what, Err(code)) if lookup::is_denial(code) => Err(lookup::error(&what, code)),
@@ -59,15 +59,11 @@ impl Oracle {
                 let position = self.committed.committed(std::slice::from_ref(partition))?.pop();
                 Ok(Answer::Committed(position.ok_or(Code::Fail)?.offset))
             }
-            Question::LastStable(partition) => {
-                self.committed.offsets(&partition.topic, partition.index).map(offsets)
-            }
+            Question::LastStable(partition) => self.committed.offsets(&partition.topic, partition.index).map(offsets),
             Question::HighWatermark(partition) => {
                 self.uncommitted.offsets(&partition.topic, partition.index).map(offsets)
             }
-            Question::RedirectedEnd(index) => {
-                self.uncommitted.offsets(&self.redirected, *index).map(offsets)
-            }
+            Question::RedirectedEnd(index) => self.uncommitted.offsets(&self.redirected, *index).map(offsets),
             Question::TopicId(topic) => self.uncommitted.topic_id(topic).map(Answer::TopicId),
         }
     }

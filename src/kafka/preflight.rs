@@ -39,11 +39,7 @@ impl<'a> Preflight<'a> {
             // Only partition 0 is read here, so it is written last.
             let record = layout.manifest.record();
             let writes: Vec<_> = (0..layout.manifest.partitions)
-                .map(|partition| Write {
-                    to: Destination::Redirected,
-                    partition,
-                    record: record.clone(),
-                })
+                .map(|partition| Write { to: Destination::Redirected, partition, record: record.clone() })
                 .collect();
             let mut writer = Writer::new(cluster, &layout, None)?;
             writer.write(&writes[1..])?;
@@ -55,38 +51,22 @@ impl<'a> Preflight<'a> {
     pub fn connect(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Self> {
         let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)?;
         let (sources, found) = Default::default();
-        Ok(Self {
-            pipeline,
-            cluster,
-            lookup,
-            admin: Admin::new(cluster)?,
-            sources,
-            found,
-            stored: None,
-        })
+        Ok(Self { pipeline, cluster, lookup, admin: Admin::new(cluster)?, sources, found, stored: None })
     }
 
     /// All that is wrong. It changes nothing.
     pub fn inspect(&mut self) -> Vec<Error> {
         let pipeline = self.pipeline;
-        let mut results: Vec<_> =
-            pipeline.sources.iter().map(|name| self.find_source(name)).collect();
+        let mut results: Vec<_> = pipeline.sources.iter().map(|name| self.find_source(name)).collect();
         results.extend(pipeline.destinations().map(|(role, name)| self.find(role, &name)));
-        results.extend([
-            self.check_partition_counts(),
-            self.check_offset_metadata(),
-            self.check_manifest(),
-        ]);
+        results.extend([self.check_partition_counts(), self.check_offset_metadata(), self.check_manifest()]);
         results.into_iter().filter_map(Result::err).collect()
     }
 
     fn find_source(&mut self, name: &str) -> Result<()> {
-        let count = self
-            .lookup
-            .insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?;
-        let count = count.ok_or_else(|| {
-            refused!("the Source topic {name} does not exist; check --source, or create it")
-        })?;
+        let count = self.lookup.insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?;
+        let count =
+            count.ok_or_else(|| refused!("the Source topic {name} does not exist; check --source, or create it"))?;
         self.sources.insert(name.to_owned(), count);
         Ok(())
     }
@@ -94,21 +74,17 @@ impl<'a> Preflight<'a> {
     fn find(&mut self, role: Destination, name: &str) -> Result<()> {
         match self.admin.describe(&self.lookup, name)? {
             Some(topic) => self.accept(role, name, topic),
-            None if role == Destination::Target => Err(refused!(
-                "the Target topic {name} does not exist; check --target, or create it"
-            )),
+            None if role == Destination::Target => {
+                Err(refused!("the Target topic {name} does not exist; check --target, or create it"))
+            }
             None => Ok(()),
         }
     }
 
     fn accept(&mut self, role: Destination, name: &str, topic: Topic) -> Result<()> {
         let faults = topic.faults(role);
-        let has: Vec<_> = faults
-            .iter()
-            .map(|(setting, _)| format!("{setting}={}", topic.settings[*setting]))
-            .collect();
-        let needs: Vec<_> =
-            faults.iter().map(|(setting, value)| format!("{setting}={value}")).collect();
+        let has: Vec<_> = faults.iter().map(|(setting, _)| format!("{setting}={}", topic.settings[*setting])).collect();
+        let needs: Vec<_> = faults.iter().map(|(setting, value)| format!("{setting}={value}")).collect();
         self.found.insert(role, topic);
         if faults.is_empty() {
             return Ok(());
@@ -123,9 +99,7 @@ impl<'a> Preflight<'a> {
 
     /// The partition count that Retry and Redirected share.
     pub fn partitions(&self) -> i32 {
-        let own = [Destination::Redirected, Destination::Retry]
-            .iter()
-            .find_map(|role| self.found.get(role));
+        let own = [Destination::Redirected, Destination::Retry].iter().find_map(|role| self.found.get(role));
         own.map(|topic| topic.partitions).or(self.sources.values().copied().max()).unwrap_or(1)
     }
 
@@ -153,13 +127,10 @@ impl<'a> Preflight<'a> {
     fn check_offset_metadata(&self) -> Result<()> {
         let (group, ours) = (&self.pipeline.group, self.pipeline.redirected_topic());
         let partitions: Vec<_> = (self.sources.iter())
-            .flat_map(|(topic, count)| {
-                (0..*count).map(|index| Partition { topic: topic.as_str().into(), index })
-            })
+            .flat_map(|(topic, count)| (0..*count).map(|index| Partition { topic: topic.as_str().into(), index }))
             .collect();
-        let positions = self
-            .lookup
-            .insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
+        let positions =
+            self.lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
         match positions
             .iter()
             .filter_map(|position| position.metadata.strip_prefix(OFFSET_METADATA))
@@ -178,8 +149,7 @@ impl<'a> Preflight<'a> {
         let retry = Scan::of(&self.lookup, &self.pipeline.retry_topic(), 0..count)?;
         let redirected = self.pipeline.redirected_topic();
         if self.found.contains_key(&Destination::Redirected) {
-            self.stored =
-                read_manifest(self.cluster, &self.lookup, &self.pipeline.group, &redirected)?;
+            self.stored = read_manifest(self.cluster, &self.lookup, &self.pipeline.group, &redirected)?;
         }
         let Some(stored) = &self.stored else {
             if retry.ranges.values().all(|range| range.is_empty()) {
@@ -201,13 +171,7 @@ impl<'a> Preflight<'a> {
         if changes.is_empty() || !stored.pattern.rules().parks {
             return Ok(());
         }
-        match count_parked(
-            self.cluster,
-            &self.lookup,
-            &stored.group,
-            &redirected,
-            self.partitions(),
-        )? {
+        match count_parked(self.cluster, &self.lookup, &stored.group, &redirected, self.partitions())? {
             0 => Ok(()),
             parked => Err(refused!(
                 "{parked} events are parked, and changing {changes} could orphan them; first finish them, by running with the old settings and --drain"
@@ -227,28 +191,15 @@ impl<'a> Preflight<'a> {
 
     fn layout(&self) -> Layout {
         let original = |(name, count): (&String, &i32)| {
-            let count = self
-                .stored
-                .as_ref()
-                .map_or(*count, |stored| stored.sources.get(name).copied().unwrap_or(0));
+            let count = self.stored.as_ref().map_or(*count, |stored| stored.sources.get(name).copied().unwrap_or(0));
             (name.clone(), count)
         };
         let target = self.found.get(&Destination::Target);
         Layout {
-            manifest: self
-                .pipeline
-                .manifest(self.sources.iter().map(original).collect(), self.partitions()),
+            manifest: self.pipeline.manifest(self.sources.iter().map(original).collect(), self.partitions()),
             redirected: self.pipeline.redirected_topic(),
-            target: target.map(|topic| TargetLimits {
-                max_size: topic.max_size(),
-                needs_key: topic.is_compacted(),
-            }),
-            batch_size: self
-                .found
-                .values()
-                .map(Topic::max_size)
-                .fold(Layout::BATCH_SIZE, usize::min)
-                .max(1),
+            target: target.map(|topic| TargetLimits { max_size: topic.max_size(), needs_key: topic.is_compacted() }),
+            batch_size: self.found.values().map(Topic::max_size).fold(Layout::BATCH_SIZE, usize::min).max(1),
         }
     }
 }

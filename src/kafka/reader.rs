@@ -22,11 +22,8 @@ use super::native::{Message, Polled, Queue};
 use crate::error::{Error, Result, failed};
 
 /// For Source.
-pub const LARGE_FETCHES: Properties = &[
-    ("queued.max.messages.kbytes", "8192"),
-    ("queued.min.messages", "30000"),
-    ("fetch.max.bytes", "4194304"),
-];
+pub const LARGE_FETCHES: Properties =
+    &[("queued.max.messages.kbytes", "8192"), ("queued.min.messages", "30000"), ("fetch.max.bytes", "4194304")];
 /// For siding's own topics. They are compressed, so a fetch can grow a hundredfold in memory.
 pub const SMALL_FETCHES: Properties = &[
     ("queued.max.messages.kbytes", "2048"),
@@ -56,7 +53,9 @@ impl Fetched<'_> {
     pub fn record(&mut self) -> Result<Record> {
         self.message.record(self.arena).ok_or_else(|| {
             let (partition, offset) = (self.partition, self.message.offset());
-            Error::Halted(format!("halted at {partition} offset {offset}: its headers are corrupt, or number over 100,000"))
+            Error::Halted(format!(
+                "halted at {partition} offset {offset}: its headers are corrupt, or number over 100,000"
+            ))
         })
     }
 }
@@ -77,9 +76,10 @@ impl Reader {
         group: &str,
         isolation: Isolation,
         fetches: Properties,
+        topics: &[&str],
     ) -> Result<Self> {
-        let consumer: BaseConsumer<_> =
-            cluster.client(fetches, &[("group.id", group), isolation.property()])?;
+        let consumer: BaseConsumer<_> = cluster.client(fetches, &[("group.id", group), isolation.property()])?;
+        lookup::warm(consumer.client(), topics.iter().copied());
         Ok(Self { queue: Queue::of(consumer.client()), consumer, feeds: Vec::new(), last: 0 })
     }
 
@@ -109,18 +109,13 @@ impl Reader {
     }
 
     /// Gives `take` what comes next, and returns its result, or nothing if nothing came in time.
-    pub fn poll<T>(
-        &mut self,
-        timeout: Duration,
-        take: impl FnOnce(Read<'_>) -> Result<T>,
-    ) -> Result<Option<T>> {
+    pub fn poll<T>(&mut self, timeout: Duration, take: impl FnOnce(Read<'_>) -> Result<T>) -> Result<Option<T>> {
         loop {
             let read = match self.queue.poll(timeout) {
                 None => return Ok(None),
                 Some(Polled::Record(message)) => {
                     let is_it = |(known, _): &(Partition, _)| {
-                        known.index == message.partition()
-                            && known.topic.as_bytes() == message.topic()
+                        known.index == message.partition() && known.topic.as_bytes() == message.topic()
                     };
                     if !self.feeds.get(self.last).is_some_and(is_it) {
                         let Some(index) = self.feeds.iter().position(is_it) else { continue };
@@ -130,9 +125,7 @@ impl Reader {
                     Read::Record(Fetched { message, partition, arena })
                 }
                 Some(Polled::End(partition, offset)) => Read::End(partition, offset),
-                Some(Polled::Error(Code::AutoOffsetReset, Some(partition), _)) => {
-                    Read::OutOfRange(partition)
-                }
+                Some(Polled::Error(Code::AutoOffsetReset, Some(partition), _)) => Read::OutOfRange(partition),
                 Some(Polled::Error(code, Some(partition), _)) if lookup::is_denial(code) => {
                     return Err(lookup::error(&format!("Read topic {}", partition.topic), code));
                 }

@@ -13,12 +13,7 @@ use super::scan::Scan;
 use crate::error::{Result, refused};
 
 /// The latest manifest that can be read. It is never written in a transaction, so none is waited for.
-pub fn read_manifest(
-    cluster: &Cluster,
-    lookup: &Lookup,
-    group: &str,
-    redirected: &str,
-) -> Result<Option<Manifest>> {
+pub fn read_manifest(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str) -> Result<Option<Manifest>> {
     let mut latest = Ok(None);
     Scan::of(lookup, redirected, [0])?.read(cluster, group, Isolation::Uncommitted, |fetched| {
         let key = fetched.message.key().filter(|key| *key == manifest::KEY.as_bytes());
@@ -43,18 +38,13 @@ pub fn count_parked(
     partitions: i32,
 ) -> Result<usize> {
     let mut parked = HashSet::new();
-    Scan::of(lookup, redirected, 0..partitions)?.read(
-        cluster,
-        group,
-        Isolation::Committed,
-        |fetched| {
-            match Note::read(fetched.message.key(), fetched.message.value()) {
-                Note::Marker(id, _) => parked.insert(id),
-                Note::Tombstone(id) => parked.remove(&id),
-                _ => false,
-            };
-            Ok(ControlFlow::Continue(()))
-        },
-    )?;
+    Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
+        match Note::read(fetched.message.key(), fetched.message.value()) {
+            Note::Marker(id, _) => parked.insert(id),
+            Note::Tombstone(id) => parked.remove(&id),
+            _ => false,
+        };
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(parked.len())
 }

@@ -45,14 +45,9 @@ impl Scratch {
         if let Some(start) = place.checked_sub(self.written) {
             return Ok(Bytes::copy_from_slice(&self.tail[start as usize..][..length]));
         }
-        let (start, segment) =
-            self.segments.range(..=place).next_back().ok_or(io::ErrorKind::NotFound)?;
+        let (start, segment) = self.segments.range(..=place).next_back().ok_or(io::ErrorKind::NotFound)?;
         let mut bytes = vec![0; length];
-        segment
-            .file
-            .as_ref()
-            .ok_or(io::ErrorKind::NotFound)?
-            .read_exact_at(&mut bytes, place - start)?;
+        segment.file.as_ref().ok_or(io::ErrorKind::NotFound)?.read_exact_at(&mut bytes, place - start)?;
         Ok(bytes.into())
     }
 }
@@ -61,8 +56,7 @@ impl Shelf for Scratch {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
         let place = self.written + self.tail.len() as u64;
         let last = self.segments.last_key_value().map(|(start, _)| *start);
-        let start =
-            last.filter(|start| !self.tail.is_empty() || place - start < SEGMENT).unwrap_or(place);
+        let start = last.filter(|start| !self.tail.is_empty() || place - start < SEGMENT).unwrap_or(place);
         let segment = self.segments.entry(start).or_default();
         segment.live += 1;
         encode(timestamp, record, &mut self.tail);
@@ -81,8 +75,7 @@ impl Shelf for Scratch {
 
     fn get(&mut self, place: u64) -> io::Result<(Millis, Record)> {
         let length = self.read(place, 4)?.get_u32_le();
-        decode(self.read(place + 4, length as usize)?)
-            .ok_or_else(|| io::ErrorKind::InvalidData.into())
+        decode(self.read(place + 4, length as usize)?).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
     fn free(&mut self, place: u64) {
@@ -104,8 +97,7 @@ fn encode(timestamp: Millis, record: &Record, out: &mut Vec<u8>) {
     let start = out.len();
     out.put_u32_le(0);
     out.put_i64_le(timestamp);
-    let headers =
-        record.headers.iter().flat_map(|header| [Some(&header.name), header.value.as_ref()]);
+    let headers = record.headers.iter().flat_map(|header| [Some(&header.name), header.value.as_ref()]);
     for field in [record.key.as_ref(), record.value.as_ref()].into_iter().chain(headers) {
         out.put_u32_le(field.map_or(NULL, |bytes| bytes.len() as u32));
         out.put_slice(field.map_or(&[], |bytes| bytes));
@@ -120,11 +112,7 @@ fn decode(mut bytes: Bytes) -> Option<(Millis, Record)> {
         length => (length as usize <= bytes.len()).then(|| Some(bytes.split_to(length as usize))),
     };
     let timestamp = bytes.try_get_i64_le().ok()?;
-    let mut record = Record {
-        key: field(&mut bytes)?,
-        value: field(&mut bytes)?,
-        headers: Vec::with_capacity(12),
-    };
+    let mut record = Record { key: field(&mut bytes)?, value: field(&mut bytes)?, headers: Vec::with_capacity(12) };
     while !bytes.is_empty() {
         record.headers.push(Header { name: field(&mut bytes)??, value: field(&mut bytes)? });
     }
@@ -140,16 +128,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut scratch, mut kept) = (Scratch::default(), Vec::new());
         for round in 0..6000 {
-            let mut field = |most| {
-                random.bool().then(|| Bytes::from(vec![random.u8(..); random.usize(..most)]))
-            };
-            let headers =
-                vec![Header { name: field(9).unwrap_or_default(), value: field(2) }; round % 3];
-            let record = Record {
-                key: field(3),
-                value: field(if round % 8 == 0 { 2 << 20 } else { 300 }),
-                headers,
-            };
+            let mut field = |most| random.bool().then(|| Bytes::from(vec![random.u8(..); random.usize(..most)]));
+            let headers = vec![Header { name: field(9).unwrap_or_default(), value: field(2) }; round % 3];
+            let record = Record { key: field(3), value: field(if round % 8 == 0 { 2 << 20 } else { 300 }), headers };
             kept.push((scratch.put(round as i64, &record).unwrap(), (round as i64, record)));
             let keep = if round % 2500 == 2499 || round == 5999 { 0 } else { 50 };
             while kept.len() > keep {

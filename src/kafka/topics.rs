@@ -9,8 +9,7 @@ use super::cluster::Properties;
 /// A record that fitted Source must fit here with siding's headers added.
 pub const LARGE_RECORDS: (&str, &str) = ("max.message.bytes", "67108864");
 
-const KEEP_FOR_EVER: Properties =
-    &[("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+const KEEP_FOR_EVER: Properties = &[("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
 
 /// What is known of a topic that exists.
 #[derive(Clone, Debug)]
@@ -34,12 +33,11 @@ impl Topic {
 
     /// Each setting that would break a guarantee, with the value that mends it.
     pub fn faults(&self, role: Destination) -> Vec<(&'static str, &'static str)> {
-        let is_met =
-            |(name, wanted): &(&str, &str)| match (self.number(name), wanted.parse::<i64>()) {
-                (Some(found), Ok(-1)) => found < 0 || found == i64::MAX,
-                (Some(found), Ok(least)) => found >= least,
-                _ => self.settings.get(*name).is_none_or(|found| found == wanted),
-            };
+        let is_met = |(name, wanted): &(&str, &str)| match (self.number(name), wanted.parse::<i64>()) {
+            (Some(found), Ok(-1)) => found < 0 || found == i64::MAX,
+            (Some(found), Ok(least)) => found >= least,
+            _ => self.settings.get(*name).is_none_or(|found| found == wanted),
+        };
         needed(role).iter().copied().filter(|need| !is_met(need)).collect()
     }
 }
@@ -49,11 +47,9 @@ fn needed(role: Destination) -> Properties<'static> {
     match role {
         Destination::Retry => KEEP_FOR_EVER,
         // Without the lag, a marker that is rewritten during a restore can be missed in both versions.
-        Destination::Redirected => &[
-            ("cleanup.policy", "compact"),
-            ("min.compaction.lag.ms", "3600000"),
-            ("delete.retention.ms", "86400000"),
-        ],
+        Destination::Redirected => {
+            &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "3600000"), ("delete.retention.ms", "86400000")]
+        }
         // How long dead letters are kept is the user's choice, but compaction would drop all but
         // the last of each key.
         Destination::DeadLetter => &[("cleanup.policy", "delete")],
@@ -65,9 +61,7 @@ fn needed(role: Destination) -> Properties<'static> {
 pub fn settings(role: Destination) -> Vec<(&'static str, &'static str)> {
     let more: Properties = match role {
         // The active segment is never compacted or deleted.
-        Destination::Redirected | Destination::Retry => {
-            &[("segment.ms", "3600000"), ("segment.bytes", "268435456")]
-        }
+        Destination::Redirected | Destination::Retry => &[("segment.ms", "3600000"), ("segment.bytes", "268435456")],
         Destination::DeadLetter => &KEEP_FOR_EVER[1..],
         Destination::Target => &[],
     };

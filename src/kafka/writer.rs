@@ -52,21 +52,17 @@ impl Writer {
         // A record that fitted Source, perhaps only compressed, is for the broker to refuse. A batch
         // must fit the smallest topic, or small records would be refused as too large.
         let batch_size = layout.batch_size.to_string();
-        let mut config = cluster
-            .config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
+        let mut config = cluster.config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
         if let Some(id) = transactional_id {
             config.set("transactional.id", id);
         }
-        let producer = Producer::new(&config, cluster.context.clone())
-            .map_err(|error| cluster.refusal(error))?;
+        let producer = Producer::new(&config, cluster.context.clone()).map_err(|error| cluster.refusal(error))?;
+        lookup::warm(producer.client(), layout.topics());
         Ok(Self { producer, layout: layout.clone(), topics: [None; 4] })
     }
 
     /// Writes the records in order, and waits until the broker has them all.
-    pub fn write<'a>(
-        &mut self,
-        writes: impl IntoIterator<Item = &'a Write>,
-    ) -> Result<(), Trouble> {
+    pub fn write<'a>(&mut self, writes: impl IntoIterator<Item = &'a Write>) -> Result<(), Trouble> {
         // A send that is refused here does not fail the transaction, so each is checked.
         let queued = writes.into_iter().try_for_each(|write| self.send(write));
         let began = Instant::now();
@@ -105,9 +101,7 @@ impl Writer {
         while let Some(polled) = self.producer.poll() {
             if let Polled::Undelivered(message, code) = polled {
                 match (trouble(&message, code, &self.layout), &worst) {
-                    (lasting @ Trouble::Lasting(_), Some(Trouble::Passing(_))) => {
-                        worst = Some(lasting)
-                    }
+                    (lasting @ Trouble::Lasting(_), Some(Trouble::Passing(_))) => worst = Some(lasting),
                     (first, None) => worst = Some(first),
                     _ => {}
                 }
@@ -121,9 +115,7 @@ fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
     let topic = String::from_utf8_lossy(message.topic());
     let cure = match code {
         Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => "raise its max.message.bytes",
-        Code::InvalidRecord | Code::InvalidTimestamp | Code::UnsupportedCompressionType => {
-            "check its settings"
-        }
+        Code::InvalidRecord | Code::InvalidTimestamp | Code::UnsupportedCompressionType => "check its settings",
         _ if lookup::is_denial(code) => {
             return Trouble::Lasting(lookup::error(&format!("Write topic {topic}"), code));
         }
@@ -132,14 +124,13 @@ fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
         }
     };
     let is_ours = layout.topic(Destination::Target) != Some(&topic);
-    let envelope =
-        message.record(&mut BytesMut::new()).and_then(|record| Envelope::open(record).ok());
+    let envelope = message.record(&mut BytesMut::new()).and_then(|record| Envelope::open(record).ok());
     Trouble::Lasting(match envelope.filter(|_| is_ours) {
-        Some(Envelope { event, .. }) => Error::Halted(format!(
-            "halted at {event}: topic {topic} refuses it: {code}; {cure}, and start again"
-        )),
-        None => failed!(
-            "topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew"
-        ),
+        Some(Envelope { event, .. }) => {
+            Error::Halted(format!("halted at {event}: topic {topic} refuses it: {code}; {cure}, and start again"))
+        }
+        None => {
+            failed!("topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew")
+        }
     })
 }

@@ -32,10 +32,7 @@ reply(outcome='ok', outputs=[{'value': line}, {'key': None, 'value_base64': '/w=
         "idempotency_key": parked.header("siding.idempotency"), "key_base64": "/w==", "value": "é",
         "headers": [{"name": "tenant", "value_base64": "/g=="}],
     });
-    assert_eq!(
-        serde_json::from_str::<serde_json::Value>(&text(&outputs[0].value)).unwrap(),
-        expected
-    );
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&text(&outputs[0].value)).unwrap(), expected);
     assert_eq!((&outputs[0].key, &outputs[0].headers), (&event.key, &event.headers));
     assert_eq!(
         (&outputs[1].key, &outputs[1].value, &outputs[1].headers),
@@ -51,8 +48,7 @@ reply(outcome='ok', outputs=[{'value': line}, {'key': None, 'value_base64': '/w=
 #[test]
 fn replies_may_come_in_any_order() {
     let pipe = Pipe::new(DEAD);
-    let (_script, command) =
-        child("held.append(e)\nif len(held) == 3: [echo(one) for one in reversed(held)]");
+    let (_script, command) = child("held.append(e)\nif len(held) == 3: [echo(one) for one in reversed(held)]");
     pipe.send("A1 B1 C1");
     let _app = pipe.start(&["--exec", &command]);
     assert_eq!(pipe.outputs(3), ["A1", "B1", "C1"]);
@@ -75,10 +71,7 @@ reply(outcome='maybe') if e['value'] == 'confuses' else echo()",
         .iter()
         .map(|letter| format!("{} {}", text(&letter.value), letter.header("siding.error.code")))
         .collect();
-    assert_eq!(
-        causes,
-        ["kills child-died", "hangs timeout", "floods child-died", "confuses bad-reply"]
-    );
+    assert_eq!(causes, ["kills child-died", "hangs timeout", "floods child-died", "confuses bad-reply"]);
     assert!(app.peak_mib() < 400.0, "{} MiB", app.peak_mib());
 }
 
@@ -104,8 +97,5 @@ fn a_child_that_cannot_start_is_an_outage() {
 
 #[test]
 fn a_command_that_does_not_exist_is_refused() {
-    Pipe::new(DEAD)
-        .start(&["--exec", "no-such-handler --fast"])
-        .wait()
-        .expect(2, &["no-such-handler", "not found"]);
+    Pipe::new(DEAD).start(&["--exec", "no-such-handler --fast"]).wait().expect(2, &["no-such-handler", "not found"]);
 }

@@ -9,12 +9,8 @@ fn prices_retries_an_order_with_no_price_and_gives_up_on_a_malformed_one() {
     let (pipe, (_file, prices)) = (Pipe::new(RETRY), file(r#"{"beans": 85}"#));
     let order = |item: &str| rec(item, format!(r#"{{"item":"{item}","qty":2}}"#));
     pipe.kafka.send(&pipe.source, [order("apples"), rec("beans", "two, please"), order("beans")]);
-    let mut app = Process::start(
-        example("prices")
-            .args(pipe.flags())
-            .args(["--backoff", "500ms..2s"])
-            .env("PRICES", &prices),
-    );
+    let mut app =
+        Process::start(example("prices").args(pipe.flags()).args(["--backoff", "500ms..2s"]).env("PRICES", &prices));
     assert_eq!(pipe.outputs(1), [r#"{"item":"beans","cents":170}"#]);
     assert_eq!(pipe.dead_letters(1)[0].header("siding.error.code"), "malformed");
     assert_eq!(pipe.parked(1)[0]["code"], "no-price");
@@ -56,10 +52,7 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
                     refused += 1;
                 } else {
                     *level += qty;
-                    expected
-                        .entry(item.clone())
-                        .or_default()
-                        .push(format!(r#"{{"stock":{level}}}"#));
+                    expected.entry(item.clone()).or_default().push(format!(r#"{{"stock":{level}}}"#));
                 }
                 let eta = if random.u8(..100) == 0 { random.u32(3000..12_000) } else { 0 };
                 rec(item, format!(r#"{{"qty":{qty},"eta_ms":{eta}}}"#))
@@ -88,21 +81,19 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
         "print.key=true",
     ]);
     let mut found = BTreeMap::<_, Vec<_>>::new();
-    for (item, level) in Process::start(&consumer)
-        .wait_long(120)
-        .stdout
-        .lines()
-        .filter_map(|line| line.split_once('\t'))
+    for (item, level) in
+        Process::start(&consumer).wait_long(120).stdout.lines().filter_map(|line| line.split_once('\t'))
     {
         found.entry(item.to_owned()).or_default().push(level.to_owned());
     }
     assert!(
         found == expected,
         "{:?}",
-        expected
-            .iter()
-            .find(|(item, levels)| found.get(*item) != Some(levels))
-            .map(|(item, levels)| (item, levels, found.get(item)))
+        expected.iter().find(|(item, levels)| found.get(*item) != Some(levels)).map(|(item, levels)| (
+            item,
+            levels,
+            found.get(item)
+        ))
     );
     pipe.dead_letters(refused);
     assert!(pipe.kafka.end(&pipe.retry, 0) > 100, "events were parked");

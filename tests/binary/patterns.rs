@@ -39,28 +39,17 @@ fn setback(pattern: &'static str, refusal: u16, parks: bool) {
     }
     let stored = pipe.kafka.expect(if parks { &pipe.retry } else { &pipe.dead }, 1).remove(0);
     assert_eq!((text(&stored.value), stored.header("siding.error.code")), ("A1".into(), code));
-    assert_eq!(
-        (stored.header("siding.attempts"), stored.header("siding.error.reason")),
-        ("1".into(), "no".into())
-    );
+    assert_eq!((stored.header("siding.attempts"), stored.header("siding.error.reason")), ("1".into(), "no".into()));
     if parks {
-        wait_until("the marker", || {
-            pipe.kafka.markers(&pipe.redirected).contains_key(&stored.header("siding.id"))
-        });
+        wait_until("the marker", || pipe.kafka.markers(&pipe.redirected).contains_key(&stored.header("siding.id")));
     }
 
     pipe.send("A2 B1");
     let holds = parks && pattern == ORDERED;
-    assert_eq!(
-        pipe.outputs(if holds { 1 } else { 2 }),
-        if holds { vec!["B1"] } else { vec!["A2", "B1"] }
-    );
+    assert_eq!(pipe.outputs(if holds { 1 } else { 2 }), if holds { vec!["B1"] } else { vec!["A2", "B1"] });
     if holds {
         let behind = pipe.kafka.expect(&pipe.retry, 2).remove(1);
-        assert_eq!(
-            (behind.header("siding.attempts"), behind.header("siding.error.code")),
-            ("0".into(), "held".into())
-        );
+        assert_eq!((behind.header("siding.attempts"), behind.header("siding.error.code")), ("0".into(), "held".into()));
         assert!(handler.calls_of("A2").is_empty());
     }
     app.stop();
@@ -108,8 +97,7 @@ fn by_default_attempts_run_out_only_under_retry_topic(pattern: &'static str) {
 under!(keys_or_partitions_are_handled_side_by_side: all);
 fn keys_or_partitions_are_handled_side_by_side(pattern: &'static str) {
     let pipe = Pipe::on(broker::shared(), pattern, 2);
-    let handler =
-        Server::start(|call| call.echo().after_ms(if call.value() == "A1" { 4000 } else { 0 }));
+    let handler = Server::start(|call| call.echo().after_ms(if call.value() == "A1" { 4000 } else { 0 }));
     pipe.kafka.send(&pipe.source, ["A1", "A2", "B1"].map(|name| rec(&name[..1], name).on(0)));
     let _app = pipe.run(&handler, &[]);
     let slow_call_ends = handler.wait_for_calls("A1", 1)[0].at + 4000;
@@ -122,10 +110,7 @@ fn keys_or_partitions_are_handled_side_by_side(pattern: &'static str) {
 under!(a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed: all);
 fn a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed(pattern: &'static str) {
     let pipe = Pipe::new(pattern);
-    let handler =
-        Server::start(
-            |call| if call.value() == "A1" { status(409) } else { refusing("B?", 400)(call) },
-        );
+    let handler = Server::start(|call| if call.value() == "A1" { status(409) } else { refusing("B?", 400)(call) });
     pipe.send("B1 A1 A2 B? B2");
     let mut app = pipe.run(&handler, &[]);
     let (meanwhile, in_the_end, dead): (&[&str], &[&str], &[&str]) = match pattern {
@@ -147,10 +132,6 @@ fn a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed(pattern: &'st
         sleep_ms(1000);
         pipe.send("A3");
         assert_eq!(pipe.outputs(5)[4], "A3");
-        assert_eq!(
-            values(&pipe.kafka.read(&pipe.retry)),
-            ["A1", "A2"],
-            "the key is back with the main app"
-        );
+        assert_eq!(values(&pipe.kafka.read(&pipe.retry)), ["A1", "A2"], "the key is back with the main app");
     }
 }

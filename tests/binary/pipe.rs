@@ -69,8 +69,7 @@ impl<'a> Pipe<'a> {
     pub fn unmade(kafka: &'a Kafka, pattern: &'static str) -> Self {
         let group = format!("g{:012x}", fastrand::u64(..1 << 48));
         let [source, target, retry, redirected, dead] =
-            ["source", "target", "retry", "redirected", "dead-letter"]
-                .map(|role| format!("{group}-{role}"));
+            ["source", "target", "retry", "redirected", "dead-letter"].map(|role| format!("{group}-{role}"));
         Self { kafka, pattern, group, source, target, retry, redirected, dead }
     }
 
@@ -109,12 +108,8 @@ impl<'a> Pipe<'a> {
     /// The same with this handler. Unless `args` say otherwise, delays are short and exact, and the
     /// instance has a stable id, so that a restart need not wait for the group.
     pub fn run(&self, handler: &Server, args: &[&str]) -> Process {
-        let usual = [
-            ["--handler", handler.url.as_str()],
-            ["--backoff", "200ms"],
-            ["--jitter", "0"],
-            ["--instance-id", "one"],
-        ];
+        let usual =
+            [["--handler", handler.url.as_str()], ["--backoff", "200ms"], ["--jitter", "0"], ["--instance-id", "one"]];
         let usual = usual.iter().filter(|[flag, _]| !args.contains(flag)).flatten();
         self.start(&usual.chain(args).copied().collect::<Vec<_>>())
     }
@@ -141,9 +136,7 @@ impl<'a> Pipe<'a> {
     /// Waits until this many events are parked.
     #[track_caller]
     pub fn parked(&self, count: usize) -> Vec<serde_json::Value> {
-        wait_for(&format!("{count} parked events"), || {
-            Some(self.markers()).filter(|markers| markers.len() == count)
-        })
+        wait_for(&format!("{count} parked events"), || Some(self.markers()).filter(|markers| markers.len() == count))
     }
 
     pub fn offset(&self) -> Option<i64> {
@@ -158,14 +151,10 @@ impl<'a> Pipe<'a> {
 
     #[track_caller]
     pub fn drained_within(&self, seconds: u64) {
-        for (group, topic) in
-            [(&self.group, &self.source), (&format!("{}-retry", self.group), &self.retry)]
-        {
+        for (group, topic) in [(&self.group, &self.source), (&format!("{}-retry", self.group), &self.retry)] {
             if !self.kafka.leaders(topic).is_empty() {
                 let group = self.kafka.group(group);
-                siding_rig::wait_long(&format!("no lag on {topic}"), seconds, || {
-                    (group.lag(topic) == 0).then_some(())
-                });
+                siding_rig::wait_long(&format!("no lag on {topic}"), seconds, || (group.lag(topic) == 0).then_some(()));
             }
         }
         self.parked(0);
@@ -175,39 +164,23 @@ impl<'a> Pipe<'a> {
 /// A handler that gives `refusal` to events with these values, and echoes the others.
 pub fn refusing(names: &'static str, refusal: u16) -> impl Fn(&Call) -> siding_rig::handler::Reply {
     move |call| {
-        if names.split(' ').any(|name| name == call.value()) {
-            status(refusal).body("no")
-        } else {
-            call.echo()
-        }
+        if names.split(' ').any(|name| name == call.value()) { status(refusal).body("no") } else { call.echo() }
     }
 }
 
 /// Runs the command that an error message gives, with Kafka's own tool.
 pub fn follow_advice(message: &str, offset: &str) {
-    let line =
-        message.lines().find(|line| line.contains(".sh --bootstrap-server")).expect("a command");
-    let mut words =
-        line.split_whitespace().map(|word| if word == "OFFSET" { offset } else { word });
+    let line = message.lines().find(|line| line.contains(".sh --bootstrap-server")).expect("a command");
+    let mut words = line.split_whitespace().map(|word| if word == "OFFSET" { offset } else { word });
     let classes: &[&str] = match words.next().unwrap() {
-        "kafka-consumer-groups.sh" => {
-            &["org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"]
-        }
+        "kafka-consumer-groups.sh" => &["org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"],
         "kafka-topics.sh" => &["org.apache.kafka.tools.TopicCommand"],
         // It has moved between releases.
         _ => &["org.apache.kafka.tools.ConfigCommand", "kafka.admin.ConfigCommand"],
     };
     let run = |class: &&str| {
-        Process::start(
-            siding_rig::jars::java(siding_rig::jars::QUICK_START, class).args(words.clone()),
-        )
-        .wait()
+        Process::start(siding_rig::jars::java(siding_rig::jars::QUICK_START, class).args(words.clone())).wait()
     };
-    let exit = classes
-        .iter()
-        .map(run)
-        .find(|exit| !exit.stderr.contains("ClassNotFound"))
-        .unwrap()
-        .expect(0, &[]);
+    let exit = classes.iter().map(run).find(|exit| !exit.stderr.contains("ClassNotFound")).unwrap().expect(0, &[]);
     assert!(!exit.stdout.contains("Error"), "{}", exit.stdout);
 }

@@ -10,16 +10,12 @@ fn case_01_null_stays_null_and_empty_stays_empty(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(|_| status(409)));
     pipe.kafka.send(&pipe.source, [Rec::default(), rec("", "")]);
     let _app = pipe.run(&handler, &["--max-attempts", "2"]);
-    let mut dead: Vec<_> =
-        pipe.dead_letters(2).into_iter().map(|letter| (letter.key, letter.value)).collect();
+    let mut dead: Vec<_> = pipe.dead_letters(2).into_iter().map(|letter| (letter.key, letter.value)).collect();
     dead.sort();
     assert_eq!(dead, [(None, None), (Some(vec![]), Some(vec![]))]);
     for call in handler.calls() {
         let is_null = call.number("siding-offset") == 0;
-        assert_eq!(
-            (call.headers.contains_key("siding-null-value"), call.key().is_none()),
-            (is_null, is_null)
-        );
+        assert_eq!((call.headers.contains_key("siding-null-value"), call.key().is_none()), (is_null, is_null));
     }
 }
 
@@ -60,16 +56,11 @@ fn case_03_headers_are_data_on_every_path(pattern: &'static str) {
         (b"siding.topic".into(), Some(b"theirs".into())),
         (b"siding.attempts".into(), Some(b"99".into())),
     ];
-    let event = |value| Rec {
-        headers: headers.clone(),
-        timestamp: now() - 5000,
-        ..rec([0xff, 0, b' '], value)
-    };
+    let event = |value| Rec { headers: headers.clone(), timestamp: now() - 5000, ..rec([0xff, 0, b' '], value) };
     pipe.kafka.send(&pipe.source, [event("good"), event("bad")]);
     let _app = pipe.run(&handler, &[]);
 
-    let (output, dead) =
-        (pipe.kafka.expect(&pipe.target, 1).remove(0), pipe.dead_letters(1).remove(0));
+    let (output, dead) = (pipe.kafka.expect(&pipe.target, 1).remove(0), pipe.dead_letters(1).remove(0));
     let original = pipe.kafka.read(&pipe.source).remove(1);
     assert_eq!((&output.key, &output.headers), (&original.key, &headers));
     assert_eq!((&dead.key, &dead.headers[..headers.len()]), (&original.key, &headers[..]));
@@ -87,12 +78,7 @@ fn case_03_headers_are_data_on_every_path(pattern: &'static str) {
     assert_eq!(ours.join(" "), expected);
     assert!(dead.timestamp > original.timestamp);
     for call in handler.calls() {
-        let sent: Vec<_> = call
-            .headers
-            .get_all("siding-header")
-            .iter()
-            .map(|value| value.to_str().unwrap())
-            .collect();
+        let sent: Vec<_> = call.headers.get_all("siding-header").iter().map(|value| value.to_str().unwrap()).collect();
         assert_eq!(
             sent,
             [
@@ -120,21 +106,13 @@ fn a_header_name_with_a_nul_comes_back_from_retry_whole() {
 under!(case_11_aborted_events_are_never_handled_and_lag_reaches_zero: all);
 fn case_11_aborted_events_are_never_handled_and_lag_reaches_zero(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
-    let (writer, time) = (
-        pipe.kafka.writer(&[("transactional.id", &pipe.source)]),
-        std::time::Duration::from_secs(30),
-    );
+    let (writer, time) = (pipe.kafka.writer(&[("transactional.id", &pipe.source)]), std::time::Duration::from_secs(30));
     writer.init_transactions(time).unwrap();
     for name in ["A1", "aborted", "A2"] {
         writer.begin_transaction().unwrap();
         queue(&writer, &pipe.source, &rec("A", name));
         flush(&writer);
-        if name == "aborted" {
-            writer.abort_transaction(time)
-        } else {
-            writer.commit_transaction(time)
-        }
-        .unwrap();
+        if name == "aborted" { writer.abort_transaction(time) } else { writer.commit_transaction(time) }.unwrap();
     }
     let _app = pipe.run(&handler, &[]);
     assert_eq!(pipe.outputs(2), ["A1", "A2"]);
@@ -144,8 +122,7 @@ fn case_11_aborted_events_are_never_handled_and_lag_reaches_zero(pattern: &'stat
 
 #[test]
 fn case_13_a_long_error_text_and_many_attempts_leave_records_the_same_size() {
-    let (pipe, handler) =
-        (Pipe::new(RETRY), Server::start(|_| status(409).body("é".repeat(50_000))));
+    let (pipe, handler) = (Pipe::new(RETRY), Server::start(|_| status(409).body("é".repeat(50_000))));
     pipe.send("A1");
     let _app = pipe.run(&handler, &["--backoff", "1ms", "--max-attempts", "200"]);
     let dead = pipe.dead_letters(1).remove(0);
@@ -161,9 +138,7 @@ fn case_14_an_output_too_large_for_target_is_a_reject(pattern: &'static str) {
     pipe.kafka.alter(&pipe.target, &[("max.message.bytes", "1000")]);
     // With its key and Kafka's framing, a value of 929 bytes is the largest that fits.
     let handler = Server::start(|call| {
-        status(200).body(
-            call.value().repeat(500)[..if call.value() == "A2" { 930 } else { 929 }].to_owned(),
-        )
+        status(200).body(call.value().repeat(500)[..if call.value() == "A2" { 930 } else { 929 }].to_owned())
     });
     pipe.send("A1 A2 A3");
     let mut app = pipe.run(&handler, &[]);
@@ -217,10 +192,7 @@ fn target_is_partitioned_as_the_java_client_does() {
     pipe.kafka.send(&pipe.source, keyed.chain([Rec::default().on(7)]));
     let _app = pipe.start(&["--handler", "forward"]);
     for output in pipe.kafka.expect(&pipe.target, 41) {
-        let hash = output
-            .key
-            .as_ref()
-            .map_or(7, |key| murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff);
+        let hash = output.key.as_ref().map_or(7, |key| murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff);
         assert_eq!(output.partition, Some(hash as i32 % 5));
     }
 }

@@ -16,10 +16,7 @@ fn case_06_a_due_time_and_an_attempt_count_survive_a_kill(pattern: &'static str)
     pipe.outputs(1);
     assert_eq!(handler.attempts("A1"), [1, 2, 3]);
     let waited = handler.calls()[2].at - second;
-    assert!(
-        (14_000..18_500).contains(&waited),
-        "the delay is neither cut short nor begun again: {waited} ms"
-    );
+    assert!((14_000..18_500).contains(&waited), "the delay is neither cut short nor begun again: {waited} ms");
 }
 
 #[test]
@@ -31,10 +28,7 @@ fn case_07_stop_on_error_begins_again_at_the_event_that_failed() {
     handler.now(Call::echo);
     let _app = pipe.run(&handler, &[]);
     pipe.outputs(5);
-    assert_eq!(
-        handler.calls().iter().map(Call::value).collect::<Vec<_>>(),
-        ["A0", "B1", "C2", "C2", "D3", "E4"]
-    );
+    assert_eq!(handler.calls().iter().map(Call::value).collect::<Vec<_>>(), ["A0", "B1", "C2", "C2", "D3", "E4"]);
 }
 
 #[test]
@@ -49,9 +43,8 @@ fn the_halt_message_gives_the_command_that_passes_over_the_event() {
 #[test]
 fn case_16_and_17_a_queue_survives_a_restart_and_then_holds_nothing() {
     let pipe = Pipe::new(ORDERED);
-    let handler = Server::start(|call| {
-        if call.value() == "A1" && call.attempt() <= 3 { status(409) } else { call.echo() }
-    });
+    let handler =
+        Server::start(|call| if call.value() == "A1" && call.attempt() <= 3 { status(409) } else { call.echo() });
     pipe.send("A1 A2 A3");
     let mut app = pipe.run(&handler, &["--backoff", "100ms,8s,100ms"]);
     wait_until("the second attempt", || pipe.parked(3)[0]["attempts"] == 2);
@@ -63,8 +56,7 @@ fn case_16_and_17_a_queue_survives_a_restart_and_then_holds_nothing() {
         handler
             .calls_of("A1")
             .iter()
-            .all(|call| call.header("idempotency-key")
-                == handler.calls()[0].header("idempotency-key"))
+            .all(|call| call.header("idempotency-key") == handler.calls()[0].header("idempotency-key"))
     );
 
     pipe.drained();
@@ -107,9 +99,7 @@ fn case_20_other_settings_are_refused_while_events_are_parked() {
     );
     for other in [STOP, DEAD, RETRY] {
         pipe.pattern = other;
-        pipe.run(&handler, &[])
-            .wait()
-            .expect(2, &["2 events are parked", "--pattern from ordered-redirect"]);
+        pipe.run(&handler, &[]).wait().expect(2, &["2 events are parked", "--pattern from ordered-redirect"]);
     }
 
     pipe.pattern = ORDERED;
@@ -211,15 +201,7 @@ fn an_existing_group_is_taken_over_at_its_offsets() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(Call::echo));
     pipe.send("A1 A2 A3");
     let mut theirs = pipe.kafka.tool("consumer.ConsoleConsumer");
-    theirs.args([
-        "--topic",
-        &pipe.source,
-        "--group",
-        &pipe.group,
-        "--from-beginning",
-        "--max-messages",
-        "2",
-    ]);
+    theirs.args(["--topic", &pipe.source, "--group", &pipe.group, "--from-beginning", "--max-messages", "2"]);
     assert_eq!(Process::start(&theirs).wait().stdout, "A1\nA2\n");
     let _app = pipe.run(&handler, &[]);
     assert_eq!(pipe.outputs(1), ["A3"]);

@@ -4,8 +4,7 @@ use std::process::Command;
 
 use crate::pipe::*;
 
-const NAMES: [&str; 8] =
-    ["run", "--pattern", ORDERED, "--group", "g", "--source", "s", "--no-target"];
+const NAMES: [&str; 8] = ["run", "--pattern", ORDERED, "--group", "g", "--source", "s", "--no-target"];
 
 #[test]
 fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
@@ -17,15 +16,7 @@ fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
     );
     let (_file, path) = file(toml);
     let mut command = Command::new(SIDING);
-    command.args([
-        "run",
-        "--source",
-        &pipe.source,
-        "--handler",
-        &handler.url,
-        "-X",
-        "enable.auto.commit=false",
-    ]);
+    command.args(["run", "--source", &pipe.source, "--handler", &handler.url, "-X", "enable.auto.commit=false"]);
     command.envs([
         ("SIDING_CONFIG", path.as_str()),
         ("SIDING_GROUP", &pipe.group),
@@ -40,8 +31,7 @@ fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
 
 #[test]
 fn a_bad_setting_is_named_with_its_cure() {
-    let ((_typo, typo), (_broken, broken)) =
-        (file("backof = '1s'"), file("\n[property]\nsasl.password = hunter2"));
+    let ((_typo, typo), (_broken, broken)) = (file("backof = '1s'"), file("\n[property]\nsasl.password = hunter2"));
     let cases: &[(&[&str], &[&str])] = &[
         (&["--backoff", "5"], &["--backoff", "1s..5m"]),
         (&["--backoff", "5m..1s"], &["longer than the last"]),
@@ -68,19 +58,8 @@ fn a_bad_setting_is_named_with_its_cure() {
     siding(&[&NAMES[..], &["--handler", "localhost:8080"]].concat()).expect(2, &["http://"]);
     siding(&["run", "--pattern", DEAD, "--group", "g", "--source", "s", "--handler", "forward"])
         .expect(2, &["--target"]);
-    siding(&[
-        "run",
-        "--pattern",
-        DEAD,
-        "--role",
-        "retry",
-        "--group",
-        "g",
-        "--source",
-        "s",
-        "--no-target",
-    ])
-    .expect(2, &["no retry app"]);
+    siding(&["run", "--pattern", DEAD, "--role", "retry", "--group", "g", "--source", "s", "--no-target"])
+        .expect(2, &["no retry app"]);
 }
 
 under!(the_file_in_config_runs: all);
@@ -88,9 +67,7 @@ fn the_file_in_config_runs(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
     pipe.kafka.send(&pipe.source, [rec("apples", r#"{"qty": 1}"#)]);
     let mut command = Command::new(SIDING);
-    command
-        .args(["run", "-c", &format!("config/{pattern}.toml"), "--handler", &handler.url])
-        .args(&pipe.flags()[2..]);
+    command.args(["run", "-c", &format!("config/{pattern}.toml"), "--handler", &handler.url]).args(&pipe.flags()[2..]);
     let app = Process::start(&command);
     pipe.outputs(1);
     app.wait_for_log(&format!("running {pattern}"));

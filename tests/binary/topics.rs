@@ -3,15 +3,13 @@
 use crate::pipe::*;
 
 const KEEP: &[(&str, &str)] = &[("retention.ms", "-1")];
-const COMPACT: &[(&str, &str)] =
-    &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "3600000")];
+const COMPACT: &[(&str, &str)] = &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "3600000")];
 
 under!(only_the_topics_that_the_pattern_uses_are_made: all);
 fn only_the_topics_that_the_pattern_uses_are_made(pattern: &'static str) {
     let pipe = Pipe::on(broker::shared(), pattern, 3);
     pipe.start(&["--handler", "forward"]).wait_for_log("took over");
-    let made =
-        [&pipe.redirected, &pipe.dead, &pipe.retry].map(|topic| pipe.kafka.leaders(topic).len());
+    let made = [&pipe.redirected, &pipe.dead, &pipe.retry].map(|topic| pipe.kafka.leaders(topic).len());
     assert_eq!(
         made,
         match pattern {
@@ -23,10 +21,7 @@ fn only_the_topics_that_the_pattern_uses_are_made(pattern: &'static str) {
     assert_eq!(pipe.kafka.setting(&pipe.redirected, "cleanup.policy"), "compact");
     assert_eq!(pipe.kafka.setting(&pipe.redirected, "min.compaction.lag.ms"), "3600000");
     if pattern == ORDERED {
-        assert_eq!(
-            [&pipe.retry, &pipe.dead].map(|topic| pipe.kafka.setting(topic, "retention.ms")),
-            ["-1", "-1"]
-        );
+        assert_eq!([&pipe.retry, &pipe.dead].map(|topic| pipe.kafka.setting(topic, "retention.ms")), ["-1", "-1"]);
     }
 }
 
@@ -34,19 +29,8 @@ fn only_the_topics_that_the_pattern_uses_are_made(pattern: &'static str) {
 fn case_08_a_topic_in_two_roles_is_refused() {
     for flag in ["--target", "--retry-topic", "--redirected-topic", "--dead-letter-topic"] {
         let target: &[&str] = if flag == "--target" { &[] } else { &["--no-target"] };
-        let args = [
-            "run",
-            "--pattern",
-            ORDERED,
-            "--group",
-            "g",
-            "--source",
-            "orders",
-            "--handler",
-            "forward",
-            flag,
-            "orders",
-        ];
+        let args =
+            ["run", "--pattern", ORDERED, "--group", "g", "--source", "orders", "--handler", "forward", flag, "orders"];
         siding(&[&args, target].concat()).expect(2, &["--source", flag, "orders"]);
     }
 }
@@ -63,14 +47,10 @@ fn case_12_partition_counts_may_differ_and_source_may_grow() {
         _ => call.echo(),
     });
     let events = |partitions: std::ops::Range<i32>| {
-        partitions.flat_map(|index| {
-            ["first", "bad", "last"].map(|value| rec(index.to_string(), value).on(index))
-        })
+        partitions.flat_map(|index| ["first", "bad", "last"].map(|value| rec(index.to_string(), value).on(index)))
     };
     let _app = pipe.run(&handler, &["--start-from", "latest"]);
-    wait_until("the starting positions", || {
-        pipe.kafka.group(&pipe.group).offsets(&pipe.source) == [Some(0); 6]
-    });
+    wait_until("the starting positions", || pipe.kafka.group(&pipe.group).offsets(&pipe.source) == [Some(0); 6]);
     pipe.kafka.send(&pipe.source, events(0..6));
     pipe.outputs(12);
     pipe.kafka.grow(&pipe.source, 8);
@@ -78,17 +58,13 @@ fn case_12_partition_counts_may_differ_and_source_may_grow() {
 
     let outputs = pipe.kafka.expect(&pipe.target, 16);
     for key in 0..8 {
-        let of_key: Vec<_> =
-            outputs.iter().filter(|output| text(&output.key) == key.to_string()).cloned().collect();
+        let of_key: Vec<_> = outputs.iter().filter(|output| text(&output.key) == key.to_string()).cloned().collect();
         assert_eq!(values(&of_key), ["first", "last"]);
     }
     pipe.dead_letters(8);
     pipe.drained();
     for parked in pipe.kafka.read(&pipe.retry) {
-        assert_eq!(
-            parked.partition,
-            Some(parked.header("siding.partition").parse::<i32>().unwrap() % 2)
-        );
+        assert_eq!(parked.partition, Some(parked.header("siding.partition").parse::<i32>().unwrap() % 2));
     }
 }
 
@@ -107,11 +83,7 @@ fn several_sources_keep_their_keys_apart() {
 #[test]
 fn case_19_a_topic_that_would_break_a_guarantee_is_refused_with_the_command_that_mends_it() {
     let pipe = Pipe::new(ORDERED);
-    pipe.kafka.create(
-        &pipe.retry,
-        1,
-        &[("cleanup.policy", "compact"), ("retention.bytes", "1000000")],
-    );
+    pipe.kafka.create(&pipe.retry, 1, &[("cleanup.policy", "compact"), ("retention.bytes", "1000000")]);
     pipe.kafka.create(&pipe.redirected, 2, &[]);
     pipe.kafka.create(&pipe.dead, 1, &[("cleanup.policy", "compact")]);
     let faults = [
@@ -133,10 +105,9 @@ fn case_19_a_topic_that_would_break_a_guarantee_is_refused_with_the_command_that
 #[test]
 fn case_26_a_misspelt_topic_is_named_and_no_topic_is_made() {
     let pipe = Pipe::unmade(broker::shared(), ORDERED);
-    pipe.start(&["--handler", "forward"]).wait().expect(
-        2,
-        &[&format!("{} does not exist", pipe.source), &format!("{} does not exist", pipe.target)],
-    );
+    pipe.start(&["--handler", "forward"])
+        .wait()
+        .expect(2, &[&format!("{} does not exist", pipe.source), &format!("{} does not exist", pipe.target)]);
     for topic in [&pipe.source, &pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead] {
         assert!(pipe.kafka.leaders(topic).is_empty(), "{topic}");
     }

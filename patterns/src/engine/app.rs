@@ -87,9 +87,7 @@ impl App {
                 self.parting.get_or_insert(cx.now + PARTING);
             }
             Rebalance::Lost => {
-                warn!(
-                    "this member was dropped from its group; uncommitted work will be done again"
-                );
+                warn!("this member was dropped from its group; uncommitted work will be done again");
                 self.fence = None;
                 self.discard(|_| true);
             }
@@ -97,9 +95,10 @@ impl App {
     }
 
     fn renew(&mut self, new: Fence, cx: &mut Context) {
-        let unbroken = self.fence.as_ref().is_some_and(|old| {
-            old.member == new.member && (0..=1).contains(&(new.generation - old.generation))
-        });
+        let unbroken = self
+            .fence
+            .as_ref()
+            .is_some_and(|old| old.member == new.member && (0..=1).contains(&(new.generation - old.generation)));
         if !unbroken {
             self.retake(|_| true, cx);
         }
@@ -128,11 +127,7 @@ impl App {
         let gone: Vec<Owner> = self.owners.extract_if(.., |owner| chosen(owner)).collect();
         for owner in &gone {
             self.effects.push_back(Effect::Pause(owner.partition.clone()));
-            if !self
-                .owners
-                .iter()
-                .any(|other| other.redirected == owner.redirected && other.is_following())
-            {
+            if !self.owners.iter().any(|other| other.redirected == owner.redirected && other.is_following()) {
                 self.effects.push_back(Effect::Unfollow(owner.redirected));
             }
         }
@@ -166,14 +161,7 @@ impl App {
         }
     }
 
-    pub fn read(
-        &mut self,
-        from: &Partition,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-        cx: &mut Context,
-    ) -> bool {
+    pub fn read(&mut self, from: &Partition, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) -> bool {
         let room = self.room;
         self.reader_of(from).is_none_or(|owner| owner.read(offset, timestamp, record, room, cx))
     }
@@ -190,16 +178,13 @@ impl App {
     }
 
     pub fn wants_records(&self, cx: &Context) -> bool {
-        !cx.draining
-            && !self.finished().reaches(cx.settings.window)
-            && !self.owners.iter().any(Owner::holds_up_reader)
+        !cx.draining && !self.finished().reaches(cx.settings.window) && !self.owners.iter().any(Owner::holds_up_reader)
     }
 
     /// Finds an event that is ready for a call. Partitions take turns.
     pub fn take_turn(&mut self, cx: &mut Context) -> Option<(Tenure, Turn)> {
         for _ in 0..self.owners.len() {
-            self.last_called =
-                if self.last_called + 1 < self.owners.len() { self.last_called + 1 } else { 0 };
+            self.last_called = if self.last_called + 1 < self.owners.len() { self.last_called + 1 } else { 0 };
             let owner = &mut self.owners[self.last_called];
             if owner.is_running() && !owner.leaving && owner.lane.advance(self.room, cx) {
                 return Some((owner.tenure, owner.lane.take_turn(cx)?));
@@ -211,8 +196,7 @@ impl App {
     pub fn tick(&mut self, cx: &mut Context) {
         if self.owners.iter().any(|owner| owner.is_stale(cx)) {
             warn!("the Redirected topic could not be read for 30 minutes; starting afresh");
-            let stale: Vec<_> =
-                self.owners.iter().filter(|o| o.is_stale(cx)).map(|o| o.tenure).collect();
+            let stale: Vec<_> = self.owners.iter().filter(|o| o.is_stale(cx)).map(|o| o.tenure).collect();
             self.retake(|owner| stale.contains(&owner.tenure), cx);
         }
         self.room = cx.settings.window.share(self.owners.len());
@@ -240,9 +224,7 @@ impl App {
         let patient = self.parting.is_none_or(|until| cx.now < until);
         let waits = |owner: &Owner| {
             (patient && owner.calls > 0)
-                || (owner.has_share()
-                    && self.fence.is_some()
-                    && (patient || !self.pace.was_refused()))
+                || (owner.has_share() && self.fence.is_some() && (patient || !self.pace.was_refused()))
         };
         !self.committing && !self.owners.iter().any(|owner| chosen(owner) && waits(owner))
     }
@@ -263,12 +245,7 @@ impl App {
         self.effects.push_back(Effect::Commit(Transaction { fence, shares }));
     }
 
-    pub fn transaction_ended(
-        &mut self,
-        transaction: Transaction,
-        completion: Completion,
-        cx: &mut Context,
-    ) {
+    pub fn transaction_ended(&mut self, transaction: Transaction, completion: Completion, cx: &mut Context) {
         self.committing = false;
         if completion == Completion::Refused && self.fence.as_ref() == Some(&transaction.fence) {
             self.pace.refused(cx.now);

@@ -82,16 +82,14 @@ impl Calls {
         } else {
             [Role::Main, Role::Retry]
         };
-        let (role, (tenure, turn)) =
-            order.into_iter().find_map(|role| Some((role, apps[role].take_turn(cx)?)))?;
+        let (role, (tenure, turn)) = order.into_iter().find_map(|role| Some((role, apps[role].take_turn(cx)?)))?;
         self.last_role = role;
         Some(Place { role, tenure, turn, suspicion: None })
     }
 
     fn tried(&mut self, apps: &mut Apps, cx: &Context) -> Option<Place> {
         loop {
-            let place =
-                self.waiting.first_entry().filter(|first| first.key().0 <= cx.now)?.remove();
+            let place = self.waiting.first_entry().filter(|first| first.key().0 <= cx.now)?.remove();
             if apps[place.role].owner(place.tenure).is_some_and(|owner| !owner.leaving) {
                 return Some(place);
             }
@@ -102,20 +100,13 @@ impl Calls {
         let Call { mut place, pass } = call;
         self.retries_in_flight -= usize::from(place.role == Role::Retry);
         let blame = self.gate.end(pass, place.turn.key, &outcome, &mut place.suspicion, cx.now);
-        if matches!(outcome, Outcome::Ok(_))
-            && self.waiting.is_empty()
-            && self.logged_at.take().is_some()
-        {
+        if matches!(outcome, Outcome::Ok(_)) && self.waiting.is_empty() && self.logged_at.take().is_some() {
             info!("the handler succeeds again");
         }
         let Some(owner) = apps[place.role].owner(place.tenure) else { return };
         owner.calls -= 1;
         if let Outcome::Ok(outputs) = &mut outcome {
-            match cx
-                .settings
-                .target
-                .map(|limits| outputs.iter().find_map(|output| limits.refusal(output)))
-            {
+            match cx.settings.target.map(|limits| outputs.iter().find_map(|output| limits.refusal(output))) {
                 None => outputs.clear(),
                 Some(Some(refusal)) => outcome = Outcome::Reject(refusal),
                 Some(None) => {}
@@ -134,8 +125,7 @@ impl Calls {
                 self.waiting.insert((until, self.waits), place);
             }
             Verdict::Halt(failure) => {
-                let partition =
-                    Partition { topic: event.origin.topic.clone(), index: event.partition() };
+                let partition = Partition { topic: event.origin.topic.clone(), index: event.partition() };
                 cx.halt(Stop::Halted { partition, offset: event.offset, failure });
             }
         }
@@ -145,12 +135,7 @@ impl Calls {
         match step {
             Move::Deliver(_) => {}
             Move::Park(failure, _) if self.gate.is_probing() => {
-                self.log_trouble(
-                    event,
-                    "is parked, and calls are slowed because they all fail",
-                    failure,
-                    now,
-                );
+                self.log_trouble(event, "is parked, and calls are slowed because they all fail", failure, now);
             }
             Move::Park(failure, _) if event.attempt == 1 => {
                 info!(code = ?failure.code(), "{event} is parked")

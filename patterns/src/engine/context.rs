@@ -29,25 +29,10 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(
-        settings: Settings,
-        new_shelf: fn() -> Box<dyn Shelf>,
-        seed: u128,
-        now: Millis,
-    ) -> Self {
+    pub fn new(settings: Settings, new_shelf: fn() -> Box<dyn Shelf>, seed: u128, now: Millis) -> Self {
         let mut random = fastrand::Rng::with_seed(seed as u64 ^ (seed >> 64) as u64);
         let hasher = KeyHasher::new(random.u64(..));
-        Self {
-            settings,
-            now,
-            hasher,
-            new_shelf,
-            parked: 0,
-            draining: false,
-            stop: None,
-            random,
-            salt: seed,
-        }
+        Self { settings, now, hasher, new_shelf, parked: 0, draining: false, stop: None, random, salt: seed }
     }
 
     pub fn rules(&self) -> &'static Rules {
@@ -55,8 +40,7 @@ impl Context {
     }
 
     pub fn new_id(&mut self) -> Uuid {
-        uuid::Builder::from_random_bytes((self.random.u128(..) ^ self.salt).to_le_bytes())
-            .into_uuid()
+        uuid::Builder::from_random_bytes((self.random.u128(..) ^ self.salt).to_le_bytes()).into_uuid()
     }
 
     /// The key that a parked event holds, if any.

@@ -110,8 +110,6 @@ pub enum Stop {
     #[error("{0}")]
     Refused(String),
     /// The scratch file failed. Kafka still has everything.
-    #[error(
-        "cannot use a scratch file for parked events: {0}; point TMPDIR at a writable disk with room for them"
-    )]
+    #[error("cannot use a scratch file for parked events: {0}; point TMPDIR at a writable disk with room for them")]
     Shelf(String),
 }

@@ -106,8 +106,7 @@ impl MainLane {
                 }
             }
             End::Parked(parked) => {
-                let ((failure, parking), index) =
-                    (*parked, cx.settings.manifest.partition_for(source));
+                let ((failure, parking), index) = (*parked, cx.settings.manifest.partition_for(source));
                 work.end(&event, Fate::Parked);
                 let marker = Marker::new(&event, &failure, cx.now, parking.due);
                 work.write(Destination::Redirected, index, marker.record(parking.id));
@@ -122,8 +121,7 @@ impl MainLane {
 
     /// With too many outputs in memory, only the call that lets them out may be made.
     fn may_call(&self, slot: u64, room: Load) -> bool {
-        self.output_bytes < room.bytes
-            || self.window.front().is_some_and(|(first, _)| first == slot)
+        self.output_bytes < room.bytes || self.window.front().is_some_and(|(first, _)| first == slot)
     }
 }
 
@@ -135,17 +133,12 @@ impl Lane for MainLane {
     fn note(&mut self, note: &Note, cx: &mut Context) {
         match note {
             Note::Marker(id, Ok(marker)) if self.is_ours(&marker.topic, marker.partition) => {
-                self.held.insert(
-                    *id,
-                    cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()),
-                );
+                self.held.insert(*id, cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()));
             }
             Note::Marker(id, Ok(_)) => self.held.forget_unreadable(*id),
             Note::Marker(id, Err(_)) => self.held.insert_unreadable(*id),
             Note::Tombstone(id) => {
-                if let Some(slot) =
-                    self.held.remove(*id, cx.now).and_then(|key| self.lingering.remove(&key))
-                {
+                if let Some(slot) = self.held.remove(*id, cx.now).and_then(|key| self.lingering.remove(&key)) {
                     self.admit(slot, cx);
                 }
             }
@@ -169,25 +162,12 @@ impl Lane for MainLane {
         self.position = start::position(&self.partition, facts, claimed, &cx.settings)?;
         self.anchored = claimed;
         if !claimed {
-            let claim = Claim {
-                topic: topic.to_string(),
-                partition: index,
-                topic_id: facts.topic_id.clone(),
-            };
-            self.finished.write(
-                Destination::Redirected,
-                cx.settings.manifest.partition_for(index),
-                claim.record(),
-            );
+            let claim = Claim { topic: topic.to_string(), partition: index, topic_id: facts.topic_id.clone() };
+            self.finished.write(Destination::Redirected, cx.settings.manifest.partition_for(index), claim.record());
         }
         let scope = format!("{}\0{topic}\0{}", cx.settings.manifest.group, facts.topic_id);
-        let prefix =
-            format!("{}-{index}", Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple());
-        self.origin = Some(Arc::new(Origin {
-            topic,
-            partition: index,
-            idempotency: Idempotency::Prefix(prefix),
-        }));
+        let prefix = format!("{}-{index}", Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple());
+        self.origin = Some(Arc::new(Origin { topic, partition: index, idempotency: Idempotency::Prefix(prefix) }));
         Ok(self.position)
     }
 
@@ -195,9 +175,7 @@ impl Lane for MainLane {
         let origin = self.origin.clone().expect("a lane reads only after it has begun");
         let key = match cx.rules().order {
             Order::Partition => Some(KeyId::WHOLE_PARTITION),
-            Order::Key => {
-                record.key.as_ref().map(|key| cx.hasher.key(&origin.topic, origin.partition, key))
-            }
+            Order::Key => record.key.as_ref().map(|key| cx.hasher.key(&origin.topic, origin.partition, key)),
         };
         self.position = offset + 1;
         self.event_bytes += record.weight();
@@ -214,10 +192,7 @@ impl Lane for MainLane {
                 self.admit(slot, cx);
             }
         }
-        while self.anchored
-            && cx.parked < cx.settings.max_parked
-            && !self.finished.load().reaches(cx.settings.window)
-        {
+        while self.anchored && cx.parked < cx.settings.max_parked && !self.finished.load().reaches(cx.settings.window) {
             let slot = match self.window.next_unblocked() {
                 None if self.callable.is_empty() => self.window.next_unseen(),
                 unblocked => unblocked,
@@ -225,10 +200,7 @@ impl Lane for MainLane {
             match slot {
                 Some(slot) => self.admit(slot, cx),
                 None => {
-                    return self
-                        .callable
-                        .peek()
-                        .is_some_and(|Reverse(slot)| self.may_call(*slot, room));
+                    return self.callable.peek().is_some_and(|Reverse(slot)| self.may_call(*slot, room));
                 }
             }
         }

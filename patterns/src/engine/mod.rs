@@ -32,9 +32,7 @@ pub use effect::{Answer, Effect, Partition, Question, Stop, Tenure};
 pub use lane::Census;
 pub use settings::{Load, Role, Settings, StartFrom, TargetLimits};
 pub use shelf::Shelf;
-pub use transaction::{
-    Completion, Destination, Ending, Fate, Fence, Share, Transaction, Work, Write,
-};
+pub use transaction::{Completion, Destination, Ending, Fate, Fence, Share, Transaction, Work, Write};
 
 use crate::Millis;
 use crate::event::Event;
@@ -56,12 +54,7 @@ pub struct Engine {
 
 impl Engine {
     /// `seed` must be random, since ids are drawn from it.
-    pub fn new(
-        settings: Settings,
-        new_shelf: fn() -> Box<dyn Shelf>,
-        seed: u128,
-        now: Millis,
-    ) -> Self {
+    pub fn new(settings: Settings, new_shelf: fn() -> Box<dyn Shelf>, seed: u128, now: Millis) -> Self {
         let mut cx = Context::new(settings, new_shelf, seed, now);
         let apps = Apps([App::new(MainLane::boxed), App::new(RetryLane::boxed)]);
         Self { apps, calls: Calls::new(&mut cx), cx }
@@ -129,14 +122,7 @@ impl Engine {
     }
 
     /// A record of Source or Retry has been read. Returns whether its partition has room for more.
-    pub fn read(
-        &mut self,
-        role: Role,
-        from: &Partition,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-    ) -> bool {
+    pub fn read(&mut self, role: Role, from: &Partition, offset: i64, timestamp: Millis, record: Record) -> bool {
         self.apps[role].read(from, offset, timestamp, record, &mut self.cx)
     }
 
@@ -168,12 +154,7 @@ impl Engine {
     }
 
     /// An [`Effect::Commit`] has ended.
-    pub fn transaction_ended(
-        &mut self,
-        role: Role,
-        transaction: Transaction,
-        completion: Completion,
-    ) {
+    pub fn transaction_ended(&mut self, role: Role, transaction: Transaction, completion: Completion) {
         self.apps[role].transaction_ended(transaction, completion, &mut self.cx);
     }
 

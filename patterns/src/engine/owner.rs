@@ -56,13 +56,7 @@ enum Flow {
 type Effects = VecDeque<Effect>;
 
 impl Owner {
-    pub fn new(
-        tenure: Tenure,
-        partition: Partition,
-        lane: Box<dyn Lane>,
-        cx: &mut Context,
-        out: &mut Effects,
-    ) -> Self {
+    pub fn new(tenure: Tenure, partition: Partition, lane: Box<dyn Lane>, cx: &mut Context, out: &mut Effects) -> Self {
         let mut owner = Self {
             tenure,
             redirected: cx.settings.manifest.partition_for(partition.index),
@@ -83,10 +77,7 @@ impl Owner {
     fn take_step(&mut self, cx: &mut Context, out: &mut Effects) {
         let Stage::TakingOver { steps, facts } = &self.stage else { return };
         if let Some(step) = steps.first() {
-            out.push_back(Effect::Ask(
-                self.tenure,
-                step.question(&self.partition, self.redirected),
-            ));
+            out.push_back(Effect::Ask(self.tenure, step.question(&self.partition, self.redirected)));
             return;
         }
         self.offset = facts.committed;
@@ -109,11 +100,7 @@ impl Owner {
 
     pub fn answer(&mut self, answer: Answer, cx: &mut Context, out: &mut Effects) {
         match (&mut self.stage, &mut self.mirror, answer) {
-            (
-                Stage::TakingOver { steps: [Step::Restore, ..], .. },
-                mirror,
-                Answer::Offsets(_, end),
-            ) => {
+            (Stage::TakingOver { steps: [Step::Restore, ..], .. }, mirror, Answer::Offsets(_, end)) => {
                 *mirror = Some(Mirror::new(end, cx.now));
                 out.push_back(Effect::Follow(self.redirected));
                 self.notes_reached(0, cx, out);
@@ -133,10 +120,7 @@ impl Owner {
             return;
         }
         if let Some(fault) = note.fault() {
-            let what = format!(
-                "cannot read Redirected partition {} offset {offset}: {fault}",
-                self.redirected
-            );
+            let what = format!("cannot read Redirected partition {} offset {offset}: {fault}", self.redirected);
             match fault {
                 Unreadable::Newer(_) => cx.halt(Stop::Refused(what)),
                 Unreadable::Damaged(_) => error!("{what}"),
@@ -144,11 +128,8 @@ impl Owner {
         }
         if let Note::Manifest(Ok(stored)) = note {
             let changes = cx.settings.manifest.changes(stored).join(", and ");
-            self.conflict = (!changes.is_empty()).then(|| {
-                format!(
-                    "another instance has changed {changes}; give all instances the same settings"
-                )
-            });
+            self.conflict = (!changes.is_empty())
+                .then(|| format!("another instance has changed {changes}; give all instances the same settings"));
         }
         self.lane.note(note, cx);
         self.notes_reached(offset + 1, cx, out);
@@ -159,9 +140,7 @@ impl Owner {
         let Some(mirror) = self.mirror.as_mut().filter(|_| !stale) else { return };
         mirror.reached(position);
         match &mut self.stage {
-            Stage::TakingOver { steps: steps @ [Step::Restore, ..], .. }
-                if mirror.is_caught_up() =>
-            {
+            Stage::TakingOver { steps: steps @ [Step::Restore, ..], .. } if mirror.is_caught_up() => {
                 *steps = &steps[1..];
                 self.lane.restored();
                 self.take_step(cx, out);
@@ -188,14 +167,7 @@ impl Owner {
     }
 
     /// Takes in a record, and says whether there is room for more.
-    pub fn read(
-        &mut self,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-        room: Load,
-        cx: &mut Context,
-    ) -> bool {
+    pub fn read(&mut self, offset: i64, timestamp: Millis, record: Record, room: Load, cx: &mut Context) -> bool {
         let Stage::Running { position, flow } = &mut self.stage else { return true };
         if offset >= *position && *flow != Flow::Paused {
             *position = offset + 1;

@@ -24,9 +24,7 @@ impl Pace {
         match (self.refused, urgent, has_work) {
             (Some(at), ..) => at + AFTER_REFUSAL,
             (None, true, _) => self.began,
-            (None, false, true) => {
-                self.began + LONGEST.min((self.events / EVENTS_PER_MILLISECOND) as Millis)
-            }
+            (None, false, true) => self.began + LONGEST.min((self.events / EVENTS_PER_MILLISECOND) as Millis),
             (None, false, false) => self.began + LONGEST,
         }
     }

@@ -80,18 +80,11 @@ impl RetryLane {
         })
     }
 
-    fn index(
-        &mut self,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-        cx: &mut Context,
-    ) -> Result<(), Unreadable> {
+    fn index(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) -> Result<(), Unreadable> {
         let (event, parking) = open(record.clone(), cx)?;
         let first = (event.attempt, parking.due);
         let progress = self.reckoning.meet(parking.id, first);
-        let Some((attempts, due)) = progress.or((offset >= self.fresh_from).then_some(first))
-        else {
+        let Some((attempts, due)) = progress.or((offset >= self.fresh_from).then_some(first)) else {
             return Ok(());
         };
         let key = cx.held_key(event.topic(), event.partition(), event.key());
@@ -129,9 +122,7 @@ impl RetryLane {
 
 fn open(record: Record, cx: &Context) -> Result<(Event, Parking), Unreadable> {
     match Envelope::open(record)? {
-        Envelope { event, group, parking: Some(parking), .. }
-            if group == cx.settings.manifest.group =>
-        {
+        Envelope { event, group, parking: Some(parking), .. } if group == cx.settings.manifest.group => {
             Ok((event, parking))
         }
         _ => Err(Unreadable::Damaged("it is not a parked event of this group".into())),
@@ -200,13 +191,10 @@ impl Lane for RetryLane {
     fn take_turn(&mut self, cx: &mut Context) -> Option<Turn> {
         let (queue, Entry { offset, place, attempts, .. }) = self.schedule.take_due(cx.now)?;
         let shelved = self.shelf.get(place).map_err(|error| error.to_string());
-        match shelved.and_then(|(since, record)| {
-            Ok((since, open(record, cx).map_err(|fault| fault.to_string())?))
-        }) {
+        match shelved.and_then(|(since, record)| Ok((since, open(record, cx).map_err(|fault| fault.to_string())?))) {
             Ok((since, (mut event, parking))) => {
                 event.attempt = attempts.saturating_add(1);
-                let key =
-                    event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key));
+                let key = event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key));
                 self.called_bytes += event.record.weight();
                 self.called.insert(offset as u64, Called { event, parking, since, queue, place });
                 Some(Turn { slot: offset as u64, key })
@@ -223,8 +211,7 @@ impl Lane for RetryLane {
     }
 
     fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context) {
-        let Some(Called { event, parking, since, queue, place }) = self.called.remove(&turn.slot)
-        else {
+        let Some(Called { event, parking, since, queue, place }) = self.called.remove(&turn.slot) else {
             return;
         };
         self.called_bytes -= event.record.weight();
@@ -232,11 +219,7 @@ impl Lane for RetryLane {
         match step {
             Move::Park(failure, due) => {
                 work.end(&event, Fate::Parked);
-                work.write(
-                    Destination::Redirected,
-                    here,
-                    Marker::new(&event, &failure, since, due).record(parking.id),
-                );
+                work.write(Destination::Redirected, here, Marker::new(&event, &failure, since, due).record(parking.id));
                 return self.schedule.postpone(queue, event.attempt, due);
             }
             Move::Deliver(outputs) => {

@@ -62,10 +62,7 @@ impl Load {
 
     /// One of `parts` equal shares, but never nothing.
     pub(super) fn share(self, parts: usize) -> Self {
-        Self {
-            events: self.events.div_ceil(parts.max(1)),
-            bytes: self.bytes.div_ceil(parts.max(1)),
-        }
+        Self { events: self.events.div_ceil(parts.max(1)), bytes: self.bytes.div_ceil(parts.max(1)) }
     }
 }
 
@@ -91,12 +88,10 @@ impl TargetLimits {
     pub(super) fn refusal(self, output: &Record) -> Option<Failure> {
         let (size, limit) = (output.size(), self.max_size);
         if size > limit {
-            let reason =
-                format!("an output takes {size} bytes, and Target's max.message.bytes is {limit}");
+            let reason = format!("an output takes {size} bytes, and Target's max.message.bytes is {limit}");
             return Some(Failure::new("output-too-large", reason));
         }
-        (self.needs_key && output.key.is_none()).then(|| {
-            Failure::new("output-without-key", "an output has no key, and Target is compacted")
-        })
+        (self.needs_key && output.key.is_none())
+            .then(|| Failure::new("output-without-key", "an output has no key, and Target is compacted"))
     }
 }

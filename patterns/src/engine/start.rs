@@ -8,12 +8,7 @@ use super::takeover::Facts;
 use crate::pattern::Order;
 
 /// `claimed` says that Redirected records an earlier commit on this very partition.
-pub(super) fn position(
-    partition: &Partition,
-    facts: &Facts,
-    claimed: bool,
-    settings: &Settings,
-) -> Result<i64, Stop> {
+pub(super) fn position(partition: &Partition, facts: &Facts, claimed: bool, settings: &Settings) -> Result<i64, Stop> {
     let Facts { log_start, high_watermark, .. } = *facts;
     match facts.committed {
         Some(offset) if offset > high_watermark => Err(Stop::OffsetPastEnd(partition.clone())),
@@ -21,20 +16,14 @@ pub(super) fn position(
             if settings.policy.pattern.rules().order == Order::Partition {
                 return Err(Stop::Gap { partition: partition.clone(), from, to: log_start });
             }
-            error!(
-                "{partition}: offsets {from} to {} were deleted before they were handled",
-                log_start - 1
-            );
+            error!("{partition}: offsets {from} to {} were deleted before they were handled", log_start - 1);
             Ok(log_start)
         }
         Some(offset) => Ok(offset),
         None if claimed => Err(Stop::OffsetGone(partition.clone())),
         None => {
-            let original = settings
-                .manifest
-                .sources
-                .get(&*partition.topic)
-                .is_some_and(|count| partition.index < *count);
+            let original =
+                settings.manifest.sources.get(&*partition.topic).is_some_and(|count| partition.index < *count);
             let skips = original && settings.start_from == StartFrom::Latest;
             Ok(if skips { facts.last_stable.max(log_start) } else { log_start })
         }

@@ -23,8 +23,7 @@ pub(super) const MAIN: &[Step] =
 /// those restored: without a live one it is finished. No owner can have seen a record from there
 /// on, so each is parked. The high watermark comes after the restore, so each restored marker has
 /// its record below that: one that is not met is lost.
-pub(super) const RETRY: &[Step] =
-    &[Step::Committed, Step::LastStable, Step::Restore, Step::HighWatermark];
+pub(super) const RETRY: &[Step] = &[Step::Committed, Step::LastStable, Step::Restore, Step::HighWatermark];
 
 impl Step {
     pub fn question(self, partition: &Partition, redirected: i32) -> Question {
@@ -54,9 +53,7 @@ impl Facts {
             (_, Answer::Committed(offset)) => self.committed = offset,
             (_, Answer::TopicId(id)) => self.topic_id = id,
             (Step::LastStable, Answer::Offsets(_, end)) => self.last_stable = end,
-            (_, Answer::Offsets(start, end)) => {
-                (self.log_start, self.high_watermark) = (start, end)
-            }
+            (_, Answer::Offsets(start, end)) => (self.log_start, self.high_watermark) = (start, end),
         }
     }
 }

@@ -33,13 +33,7 @@ struct Slot<E, R> {
 
 impl<E, R> Default for Window<E, R> {
     fn default() -> Self {
-        Self {
-            slots: VecDeque::new(),
-            first: 0,
-            unseen: 0,
-            last_of_key: Map::default(),
-            unblocked: BinaryHeap::new(),
-        }
+        Self { slots: VecDeque::new(), first: 0, unseen: 0, last_of_key: Map::default(), unblocked: BinaryHeap::new() }
     }
 }
 

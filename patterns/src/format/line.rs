@@ -68,12 +68,10 @@ pub fn outcome(line: &[u8], event: &Record) -> Outcome {
     };
     let outcome = outcome.to_ascii_lowercase();
     let delay = Duration::from_millis(after_ms.unwrap_or_default().ceil() as u64);
-    let failure =
-        || Failure::new(code.as_ref().unwrap_or(&outcome), reason.unwrap_or_default()).after(delay);
+    let failure = || Failure::new(code.as_ref().unwrap_or(&outcome), reason.unwrap_or_default()).after(delay);
     match outcome.as_str() {
         "ok" => {
-            let outputs: Result<_, _> =
-                outputs.into_iter().flatten().map(|output| output.record(event)).collect();
+            let outputs: Result<_, _> = outputs.into_iter().flatten().map(|output| output.record(event)).collect();
             outputs.map_or_else(|cause| bad(&cause), Outcome::Ok)
         }
         "retry" => Outcome::Retry(failure()),
@@ -124,19 +122,11 @@ fn fields(bytes: &Option<Bytes>) -> (Option<Option<String>>, Option<String>) {
 impl From<&Record> for JsonRecord {
     fn from(record: &Record) -> Self {
         let header = |header: &Header| {
-            let ((name, name_base64), (value, value_base64)) =
-                (text::split(Some(&header.name)), fields(&header.value));
+            let ((name, name_base64), (value, value_base64)) = (text::split(Some(&header.name)), fields(&header.value));
             JsonHeader { name, name_base64, value, value_base64 }
         };
-        let ((key, key_base64), (value, value_base64)) =
-            (fields(&record.key), fields(&record.value));
-        Self {
-            key,
-            key_base64,
-            value,
-            value_base64,
-            headers: Some(record.headers.iter().map(header).collect()),
-        }
+        let ((key, key_base64), (value, value_base64)) = (fields(&record.key), fields(&record.value));
+        Self { key, key_base64, value, value_base64, headers: Some(record.headers.iter().map(header).collect()) }
     }
 }
 
@@ -144,8 +134,7 @@ impl JsonRecord {
     /// The record, with the key and the headers of `defaults` where those are left out.
     pub fn record(self, defaults: &Record) -> Result<Record, &'static str> {
         let header = |header: JsonHeader| {
-            let name =
-                text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
+            let name = text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
             Ok(Header { name, value: text::join(header.value.flatten(), header.value_base64)? })
         };
         Ok(Record {

@@ -91,8 +91,7 @@ impl TryFrom<Json> for Marker {
     type Error = &'static str;
 
     fn try_from(json: Json) -> Result<Self, Self::Error> {
-        let Json { topic, partition, offset, key, key_base64, since, attempts, due, code, reason } =
-            json;
+        let Json { topic, partition, offset, key, key_base64, since, attempts, due, code, reason } = json;
         let key = text::join(key, key_base64)?;
         Ok(Self { topic, partition, offset, key, since, attempts, due, code, reason })
     }

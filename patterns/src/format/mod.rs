@@ -44,9 +44,8 @@ fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
     struct Version {
         version: u32,
     }
-    let damaged = |error: serde_json::Error| {
-        Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()))
-    };
+    let damaged =
+        |error: serde_json::Error| Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()));
     match serde_json::from_slice::<Version>(json).map_err(damaged)?.version {
         VERSION => serde_json::from_slice(json).map_err(damaged),
         0 => Err(Unreadable::Damaged("there is no version 0".into())),

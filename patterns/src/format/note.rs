@@ -32,12 +32,8 @@ impl Note {
             (Some(id), Some(json)) => Self::Marker(id, from_json(json)),
             (Some(id), None) => Self::Tombstone(id),
             (None, None) => Self::Erased,
-            (None, Some(json)) if key == manifest::KEY.as_bytes() => {
-                Self::Manifest(from_json(json))
-            }
-            (None, Some(json)) if key.starts_with(claim::KEY_PREFIX.as_bytes()) => {
-                Self::Claim(from_json(json))
-            }
+            (None, Some(json)) if key == manifest::KEY.as_bytes() => Self::Manifest(from_json(json)),
+            (None, Some(json)) if key.starts_with(claim::KEY_PREFIX.as_bytes()) => Self::Claim(from_json(json)),
             (None, Some(_)) => Self::Foreign,
         }
     }
@@ -45,9 +41,7 @@ impl Note {
     /// What is wrong with the record, if anything.
     pub fn fault(&self) -> Option<Unreadable> {
         match self {
-            Self::Marker(_, Err(fault)) | Self::Manifest(Err(fault)) | Self::Claim(Err(fault)) => {
-                Some(fault.clone())
-            }
+            Self::Marker(_, Err(fault)) | Self::Manifest(Err(fault)) | Self::Claim(Err(fault)) => Some(fault.clone()),
             Self::Foreign => Some(Unreadable::Damaged("its key is unknown".into())),
             _ => None,
         }

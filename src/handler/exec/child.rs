@@ -50,27 +50,16 @@ impl Child {
         let stdin = pipe::Sender::from_owned_fd(OwnedFd::from(stdin))?;
         // In a group of its own, the child does not get the terminal's Ctrl-C while calls drain.
         let mut shell = Command::new("sh");
-        let mut process = shell
-            .args(["-c", command])
-            .stdin(unread.try_clone()?)
-            .stdout(Stdio::piped())
-            .process_group(0)
-            .spawn()?;
+        let mut process =
+            shell.args(["-c", command]).stdin(unread.try_clone()?).stdout(Stdio::piped()).process_group(0).spawn()?;
         let stdout = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let group = Group(process.id().and_then(|id| Pid::from_raw(id as i32)));
 
         let ((requests, queue), (died, death)) = (mpsc::unbounded_channel(), watch::channel(None));
         let (pending, doom) = (Arc::default(), CancellationToken::new());
-        let life =
-            Life { process, group, unread, pending: Arc::clone(&pending), doom: doom.clone() };
+        let life = Life { process, group, unread, pending: Arc::clone(&pending), doom: doom.clone() };
         tokio::spawn(async move { died.send(Some(life.run(stdin, stdout, queue).await)) });
-        Ok(Arc::new(Self {
-            requests,
-            pending,
-            death,
-            _kill_on_drop: doom.clone().drop_guard(),
-            doom,
-        }))
+        Ok(Arc::new(Self { requests, pending, death, _kill_on_drop: doom.clone().drop_guard(), doom }))
     }
 
     pub fn is_doomed(&self) -> bool {
@@ -78,8 +67,7 @@ impl Child {
     }
 
     pub async fn death(&self) -> Death {
-        let death =
-            self.death.clone().wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
+        let death = self.death.clone().wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
         death.unwrap_or(Death { status: None, cause: "siding is stopping".into(), read_all: false })
     }
 
@@ -160,19 +148,15 @@ impl Life {
         };
         self.doom.cancel();
         requests.close();
-        let read_all = !writing.into_inner()
-            && requests.is_empty()
-            && rustix::io::ioctl_fionread(&self.unread) == Ok(0);
+        let read_all =
+            !writing.into_inner() && requests.is_empty() && rustix::io::ioctl_fionread(&self.unread) == Ok(0);
         // A child that closed its output is about to exit, and its status says why.
         drop(stdin);
         tokio::time::timeout(Duration::from_millis(50), self.process.wait()).await.ok();
         drop(self.group);
         let status = self.process.wait().await.ok();
         let cause = fault.unwrap_or_else(|| {
-            format!(
-                "the child ended with {}",
-                status.map_or("no status".into(), |status| status.to_string())
-            )
+            format!("the child ended with {}", status.map_or("no status".into(), |status| status.to_string()))
         });
         Death { status: status.and_then(|status| status.code()), cause, read_all }
     }
@@ -180,10 +164,7 @@ impl Life {
 
 /// Hands out replies until the output ends, and says what was wrong with it.
 async fn read(stdout: ChildStdout, pending: &Mutex<Pending>) -> Option<String> {
-    let mut lines = FramedRead::new(
-        stdout,
-        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE),
-    );
+    let mut lines = FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE));
     let mut warned = false;
     loop {
         let Ok(mut line) = lines.next().await? else {

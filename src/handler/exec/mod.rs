@@ -28,15 +28,12 @@ pub struct Exec {
 impl Exec {
     /// Starts a command line with `sh -c`.
     pub async fn start(command: &str) -> Result<Self> {
-        let child = Child::spawn(command)
-            .map_err(|error| refused!("cannot start the --exec command: {error}"))?;
+        let child = Child::spawn(command).map_err(|error| refused!("cannot start the --exec command: {error}"))?;
         // These are the shell's statuses for a command that it can't run.
         if let Ok(Death { status: Some(126 | 127), .. }) =
             tokio::time::timeout(Duration::from_millis(100), child.death()).await
         {
-            return Err(refused!(
-                "the --exec command was not found, or is not executable; check its path"
-            ));
+            return Err(refused!("the --exec command was not found, or is not executable; check its path"));
         }
         Ok(Self { command: command.to_owned(), child: Mutex::new(child), company: RwLock::new(()) })
     }

@@ -47,8 +47,7 @@ impl Pending {
 
     /// Gives the call up, unless it may wait.
     pub fn review(&mut self, id: u64, limit: Duration) -> Standing {
-        let left =
-            self.calls.get(&id).map_or(limit, |(since, _)| limit.saturating_sub(since.elapsed()));
+        let left = self.calls.get(&id).map_or(limit, |(since, _)| limit.saturating_sub(since.elapsed()));
         let is_overtaken = self.highest_answered > id;
         if !left.is_zero() || (!is_overtaken && self.calls.range(..id).next().is_some()) {
             return Standing::Waiting(left.max(Duration::from_millis(10)));

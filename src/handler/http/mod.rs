@@ -43,37 +43,26 @@ impl Http {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(bad(&"it begins with neither"));
         }
-        let mut headers: HeaderMap =
-            headers.iter().map(|line| header(line)).collect::<Result<_>>()?;
+        let mut headers: HeaderMap = headers.iter().map(|line| header(line)).collect::<Result<_>>()?;
         if !url.username().is_empty() || url.password().is_some() {
             let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let login: Vec<u8> = percent_encoding::percent_decode_str(&login).collect();
-            let (_, basic) = header(&format!(
-                "Authorization: Basic {}",
-                base64::engine::general_purpose::STANDARD.encode(login)
-            ))?;
+            let (_, basic) =
+                header(&format!("Authorization: Basic {}", base64::engine::general_purpose::STANDARD.encode(login)))?;
             headers.entry(AUTHORIZATION).or_insert(basic);
             url.set_username("").and(url.set_password(None)).ok();
         }
-        let (_, host) =
-            header(&format!("Host: {}", &url[Position::BeforeHost..Position::AfterPort]))?;
+        let (_, host) = header(&format!("Host: {}", &url[Position::BeforeHost..Position::AfterPort]))?;
         headers.entry(HOST).or_insert(host);
 
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(timeout / 2));
-        let tls = hyper_tls::native_tls::TlsConnector::new()
-            .map_err(|error| failed!("cannot set up TLS: {error}"))?;
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .build((tcp, tls.into()).into());
-        Ok(Self {
-            client,
-            uri: url.as_str().parse().map_err(|error| bad(&error))?,
-            headers,
-            keeps_outputs: true,
-        })
+        let tls = hyper_tls::native_tls::TlsConnector::new().map_err(|error| failed!("cannot set up TLS: {error}"))?;
+        let client =
+            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build((tcp, tls.into()).into());
+        Ok(Self { client, uri: url.as_str().parse().map_err(|error| bad(&error))?, headers, keeps_outputs: true })
     }
 
     /// Ignores the body of a success, however large.
@@ -101,18 +90,15 @@ impl Handler for Http {
 }
 
 fn unreachable(code: &str, error: &(dyn Error + 'static)) -> Outcome {
-    let cause =
-        std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
     Outcome::Unavailable(Failure::new(code, cause).with_hint(cause))
 }
 
 fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {
     let parts = line.split_once(':');
-    let parsed = parts.and_then(|(name, value)| {
-        name.trim().parse().ok().zip(HeaderValue::from_str(value.trim()).ok())
-    });
-    let (name, mut value) = parsed
-        .ok_or_else(|| refused!("--handler-header must be written 'Name: value', on one line"))?;
+    let parsed = parts.and_then(|(name, value)| name.trim().parse().ok().zip(HeaderValue::from_str(value.trim()).ok()));
+    let (name, mut value) =
+        parsed.ok_or_else(|| refused!("--handler-header must be written 'Name: value', on one line"))?;
     value.set_sensitive(true);
     Ok((name, value))
 }

@@ -28,27 +28,23 @@ enum Kind {
     Misconfigured,
 }
 
-pub async fn outcome(
-    response: Response<Incoming>,
-    event: Event,
-    keeps_outputs: bool,
-) -> hyper::Result<Outcome> {
+pub async fn outcome(response: Response<Incoming>, event: Event, keeps_outputs: bool) -> hyper::Result<Outcome> {
     let (head, body) = response.into_parts();
     let (status, headers) = (head.status, head.headers);
     let kind = text(&headers, "siding-outcome").map_or_else(|| by_status(status), by_name);
-    let body =
-        read(body, if kind == Kind::Ok && keeps_outputs { MAX_OUTPUT } else { MAX_OTHER }).await?;
+    let body = read(body, if kind == Kind::Ok && keeps_outputs { MAX_OUTPUT } else { MAX_OTHER }).await?;
 
     let failure = || {
         let default = format!("http-{}", status.as_u16());
-        let code =
-            text(&headers, "siding-error-code").filter(|code| !code.is_empty()).unwrap_or(&default);
+        let code = text(&headers, "siding-error-code").filter(|code| !code.is_empty()).unwrap_or(&default);
         let reason = String::from_utf8_lossy(&body[..body.len().min(Failure::MAX_REASON + 3)]);
         Failure::new(code, reason).after(retry_after(&headers).unwrap_or_default())
     };
     Ok(match kind {
         Kind::Ok if body.is_empty() || !keeps_outputs => Outcome::done(),
-        Kind::Ok if body.len() > MAX_OUTPUT => Outcome::reject("output-too-large", format!("the reply is over {MAX_OUTPUT} bytes")),
+        Kind::Ok if body.len() > MAX_OUTPUT => {
+            Outcome::reject("output-too-large", format!("the reply is over {MAX_OUTPUT} bytes"))
+        }
         Kind::Ok => {
             let key = headers.get(KEY).map(|key| percent_encoding::percent_decode(key.as_bytes()).collect());
             Outcome::output(Record { key: key.or(event.record.key), value: Some(body), headers: event.record.headers })
@@ -104,9 +100,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = text(headers, RETRY_AFTER.as_str())?;
     match value.parse::<f64>() {
-        Ok(seconds) => {
-            Duration::try_from_secs_f64(seconds.min(Failure::MAX_DELAY.as_secs_f64())).ok()
-        }
+        Ok(seconds) => Duration::try_from_secs_f64(seconds.min(Failure::MAX_DELAY.as_secs_f64())).ok(),
         Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
     }
 }

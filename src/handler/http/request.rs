@@ -37,11 +37,7 @@ pub fn headers(event: &Event) -> HeaderMap {
     for header in &event.record.headers {
         headers.append(HEADER, encoded(&header.name, header.value.as_deref()));
         let is = |name: &HeaderName| header.name.eq_ignore_ascii_case(name.as_str().as_bytes());
-        let text = header
-            .value
-            .as_deref()
-            .and_then(|value| str::from_utf8(value).ok())
-            .unwrap_or_default();
+        let text = header.value.as_deref().and_then(|value| str::from_utf8(value).ok()).unwrap_or_default();
         let name = match () {
             () if is(&CONTENT_TYPE) && text.parse::<mime::Mime>().is_ok() => CONTENT_TYPE,
             () if is(&TRACEPARENT) && is_traceparent(text) => TRACEPARENT,

@@ -81,8 +81,7 @@ impl Message<'_> {
                 let header = |index| {
                     let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
                     c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
-                    let native =
-                        name.byte_sub(offset_of!(NativeHeader, name)).cast::<NativeHeader>();
+                    let native = name.byte_sub(offset_of!(NativeHeader, name)).cast::<NativeHeader>();
                     let name = bytes(name.cast(), (*native).name_size).unwrap_or_default();
                     Header { name: copy(name), value: bytes(value, size).map(&mut copy) }
                 };

@@ -52,20 +52,16 @@ impl Producer {
         let decisive_requests = Arc::new(AtomicU32::new(0));
         // SAFETY: the configuration is alive, and the counter outlives the client.
         unsafe {
-            c::rd_kafka_conf_set_events(
-                native.ptr(),
-                c::RD_KAFKA_EVENT_DR | c::RD_KAFKA_EVENT_ERROR,
-            );
+            c::rd_kafka_conf_set_events(native.ptr(), c::RD_KAFKA_EVENT_DR | c::RD_KAFKA_EVENT_ERROR);
             let counter = Arc::as_ptr(&decisive_requests).cast_mut().cast();
-            c::rd_kafka_conf_interceptor_add_on_new(
-                native.ptr(),
-                c"siding".as_ptr(),
-                Some(on_new),
-                counter,
-            );
+            c::rd_kafka_conf_interceptor_add_on_new(native.ptr(), c"siding".as_ptr(), Some(on_new), counter);
         }
         let client = Client::new(config, native, RDKafkaType::RD_KAFKA_PRODUCER, context)?;
         Ok(Self { topics: Vec::new(), queue: Queue::of(&client), client, decisive_requests })
+    }
+
+    pub fn client(&self) -> &Client<Context> {
+        &self.client
     }
 
     /// Opens a topic. Without `compress`, it is compressed as the user's properties say.
@@ -75,20 +71,8 @@ impl Producer {
             let config = c::rd_kafka_default_topic_conf_dup(self.client.native_ptr());
             c::rd_kafka_topic_conf_set_partitioner_cb(config, Some(partition));
             if compress {
-                c::rd_kafka_topic_conf_set(
-                    config,
-                    c"compression.codec".as_ptr(),
-                    c"zstd".as_ptr(),
-                    ptr::null_mut(),
-                    0,
-                );
-                c::rd_kafka_topic_conf_set(
-                    config,
-                    c"compression.level".as_ptr(),
-                    c"1".as_ptr(),
-                    ptr::null_mut(),
-                    0,
-                );
+                c::rd_kafka_topic_conf_set(config, c"compression.codec".as_ptr(), c"zstd".as_ptr(), ptr::null_mut(), 0);
+                c::rd_kafka_topic_conf_set(config, c"compression.level".as_ptr(), c"1".as_ptr(), ptr::null_mut(), 0);
             }
             c::rd_kafka_topic_new(self.client.native_ptr(), c_string(name).as_ptr(), config)
         };
@@ -100,38 +84,19 @@ impl Producer {
     }
 
     /// Queues a record for this very partition.
-    pub fn send_to(
-        &self,
-        topic: Topic,
-        partition: i32,
-        record: &Record,
-    ) -> Result<(), ProducerError> {
+    pub fn send_to(&self, topic: Topic, partition: i32, record: &Record) -> Result<(), ProducerError> {
         self.send(topic, partition, 0, record)
     }
 
     /// Queues a record for the partition that the Java client would choose for its key. Without a
     /// key it goes to `fallback`, modulo the partition count.
-    pub fn send_by_key(
-        &self,
-        topic: Topic,
-        fallback: i32,
-        record: &Record,
-    ) -> Result<(), ProducerError> {
+    pub fn send_by_key(&self, topic: Topic, fallback: i32, record: &Record) -> Result<(), ProducerError> {
         self.send(topic, -1, fallback.unsigned_abs() as usize, record)
     }
 
-    fn send(
-        &self,
-        topic: Topic,
-        partition: i32,
-        fallback: usize,
-        record: &Record,
-    ) -> Result<(), ProducerError> {
-        let raw = |bytes: Option<&bytes::Bytes>| {
-            bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()))
-        };
-        let ((key, key_size), (value, value_size)) =
-            (raw(record.key.as_ref()), raw(record.value.as_ref()));
+    fn send(&self, topic: Topic, partition: i32, fallback: usize, record: &Record) -> Result<(), ProducerError> {
+        let raw = |bytes: Option<&bytes::Bytes>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
+        let ((key, key_size), (value, value_size)) = (raw(record.key.as_ref()), raw(record.value.as_ref()));
         // SAFETY: each tag is followed by arguments of the types that `rd_kafka_producev` reads for
         // it. All bytes are copied, and the header list is taken over on success only.
         unsafe {
@@ -173,8 +138,7 @@ impl Producer {
     /// failed counts as queued until it has been polled.
     pub fn flush(&self, timeout: Duration) -> bool {
         // SAFETY: the client is alive.
-        !unsafe { c::rd_kafka_flush(self.client.native_ptr(), timeout.as_millis() as c_int) }
-            .is_error()
+        !unsafe { c::rd_kafka_flush(self.client.native_ptr(), timeout.as_millis() as c_int) }.is_error()
     }
 
     pub fn poll(&mut self) -> Option<Polled<'_>> {
@@ -204,8 +168,7 @@ impl Producer {
         fence: &Fence,
         timeout: Duration,
     ) -> Result<(), ProducerError> {
-        let (group, member, instance) =
-            (c_string(group), c_string(&fence.member), instance.map(c_string));
+        let (group, member, instance) = (c_string(group), c_string(&fence.member), instance.map(c_string));
         let instance = instance.as_deref().map_or(ptr::null(), |id| id.as_ptr());
         // SAFETY: all arguments are alive, and are copied.
         unsafe {
@@ -217,12 +180,7 @@ impl Producer {
             );
             let metadata = Owned(metadata, c::rd_kafka_consumer_group_metadata_destroy);
             let timeout = timeout.as_millis() as c_int;
-            check(c::rd_kafka_send_offsets_to_transaction(
-                self.client.native_ptr(),
-                offsets.ptr(),
-                metadata.0,
-                timeout,
-            ))
+            check(c::rd_kafka_send_offsets_to_transaction(self.client.native_ptr(), offsets.ptr(), metadata.0, timeout))
         }
     }
 
@@ -258,10 +216,7 @@ unsafe fn check(error: *mut c::rd_kafka_error_t) -> Result<(), ProducerError> {
     }
     // SAFETY: promised by the caller.
     Err(unsafe {
-        ProducerError {
-            code: c::rd_kafka_error_code(error.0).into(),
-            text: string(c::rd_kafka_error_string(error.0)),
-        }
+        ProducerError { code: c::rd_kafka_error_code(error.0).into(), text: string(c::rd_kafka_error_string(error.0)) }
     })
 }
 
@@ -277,16 +232,7 @@ unsafe extern "C" fn partition(
         return (fallback.addr() % count.max(1) as usize) as i32;
     }
     // SAFETY: librdkafka's own arguments are passed on.
-    unsafe {
-        c::rd_kafka_msg_partitioner_murmur2(
-            topic,
-            key,
-            key_size,
-            count,
-            ptr::null_mut(),
-            ptr::null_mut(),
-        )
-    }
+    unsafe { c::rd_kafka_msg_partitioner_murmur2(topic, key, key_size, count, ptr::null_mut(), ptr::null_mut()) }
 }
 
 unsafe extern "C" fn on_new(
@@ -297,14 +243,7 @@ unsafe extern "C" fn on_new(
     _: usize,
 ) -> RDKafkaRespErr {
     // SAFETY: interceptors may be added from this callback.
-    unsafe {
-        c::rd_kafka_interceptor_add_on_request_sent(
-            client,
-            c"siding".as_ptr(),
-            Some(on_request_sent),
-            counter,
-        )
-    }
+    unsafe { c::rd_kafka_interceptor_add_on_request_sent(client, c"siding".as_ptr(), Some(on_request_sent), counter) }
 }
 
 unsafe extern "C" fn on_request_sent(

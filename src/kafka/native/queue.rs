@@ -44,11 +44,7 @@ impl Queue {
         // SAFETY: the client is alive.
         let queue = unsafe {
             let consumer = c::rd_kafka_queue_get_consumer(client.native_ptr());
-            if consumer.is_null() {
-                c::rd_kafka_queue_get_main(client.native_ptr())
-            } else {
-                consumer
-            }
+            if consumer.is_null() { c::rd_kafka_queue_get_main(client.native_ptr()) } else { consumer }
         };
         Self {
             event: Owned(ptr::null_mut(), c::rd_kafka_event_destroy),
@@ -95,26 +91,13 @@ impl Queue {
     fn error(&self) -> Polled<'static> {
         // SAFETY: `self.event` is an error event, and the partition is ours to destroy.
         let (code, text, place) = unsafe {
-            let native = Owned(
-                c::rd_kafka_event_topic_partition(self.event.0),
-                c::rd_kafka_topic_partition_destroy,
-            );
-            let place = (native.0.as_ref()).map(|place| {
-                (
-                    Partition { topic: string(place.topic).into(), index: place.partition },
-                    place.offset,
-                )
-            });
-            (
-                c::rd_kafka_event_error(self.event.0).into(),
-                string(c::rd_kafka_event_error_string(self.event.0)),
-                place,
-            )
+            let native = Owned(c::rd_kafka_event_topic_partition(self.event.0), c::rd_kafka_topic_partition_destroy);
+            let place = (native.0.as_ref())
+                .map(|place| (Partition { topic: string(place.topic).into(), index: place.partition }, place.offset));
+            (c::rd_kafka_event_error(self.event.0).into(), string(c::rd_kafka_event_error_string(self.event.0)), place)
         };
         match (code, place) {
-            (RDKafkaErrorCode::PartitionEOF, Some((partition, offset))) => {
-                Polled::End(partition, offset)
-            }
+            (RDKafkaErrorCode::PartitionEOF, Some((partition, offset))) => Polled::End(partition, offset),
             (code, place) => {
                 self.context.trouble(code, &text);
                 Polled::Error(code, place.map(|(partition, _)| partition), text)

@@ -24,10 +24,7 @@ pub fn topic_id<C: ClientContext>(
         let names = c::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
         let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
         c::rd_kafka_DescribeTopics(client.native_ptr(), names.0, ptr::null(), queue.0);
-        let event = Owned(
-            c::rd_kafka_queue_poll(queue.0, timeout.as_millis() as i32),
-            c::rd_kafka_event_destroy,
-        );
+        let event = Owned(c::rd_kafka_queue_poll(queue.0, timeout.as_millis() as i32), c::rd_kafka_event_destroy);
         if event.0.is_null() {
             return Err(RDKafkaErrorCode::OperationTimedOut);
         }
@@ -36,10 +33,8 @@ pub fn topic_id<C: ClientContext>(
             return Err(code.into());
         }
         let mut count = 0;
-        let topics = c::rd_kafka_DescribeTopics_result_topics(
-            c::rd_kafka_event_DescribeTopics_result(event.0),
-            &mut count,
-        );
+        let topics =
+            c::rd_kafka_DescribeTopics_result_topics(c::rd_kafka_event_DescribeTopics_result(event.0), &mut count);
         if count == 0 {
             return Err(RDKafkaErrorCode::UnknownTopicOrPartition);
         }

@@ -31,11 +31,7 @@ pub fn shared() -> &'static Kafka {
             return (Kafka::at(&brokers), None);
         }
         let docker = |args: &[&str]| {
-            Command::new("docker")
-                .args(args)
-                .current_dir(root())
-                .output()
-                .is_ok_and(|output| output.status.success())
+            Command::new("docker").args(args).current_dir(root()).output().is_ok_and(|output| output.status.success())
         };
         if docker(&["info"]) && docker(&["compose", "up", "--detach", "--wait", "kafka"]) {
             return (Kafka::at("localhost:9092"), None);
@@ -109,49 +105,32 @@ impl Cluster {
         std::fs::create_dir_all(&plan.parent).unwrap();
         let directory = tempfile::tempdir_in(&plan.parent).unwrap();
         let controllers: Vec<_> = (0..plan.nodes).map(|_| free_port()).collect();
-        let voters: Vec<_> = controllers
-            .iter()
-            .enumerate()
-            .map(|(id, port)| format!("{id}@127.0.0.1:{port}"))
-            .collect();
+        let voters: Vec<_> =
+            controllers.iter().enumerate().map(|(id, port)| format!("{id}@127.0.0.1:{port}")).collect();
         let (replicas, in_sync) = (plan.nodes, plan.nodes.min(2));
         let node = |id: usize| {
             let (port, proxied_port) = (free_port(), free_port());
             let mut listeners = vec![("DIRECT", "PLAINTEXT", port, port)];
-            listeners.extend(
-                plan.proxies.get(id).map(|proxy| ("PROXIED", "PLAINTEXT", proxied_port, *proxy)),
-            );
-            listeners.extend(
-                plan.listeners
-                    .iter()
-                    .map(|(name, protocol, port)| (*name, *protocol, *port, *port)),
-            );
+            listeners.extend(plan.proxies.get(id).map(|proxy| ("PROXIED", "PLAINTEXT", proxied_port, *proxy)));
+            listeners.extend(plan.listeners.iter().map(|(name, protocol, port)| (*name, *protocol, *port, *port)));
             let list = |entry: &dyn Fn(&(&str, &str, u16, u16)) -> String| {
                 listeners.iter().map(entry).collect::<Vec<_>>().join(",")
             };
             let properties = [
-                format!(
-                    "process.roles=broker,controller\nnode.id={id}\ncontroller.quorum.voters={}",
-                    voters.join(",")
-                ),
+                format!("process.roles=broker,controller\nnode.id={id}\ncontroller.quorum.voters={}", voters.join(",")),
                 "controller.listener.names=CONTROLLER\ninter.broker.listener.name=DIRECT".into(),
                 format!(
                     "listeners=CONTROLLER://127.0.0.1:{},{}",
                     controllers[id],
                     list(&|(name, _, port, _)| format!("{name}://127.0.0.1:{port}"))
                 ),
-                format!(
-                    "advertised.listeners={}",
-                    list(&|(name, .., port)| format!("{name}://127.0.0.1:{port}"))
-                ),
+                format!("advertised.listeners={}", list(&|(name, .., port)| format!("{name}://127.0.0.1:{port}"))),
                 format!(
                     "listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}",
                     list(&|(name, protocol, ..)| format!("{name}:{protocol}"))
                 ),
                 format!("log.dirs={}/{id}", directory.path().display()),
-                format!(
-                    "default.replication.factor={replicas}\noffsets.topic.replication.factor={replicas}"
-                ),
+                format!("default.replication.factor={replicas}\noffsets.topic.replication.factor={replicas}"),
                 format!("transaction.state.log.replication.factor={replicas}"),
                 format!("min.insync.replicas={in_sync}\ntransaction.state.log.min.isr={in_sync}"),
                 QUICK.into(),
@@ -160,30 +139,19 @@ impl Cluster {
             let file = directory.path().join(format!("{id}.properties"));
             std::fs::write(&file, properties.join("\n")).unwrap();
             let mut format = java(QUICK_START, "kafka.tools.StorageTool");
-            format
-                .args(["format", "-t", "c2lkaW5nLXRlc3QtcmlnAA", "-c"])
-                .arg(&file)
-                .args(&plan.format_args);
+            format.args(["format", "-t", "c2lkaW5nLXRlc3QtcmlnAA", "-c"]).arg(&file).args(&plan.format_args);
             Process::start(&format).wait().expect(0, &[]);
             let mut command = java(plan.java_options, "kafka.Kafka");
             command.arg(file);
             Node { port, proxied_port, process: None, command }
         };
-        let mut cluster =
-            Self { nodes: (0..plan.nodes).map(node).collect(), _directory: directory };
+        let mut cluster = Self { nodes: (0..plan.nodes).map(node).collect(), _directory: directory };
         cluster.nodes.iter_mut().for_each(Node::start);
         cluster.client().wait_for_brokers(plan.nodes);
         cluster
     }
 
     pub fn client(&self) -> Kafka {
-        Kafka::at(
-            &self
-                .nodes
-                .iter()
-                .map(|node| format!("127.0.0.1:{}", node.port))
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+        Kafka::at(&self.nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect::<Vec<_>>().join(","))
     }
 }

@@ -60,14 +60,7 @@ impl Rec {
     /// The last header of this name, as text.
     #[track_caller]
     pub fn header(&self, name: &str) -> String {
-        text(
-            &self
-                .headers
-                .iter()
-                .rfind(|(known, _)| known == name.as_bytes())
-                .unwrap_or_else(|| panic!("no {name}"))
-                .1,
-        )
+        text(&self.headers.iter().rfind(|(known, _)| known == name.as_bytes()).unwrap_or_else(|| panic!("no {name}")).1)
     }
 }
 
@@ -92,12 +85,10 @@ pub type Writer = ThreadedProducer<MustDeliver>;
 /// Queues a record.
 pub fn queue(writer: &Writer, topic: &str, record: &Rec) {
     let mut base = BaseRecord::<[u8], [u8]>::to(topic).timestamp(record.timestamp);
-    (base.key, base.payload, base.partition) =
-        (record.key.as_deref(), record.value.as_deref(), record.partition);
+    (base.key, base.payload, base.partition) = (record.key.as_deref(), record.value.as_deref(), record.partition);
     for (name, value) in &record.headers {
         // SAFETY: the crate only passes the name's address and length on.
-        let header =
-            Header { key: unsafe { str::from_utf8_unchecked(name) }, value: value.as_ref() };
+        let header = Header { key: unsafe { str::from_utf8_unchecked(name) }, value: value.as_ref() };
         base.headers = Some(base.headers.unwrap_or_else(OwnedHeaders::new).insert(header));
     }
     while let Err((error, again)) = writer.send(base) {
@@ -109,10 +100,7 @@ pub fn queue(writer: &Writer, topic: &str, record: &Rec) {
 
 pub fn flush(writer: &Writer) {
     // SAFETY: the client is alive. The crate's own flush takes 100 ms.
-    assert_eq!(
-        unsafe { bindings::rd_kafka_flush(writer.client().native_ptr(), 300_000) } as i32,
-        0
-    );
+    assert_eq!(unsafe { bindings::rd_kafka_flush(writer.client().native_ptr(), 300_000) } as i32, 0);
 }
 
 pub struct Kafka {
@@ -123,11 +111,7 @@ pub struct Kafka {
 
 impl Kafka {
     pub fn at(brokers: &str) -> Self {
-        Self {
-            brokers: brokers.into(),
-            admin: config(brokers, &[]).create().unwrap(),
-            writer: OnceLock::new(),
-        }
+        Self { brokers: brokers.into(), admin: config(brokers, &[]).create().unwrap(), writer: OnceLock::new() }
     }
 
     pub fn config(&self, properties: &[(&str, &str)]) -> ClientConfig {
@@ -146,8 +130,7 @@ impl Kafka {
 
     /// The leader of each partition, or nothing if there is no such topic.
     pub fn leaders(&self, topic: &str) -> Vec<i32> {
-        let metadata =
-            wait_for("metadata", || self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok());
+        let metadata = wait_for("metadata", || self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok());
         metadata.topics()[0].partitions().iter().map(|partition| partition.leader()).collect()
     }
 
@@ -159,34 +142,20 @@ impl Kafka {
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let new = NewTopic {
-            config: settings.to_vec(),
-            ..NewTopic::new(topic, partitions, TopicReplication::Fixed(-1))
-        };
-        block_on(self.admin.create_topics([&new], &AdminOptions::new()))
-            .unwrap()
-            .pop()
-            .unwrap()
-            .unwrap();
+        let new =
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(topic, partitions, TopicReplication::Fixed(-1)) };
+        block_on(self.admin.create_topics([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
         self.wait_for_partitions(topic, partitions);
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
         let new = NewPartitions::new(topic, partitions as usize);
-        block_on(self.admin.create_partitions([&new], &AdminOptions::new()))
-            .unwrap()
-            .pop()
-            .unwrap()
-            .unwrap();
+        block_on(self.admin.create_partitions([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
         self.wait_for_partitions(topic, partitions);
     }
 
     pub fn delete(&self, topic: &str) {
-        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new()))
-            .unwrap()
-            .pop()
-            .unwrap()
-            .unwrap();
+        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
         wait_until("a topic to go", || self.leaders(topic).is_empty());
     }
 
@@ -199,20 +168,16 @@ impl Kafka {
     pub fn delete_records(&self, topic: &str, partition: i32, below: i64) {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(topic, partition, Offset::Offset(below)).unwrap();
-        block_on(self.admin.delete_records(&list, &AdminOptions::new())).unwrap().elements()[0]
-            .error()
-            .unwrap();
+        block_on(self.admin.delete_records(&list, &AdminOptions::new())).unwrap().elements()[0].error().unwrap();
     }
 
     fn entries(&self, topic: &str) -> Vec<ConfigEntry> {
-        block_on(
-            self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()),
-        )
-        .unwrap()
-        .pop()
-        .unwrap()
-        .unwrap()
-        .entries
+        block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()))
+            .unwrap()
+            .pop()
+            .unwrap()
+            .unwrap()
+            .entries
     }
 
     pub fn setting(&self, topic: &str, name: &str) -> String {
@@ -228,14 +193,8 @@ impl Kafka {
             .chain(changes.iter().copied())
             .collect();
         let alter = AlterConfig { specifier: ResourceSpecifier::Topic(topic), entries };
-        block_on(self.admin.alter_configs([&alter], &AdminOptions::new()))
-            .unwrap()
-            .pop()
-            .unwrap()
-            .unwrap();
-        wait_until("a setting", || {
-            changes.iter().all(|(name, value)| self.setting(topic, name) == *value)
-        });
+        block_on(self.admin.alter_configs([&alter], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
+        wait_until("a setting", || changes.iter().all(|(name, value)| self.setting(topic, name) == *value));
     }
 
     pub fn writer(&self, properties: &[(&str, &str)]) -> Writer {
@@ -258,15 +217,15 @@ impl Kafka {
 
     /// A partition's high watermark.
     pub fn end(&self, topic: &str, partition: i32) -> i64 {
-        let client = self
-            .writer
-            .get_or_init(|| self.writer(&[("isolation.level", "read_uncommitted")]))
-            .client();
-        wait_for("an end offset", || client.fetch_watermarks(topic, partition, TIMEOUT).ok()).1
+        let client = self.writer.get_or_init(|| self.writer(&[("isolation.level", "read_uncommitted")])).client();
+        wait_for("an end offset", || {
+            client.fetch_metadata(Some(topic), TIMEOUT).ok()?;
+            Some(client.fetch_watermarks(topic, partition, TIMEOUT).ok()?.1)
+        })
     }
 
     /// A `read_committed` consumer of a whole topic, from its start.
-    pub fn reader(&self, topic: &str) -> BaseConsumer {
+    pub fn reader(&self, topic: &str, partitions: usize) -> BaseConsumer {
         let properties = [
             ("group.id", "judge"),
             ("enable.partition.eof", "true"),
@@ -276,7 +235,7 @@ impl Kafka {
         let consumer: BaseConsumer = self.config(&properties).create().unwrap();
         wait_for("metadata", || consumer.fetch_metadata(Some(topic), TIMEOUT).ok());
         let mut list = TopicPartitionList::new();
-        for partition in 0..self.leaders(topic).len() {
+        for partition in 0..partitions {
             list.add_partition_offset(topic, partition as i32, Offset::Beginning).unwrap();
         }
         consumer.assign(&list).unwrap();
@@ -285,12 +244,10 @@ impl Kafka {
 
     /// Shows `visit` each committed record, up to the first open transaction.
     pub fn scan(&self, topic: &str, mut visit: impl FnMut(&BorrowedMessage<'_>)) {
-        let (consumer, mut ended) = (self.reader(topic), vec![false; self.leaders(topic).len()]);
+        let mut ended = vec![false; self.leaders(topic).len()];
+        let consumer = self.reader(topic, ended.len());
         while ended.contains(&false) {
-            match consumer
-                .poll(Duration::from_secs(60))
-                .expect("a record or the end of a partition")
-            {
+            match consumer.poll(Duration::from_secs(60)).expect("a record or the end of a partition") {
                 Ok(message) => visit(&message),
                 Err(KafkaError::PartitionEOF(partition)) => ended[partition as usize] = true,
                 Err(_) => {}
@@ -313,12 +270,7 @@ impl Kafka {
         let records = wait_for(&format!("{count} records on {topic}"), || {
             Some(self.read(topic)).filter(|all| all.len() >= count)
         });
-        assert_eq!(
-            records.len(),
-            count,
-            "{topic}: {:?}",
-            values(&records[..records.len().min(20)])
-        );
+        assert_eq!(records.len(), count, "{topic}: {:?}", values(&records[..records.len().min(20)]));
         records
     }
 
@@ -341,10 +293,7 @@ impl Kafka {
     pub fn group(&self, group: &str) -> Group<'_> {
         Group {
             kafka: self,
-            consumer: self
-                .config(&[("group.id", group), ("isolation.level", "read_uncommitted")])
-                .create()
-                .unwrap(),
+            consumer: self.config(&[("group.id", group), ("isolation.level", "read_uncommitted")]).create().unwrap(),
         }
     }
 
@@ -373,10 +322,7 @@ impl Group<'_> {
                 .ok()
                 .filter(|list| list.elements().iter().all(|element| element.error().is_ok()))
         });
-        list.elements()
-            .iter()
-            .map(|element| element.offset().to_raw().filter(|offset| *offset >= 0))
-            .collect()
+        list.elements().iter().map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)).collect()
     }
 
     pub fn lag(&self, topic: &str) -> i64 {
@@ -404,11 +350,7 @@ fn config(brokers: &str, properties: &[(&str, &str)]) -> ClientConfig {
         ("reconnect.backoff.max.ms", "500"),
         ("retry.backoff.ms", "10"),
     ];
-    usual
-        .iter()
-        .chain(properties)
-        .map(|(name, value)| (name.to_string(), value.to_string()))
-        .collect()
+    usual.iter().chain(properties).map(|(name, value)| (name.to_string(), value.to_string())).collect()
 }
 
 /// The crate panics on a header name that is not UTF-8. A name is cut at a NUL.
@@ -424,8 +366,7 @@ pub fn copy(message: &BorrowedMessage<'_>) -> Rec {
         for index in 0..count {
             let (mut name, mut value, mut size) = (std::ptr::null(), std::ptr::null(), 0);
             bindings::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
-            let value = (!value.is_null())
-                .then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+            let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
             headers.push((CStr::from_ptr(name).to_bytes().to_vec(), value));
         }
     }

@@ -33,9 +33,7 @@ impl Call {
     }
 
     pub fn key(&self) -> Option<Vec<u8>> {
-        self.headers
-            .get("siding-key")
-            .map(|key| percent_encoding::percent_decode(key.as_bytes()).collect())
+        self.headers.get("siding-key").map(|key| percent_encoding::percent_decode(key.as_bytes()).collect())
     }
 
     pub fn value(&self) -> &str {
@@ -89,13 +87,8 @@ impl Server {
         Self::on(free_port(), true, script)
     }
 
-    pub fn on(
-        port: u16,
-        remembers: bool,
-        script: impl Fn(&Call) -> Reply + Send + Sync + 'static,
-    ) -> Self {
-        let (script, calls) =
-            (Arc::new(Mutex::new(Arc::new(script) as Script)), Arc::new(Mutex::new(Vec::new())));
+    pub fn on(port: u16, remembers: bool, script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
+        let (script, calls) = (Arc::new(Mutex::new(Arc::new(script) as Script)), Arc::new(Mutex::new(Vec::new())));
         let (current, log) = (script.clone(), calls.clone());
         let handle = move |headers: HeaderMap, body: Bytes| {
             let call = Call { headers, body, at: now() };
@@ -111,8 +104,7 @@ impl Server {
             }
         };
         let app = axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable());
-        let listener =
-            RUNTIME.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
         let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
         let task = RUNTIME.spawn(async { axum::serve(listener, app).await.unwrap() });
         Self { url: format!("http://127.0.0.1:{port}/"), script, calls, task }

@@ -14,19 +14,10 @@ pub fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
     if !directory.exists() {
         let partial = root().join(format!("target/jars/{name}-{}", std::process::id()));
         let mut maven = Command::new("mvn");
-        maven
-            .args(["-q", "-B", "-f"])
-            .arg(pom)
-            .arg("dependency:copy-dependencies")
-            .args(properties);
+        maven.args(["-q", "-B", "-f"]).arg(pom).arg("dependency:copy-dependencies").args(properties);
         let output = maven.arg(format!("-DoutputDirectory={}", partial.display())).output();
-        let output =
-            output.expect("these tests need real Apache Kafka: install Java 17 or later and Maven");
-        assert!(
-            output.status.success(),
-            "Maven could not fetch {name}: {}",
-            String::from_utf8_lossy(&output.stdout)
-        );
+        let output = output.expect("these tests need real Apache Kafka: install Java 17 or later and Maven");
+        assert!(output.status.success(), "Maven could not fetch {name}: {}", String::from_utf8_lossy(&output.stdout));
         std::fs::rename(partial, &directory).ok();
     }
     directory
@@ -35,11 +26,8 @@ pub fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
 /// The class path of the Kafka release in `SIDING_TEST_KAFKA_VERSION`, or else of 4.4.0.
 pub fn kafka() -> String {
     let version = std::env::var("SIDING_TEST_KAFKA_VERSION").unwrap_or_else(|_| "4.4.0".into());
-    let jars = fetch(
-        &format!("kafka-{version}"),
-        &root().join("tests/rig/pom.xml"),
-        &[format!("-Dkafka.version={version}")],
-    );
+    let jars =
+        fetch(&format!("kafka-{version}"), &root().join("tests/rig/pom.xml"), &[format!("-Dkafka.version={version}")]);
     format!("{}/*", jars.display())
 }
 
@@ -49,11 +37,6 @@ pub const QUICK_START: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 /// A command that runs a class from Kafka's jars.
 pub fn java(options: &[&str], class: &str) -> Command {
     let mut java = Command::new("java");
-    java.args(options).args([
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        "-cp",
-        &kafka(),
-        class,
-    ]);
+    java.args(options).args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &kafka(), class]);
     java
 }

@@ -14,9 +14,8 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Runs the handlers and proxies.
-pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
-});
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
 
 /// Waits until `check` gives a value, and fails the test if that takes over a minute.
 #[track_caller]
@@ -32,9 +31,7 @@ pub fn wait_long<T>(what: &str, seconds: u64, mut check: impl FnMut() -> Option<
             return value;
         }
         assert!(began.elapsed().as_secs() < seconds, "waited {seconds} s for {what}");
-        std::thread::sleep(
-            (began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
-        );
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)));
     }
 }
 

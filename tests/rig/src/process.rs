@@ -11,8 +11,7 @@ use crate::wait_for;
 
 /// The shell becomes the program. Its watcher kills that when the test's end of the pipe closes
 /// without a word.
-const WATCHED: &str =
-    r#"exec 3<&0; (read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
+const WATCHED: &str = r#"exec 3<&0; (read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
 
 pub struct Process {
     child: Child,
@@ -106,14 +105,8 @@ impl Process {
 
     #[track_caller]
     pub fn wait_long(&mut self, seconds: u64) -> Exit {
-        crate::wait_long(&format!("{} to end", self.name), seconds, || {
-            (!self.is_running()).then_some(())
-        });
-        Exit {
-            status: self.child.wait().unwrap().code(),
-            stdout: self.stdout(),
-            stderr: self.stderr(),
-        }
+        crate::wait_long(&format!("{} to end", self.name), seconds, || (!self.is_running()).then_some(()));
+        Exit { status: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 
     /// `kill -9`.
@@ -150,17 +143,8 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let log = self.stderr();
-            let last: Vec<_> = log
-                .lines()
-                .rev()
-                .take(25)
-                .map(|line| &line[..line.floor_char_boundary(300)])
-                .collect();
-            eprintln!(
-                "--- the last words of {}\n{}",
-                self.name,
-                last.into_iter().rev().collect::<Vec<_>>().join("\n")
-            );
+            let last: Vec<_> = log.lines().rev().take(25).map(|line| &line[..line.floor_char_boundary(300)]).collect();
+            eprintln!("--- the last words of {}\n{}", self.name, last.into_iter().rev().collect::<Vec<_>>().join("\n"));
         }
     }
 }

@@ -47,8 +47,7 @@ struct State {
 impl Proxy {
     /// Forwards one more port. A plan applies to all of them.
     pub fn forward(&self, port: u16, to: u16) {
-        let (listener, state) =
-            (RUNTIME.block_on(TcpListener::bind(("127.0.0.1", port))).unwrap(), self.0.clone());
+        let (listener, state) = (RUNTIME.block_on(TcpListener::bind(("127.0.0.1", port))).unwrap(), self.0.clone());
         RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(relay(client, to, state.clone()));
@@ -104,9 +103,7 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
         Harm::Drop => return Ok(()),
         Harm::Strand(delay) => tokio::time::sleep(delay).await,
         Harm::Ambush => {
-            let sprung = passed.wait_for(|passed| {
-                passed[before..].iter().filter(|kind| **kind == api).count() >= 2
-            });
+            let sprung = passed.wait_for(|passed| passed[before..].iter().filter(|kind| **kind == api).count() >= 2);
             tokio::time::timeout(Duration::from_secs(20), sprung).await.map(drop)?;
         }
         Harm::LoseResponse | Harm::Delay(_) => {}
