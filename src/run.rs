@@ -33,7 +33,10 @@ impl Pipeline {
             () = &mut stop => return Ok(()),
         };
         info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
-        let driver = Driver::new(&self, &cluster, &layout, handler, ()).await?;
+        let driver = tokio::select! {
+            driver = Driver::new(&self, &cluster, &layout, handler, ()) => driver?,
+            () = &mut stop => return Ok(()),
+        };
         if !self.drain {
             return driver.run(stop).await;
         }

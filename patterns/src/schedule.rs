@@ -3,7 +3,7 @@
 //! A head that fails keeps its place, so one topic serves every delay, and no key waits for
 //! another however long that key's queue is.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::key::KeyId;
 use crate::{Map, Millis};
@@ -27,8 +27,8 @@ pub struct Schedule {
     queues: Map<KeyId, Queue>,
     /// One for each head that is neither being called nor blocked.
     timers: BTreeSet<(Millis, KeyId)>,
-    /// The offsets of the heads. The least is the oldest unfinished event.
-    heads: BTreeSet<i64>,
+    /// The place of each head, by its offset. The first is the oldest unfinished event.
+    heads: BTreeMap<i64, u64>,
     blocked: Map<KeyId, ()>,
 }
 
@@ -62,6 +62,16 @@ impl Schedule {
         Some((key, self.queues[&key].head))
     }
 
+    /// The first event of a key.
+    pub fn head(&self, key: KeyId) -> Option<Entry> {
+        self.queues.get(&key).map(|queue| queue.head)
+    }
+
+    /// Takes a key's head, due or not. Fails if it is taken already, or blocked.
+    pub fn take(&mut self, key: KeyId) -> bool {
+        self.head(key).is_some_and(|head| self.timers.remove(&(head.due, key)))
+    }
+
     /// Leaves a head that was taken in its place, with a new timer.
     pub fn postpone(&mut self, key: KeyId, attempts: u32, due: Millis) {
         if let Some(Queue { head, .. }) = self.queues.get_mut(&key) {
@@ -85,9 +95,7 @@ impl Schedule {
     /// Keeps a key from being called. None of its events may be in a call.
     pub fn block(&mut self, key: KeyId) {
         self.blocked.insert(key, ());
-        if let Some(queue) = self.queues.get(&key) {
-            self.timers.remove(&(queue.head.due, key));
-        }
+        self.take(key);
     }
 
     /// Lets a blocked key go on.
@@ -97,13 +105,13 @@ impl Schedule {
         }
     }
 
-    /// The offset of the oldest unfinished event.
-    pub fn oldest(&self) -> Option<i64> {
-        self.heads.first().copied()
+    /// The offset and the place of the oldest unfinished event.
+    pub fn oldest(&self) -> Option<(i64, u64)> {
+        self.heads.first_key_value().map(|(offset, place)| (*offset, *place))
     }
 
     fn promote(&mut self, key: KeyId, queue: Queue) {
-        self.heads.insert(queue.head.offset);
+        self.heads.insert(queue.head.offset, queue.head.place);
         if !self.blocked.contains_key(&key) {
             self.timers.insert((queue.head.due, key));
         }

@@ -120,7 +120,7 @@ impl Lookup {
     /// The start of a partition, and its end as this client's isolation shows it.
     pub fn offsets(&self, topic: &str, index: i32) -> Result<(i64, i64), Code> {
         // The client's cache may be older than the partition, or than its leader.
-        let refresh = |_: &Code| drop(self.partitions(topic));
+        let refresh = |_: &Code| self.warm(topic);
         self.consumer.fetch_watermarks(topic, index, TRY).map_err(code).inspect_err(refresh)
     }
 

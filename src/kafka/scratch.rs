@@ -73,7 +73,7 @@ impl Shelf for Scratch {
         Ok(place)
     }
 
-    fn get(&mut self, place: u64) -> io::Result<(Millis, Record)> {
+    fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
         let length = self.read(place, 4)?.get_u32_le();
         decode(self.read(place + 4, length as usize)?).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use siding_patterns::engine::Destination;
+use siding_patterns::format::{COMPACTION_LAG, TOMBSTONE_RETENTION};
 
 use super::cluster::Properties;
 
@@ -46,10 +47,11 @@ impl Topic {
 fn needed(role: Destination) -> Properties<'static> {
     match role {
         Destination::Retry => KEEP_FOR_EVER,
-        // Without the lag, a marker that is rewritten during a restore can be missed in both versions.
-        Destination::Redirected => {
-            &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "3600000"), ("delete.retention.ms", "86400000")]
-        }
+        Destination::Redirected => &[
+            ("cleanup.policy", "compact"),
+            ("min.compaction.lag.ms", COMPACTION_LAG),
+            ("delete.retention.ms", TOMBSTONE_RETENTION),
+        ],
         // How long dead letters are kept is the user's choice, but compaction would drop all but
         // the last of each key.
         Destination::DeadLetter => &[("cleanup.policy", "delete")],

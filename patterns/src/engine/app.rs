@@ -79,10 +79,11 @@ impl App {
                 }
             }
             Rebalance::Revoked(fence, revoked) => {
-                self.renew(fence, cx);
+                // Marked first: after a break they may have new owners, and must not be retaken.
                 for owner in &mut self.owners {
                     owner.leaving |= revoked.contains(&owner.partition);
                 }
+                self.renew(fence, cx);
                 self.revoking = true;
                 self.parting.get_or_insert(cx.now + PARTING);
             }
@@ -194,11 +195,8 @@ impl App {
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
-        if self.owners.iter().any(|owner| owner.is_stale(cx)) {
-            warn!("the Redirected topic could not be read for 30 minutes; starting afresh");
-            let stale: Vec<_> = self.owners.iter().filter(|o| o.is_stale(cx)).map(|o| o.tenure).collect();
-            self.retake(|owner| stale.contains(&owner.tenure), cx);
-        }
+        let now = cx.now;
+        self.retake(|owner| owner.is_stale(now), cx);
         self.room = cx.settings.window.share(self.owners.len());
         for owner in &mut self.owners {
             owner.tick(self.room, cx, &mut self.effects);
@@ -252,11 +250,7 @@ impl App {
         }
         for share in transaction.shares {
             match (self.index(share.tenure), completion) {
-                (Some(index), Completion::Committed) => {
-                    if let Some(below) = self.owners[index].lane.committed(share.offset, cx) {
-                        self.effects.push_back(Effect::Trim(share.partition, below));
-                    }
-                }
+                (Some(index), Completion::Committed) => self.owners[index].lane.committed(share.offset, cx),
                 (Some(index), Completion::Refused) => self.owners[index].take_back(share),
                 (None, Completion::Refused) => {}
                 // A later tenure of this member may have begun before the transaction's offsets
@@ -278,6 +272,10 @@ impl App {
 
     pub fn parked(&self) -> usize {
         self.owners.iter().map(|owner| owner.lane.parked()).sum()
+    }
+
+    pub fn offsets(&self) -> Vec<(Partition, i64)> {
+        self.owners.iter().filter_map(|owner| Some((owner.partition.clone(), owner.offset?))).collect()
     }
 
     pub fn census(&self) -> Census {

@@ -87,10 +87,11 @@ impl Calls {
         Some(Place { role, tenure, turn, suspicion: None })
     }
 
-    fn tried(&mut self, apps: &mut Apps, cx: &Context) -> Option<Place> {
+    fn tried(&mut self, apps: &mut Apps, cx: &mut Context) -> Option<Place> {
         loop {
             let place = self.waiting.first_entry().filter(|first| first.key().0 <= cx.now)?.remove();
-            if apps[place.role].owner(place.tenure).is_some_and(|owner| !owner.leaving) {
+            let owner = apps[place.role].owner(place.tenure);
+            if owner.is_some_and(|owner| !owner.leaving && !owner.lane.withdraw(place.turn, cx)) {
                 return Some(place);
             }
         }

@@ -29,7 +29,7 @@ pub(super) trait Lane: Send {
     fn note(&mut self, note: &Note, cx: &mut Context);
 
     /// Notes that Redirected has been read far enough.
-    fn restored(&mut self) {}
+    fn restored(&mut self);
 
     /// Ends the take-over, and returns the offset to read from.
     fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop>;
@@ -51,6 +51,11 @@ pub(super) trait Lane: Send {
 
     fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context);
 
+    /// Ends an event that waits to be called again, if an operator has asked for that.
+    fn withdraw(&mut self, _: Turn, _: &mut Context) -> bool {
+        false
+    }
+
     /// Work that was read and can't be committed yet.
     fn unfinished(&self) -> Load;
 
@@ -62,8 +67,12 @@ pub(super) trait Lane: Send {
 
     fn take_finished(&mut self) -> Work;
 
-    /// Notes a commit, and returns an offset below which the partition may be deleted.
-    fn committed(&mut self, offset: i64, cx: &Context) -> Option<i64>;
+    fn committed(&mut self, offset: i64, cx: &Context);
+
+    /// An offset below which the partition's records may now be deleted.
+    fn take_trim(&mut self, _: &Context) -> Option<i64> {
+        None
+    }
 
     /// When [`advance`](Self::advance) may next find something with no new input.
     fn wakes(&self) -> Option<Millis>;
@@ -87,6 +96,8 @@ pub struct Census {
     pub held_keys: usize,
     /// Markers of the retry app's partitions whose event is gone.
     pub lost: usize,
+    /// When the oldest event of the retry app's partitions was parked.
+    pub oldest_parked: Option<Millis>,
     /// Partitions being taken over.
     pub restoring: usize,
     /// Partitions at work.
@@ -99,6 +110,7 @@ impl std::iter::Sum for Census {
             parked: a.parked + b.parked,
             held_keys: a.held_keys + b.held_keys,
             lost: a.lost + b.lost,
+            oldest_parked: a.oldest_parked.into_iter().chain(b.oldest_parked).min(),
             restoring: a.restoring + b.restoring,
             running: a.running + b.running,
         })

@@ -26,9 +26,10 @@ enum Check {
 }
 
 impl Mirror {
-    /// A mirror that has to read up to `end` first.
-    pub fn new(end: i64, now: Millis) -> Self {
-        let mut mirror = Self { position: 0, fresh_at: now, check: Check::Asked { at: now } };
+    /// A mirror that has to read up to `end` first. That was asked for no earlier than `at`, and
+    /// the answer may have been long on its way.
+    pub fn new(end: i64, at: Millis) -> Self {
+        let mut mirror = Self { position: 0, fresh_at: at, check: Check::Asked { at } };
         mirror.found_end(end);
         mirror
     }

@@ -17,14 +17,11 @@ mod main_lane;
 mod mirror;
 mod owner;
 mod pace;
-mod reckoning;
 mod retry_lane;
 mod settings;
 mod shelf;
-mod start;
 mod takeover;
 mod transaction;
-mod window;
 
 pub use app::Rebalance;
 pub use calls::Call;
@@ -186,6 +183,11 @@ impl Engine {
     /// How many handler calls are in flight.
     pub fn calls_in_flight(&self) -> usize {
         self.calls.gate.in_flight()
+    }
+
+    /// Each partition at work, with its offset in the latest transaction.
+    pub fn offsets(&self, role: Role) -> Vec<(Partition, i64)> {
+        self.apps[role].offsets()
     }
 
     /// Counts of what this process looks after.

@@ -30,6 +30,7 @@ pub(super) struct Owner {
     pub calls: usize,
     /// It is being revoked.
     pub leaving: bool,
+    began: Millis,
     stage: Stage,
     mirror: Option<Mirror>,
     /// Set while the latest manifest read is not this process's.
@@ -37,7 +38,7 @@ pub(super) struct Owner {
     /// A share that the group refused, to be sent again before any other.
     refused: Option<Share>,
     /// The offset last handed in.
-    offset: Option<i64>,
+    pub offset: Option<i64>,
 }
 
 enum Stage {
@@ -65,6 +66,7 @@ impl Owner {
             lane,
             calls: 0,
             leaving: false,
+            began: cx.now,
             mirror: None,
             conflict: None,
             refused: None,
@@ -78,6 +80,9 @@ impl Owner {
         let Stage::TakingOver { steps, facts } = &self.stage else { return };
         if let Some(step) = steps.first() {
             out.push_back(Effect::Ask(self.tenure, step.question(&self.partition, self.redirected)));
+            return;
+        }
+        if facts.is_outdated {
             return;
         }
         self.offset = facts.committed;
@@ -101,7 +106,7 @@ impl Owner {
     pub fn answer(&mut self, answer: Answer, cx: &mut Context, out: &mut Effects) {
         match (&mut self.stage, &mut self.mirror, answer) {
             (Stage::TakingOver { steps: [Step::Restore, ..], .. }, mirror, Answer::Offsets(_, end)) => {
-                *mirror = Some(Mirror::new(end, cx.now));
+                *mirror = Some(Mirror::new(end, self.began));
                 out.push_back(Effect::Follow(self.redirected));
                 self.notes_reached(0, cx, out);
             }
@@ -116,7 +121,7 @@ impl Owner {
     }
 
     pub fn note(&mut self, offset: i64, note: &Note, cx: &mut Context, out: &mut Effects) {
-        if !self.mirror.as_ref().is_some_and(|mirror| mirror.is_new(offset)) || self.is_stale(cx) {
+        if !self.mirror.as_ref().is_some_and(|mirror| mirror.is_new(offset)) || self.is_stale(cx.now) {
             return;
         }
         if let Some(fault) = note.fault() {
@@ -136,7 +141,7 @@ impl Owner {
     }
 
     pub fn notes_reached(&mut self, position: i64, cx: &mut Context, out: &mut Effects) {
-        let stale = self.is_stale(cx);
+        let stale = self.is_stale(cx.now);
         let Some(mirror) = self.mirror.as_mut().filter(|_| !stale) else { return };
         mirror.reached(position);
         match &mut self.stage {
@@ -158,8 +163,10 @@ impl Owner {
         self.mirror.is_some()
     }
 
-    pub fn is_stale(&self, cx: &Context) -> bool {
-        self.mirror.as_ref().is_some_and(|mirror| mirror.is_stale(cx.now))
+    /// Whether what it knows can no longer be trusted.
+    pub fn is_stale(&self, now: Millis) -> bool {
+        matches!(&self.stage, Stage::TakingOver { facts, .. } if facts.is_outdated)
+            || self.mirror.as_ref().is_some_and(|mirror| mirror.is_stale(now))
     }
 
     pub fn is_running(&self) -> bool {
@@ -202,6 +209,7 @@ impl Owner {
             *flow = Flow::Paused;
             out.push_back(Effect::Pause(self.partition.clone()));
         }
+        out.extend(self.lane.take_trim(cx).map(|below| Effect::Trim(self.partition.clone(), below)));
         if self.mirror.as_mut().is_some_and(|mirror| mirror.begins_check(cx.now)) {
             out.push_back(Effect::Ask(self.tenure, Question::RedirectedEnd(self.redirected)));
         }

@@ -10,7 +10,7 @@ pub trait Shelf: Send {
     /// Keeps a record with its timestamp, and returns its place.
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64>;
     /// The timestamp and the record at a place.
-    fn get(&mut self, place: u64) -> io::Result<(Millis, Record)>;
+    fn get(&self, place: u64) -> io::Result<(Millis, Record)>;
     /// Gives up a place.
     fn free(&mut self, place: u64);
 }

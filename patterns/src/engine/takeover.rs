@@ -14,10 +14,13 @@ pub(super) enum Step {
     /// Notes the high watermark of the partition itself.
     HighWatermark,
     TopicId,
+    /// Looks at the committed offset again. If it has moved, this member has lost the partition and
+    /// does not know it yet, and what it has learnt may look like a reason to refuse.
+    Confirm,
 }
 
 pub(super) const MAIN: &[Step] =
-    &[Step::Committed, Step::Restore, Step::LastStable, Step::HighWatermark, Step::TopicId];
+    &[Step::Committed, Step::Restore, Step::LastStable, Step::HighWatermark, Step::TopicId, Step::Confirm];
 
 /// The last stable offset comes before the restore, so each record below it has its marker among
 /// those restored: without a live one it is finished. No owner can have seen a record from there
@@ -28,7 +31,7 @@ pub(super) const RETRY: &[Step] = &[Step::Committed, Step::LastStable, Step::Res
 impl Step {
     pub fn question(self, partition: &Partition, redirected: i32) -> Question {
         match self {
-            Self::Committed => Question::Committed(partition.clone()),
+            Self::Committed | Self::Confirm => Question::Committed(partition.clone()),
             Self::LastStable => Question::LastStable(partition.clone()),
             Self::Restore => Question::RedirectedEnd(redirected),
             Self::HighWatermark => Question::HighWatermark(partition.clone()),
@@ -45,11 +48,13 @@ pub(super) struct Facts {
     pub last_stable: i64,
     pub high_watermark: i64,
     pub topic_id: String,
+    pub is_outdated: bool,
 }
 
 impl Facts {
     pub fn learn(&mut self, step: Step, answer: Answer) {
         match (step, answer) {
+            (Step::Confirm, Answer::Committed(offset)) => self.is_outdated = offset != self.committed,
             (_, Answer::Committed(offset)) => self.committed = offset,
             (_, Answer::TopicId(id)) => self.topic_id = id,
             (Step::LastStable, Answer::Offsets(_, end)) => self.last_stable = end,

@@ -1,12 +1,14 @@
 //! What siding stores in Kafka, and says to a child process. Whatever a release has stored, every
 //! later one must read.
 
+pub mod audit;
 pub mod claim;
 pub mod envelope;
 pub mod line;
 pub mod manifest;
 pub mod marker;
 pub mod note;
+pub mod request;
 pub mod text;
 
 use bytes::Bytes;
@@ -15,6 +17,12 @@ use serde::{Deserialize, Serialize};
 
 /// The version of all formats here. The manifest states it for the headers too.
 pub const VERSION: u32 = 1;
+
+/// The least `min.compaction.lag.ms` of Redirected. Without it, a marker that is rewritten during a
+/// restore can be missed in both versions.
+pub const COMPACTION_LAG: &str = "3600000";
+/// The least `delete.retention.ms` of Redirected, so that a reader that is behind sees tombstones.
+pub const TOMBSTONE_RETENTION: &str = "86400000";
 
 /// Why a stored record could not be read. It never quotes the record.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,24 +1,27 @@
 //! The main app's work on one Source partition.
 
+mod replays;
+mod start;
+mod window;
+
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::context::Context;
-use super::effect::{Partition, Stop};
-use super::lane::{Census, Lane, Turn};
-use super::settings::Load;
-use super::start;
-use super::takeover::{self, Facts, Step};
-use super::transaction::{Destination, Fate, Work};
-use super::window::Window;
+use crate::engine::context::Context;
+use crate::engine::effect::{Partition, Stop};
+use crate::engine::lane::{Census, Lane, Turn};
+use crate::engine::settings::Load;
+use crate::engine::takeover::{self, Facts, Step};
+use crate::engine::transaction::{Destination, Fate, Work};
 use crate::event::{Event, Idempotency, Origin};
 use crate::format::claim::Claim;
 use crate::format::envelope::Parking;
 use crate::format::marker::Marker;
 use crate::format::note::Note;
+use crate::format::request::{Action, Ticket};
 use crate::held::HeldKeys;
 use crate::judge::Move;
 use crate::key::KeyId;
@@ -27,6 +30,8 @@ use crate::outcome::Failure;
 use crate::pattern::Order;
 use crate::record::Record;
 use crate::{Map, Millis};
+use replays::Replays;
+use window::Window;
 
 pub(super) struct MainLane {
     partition: Partition,
@@ -34,6 +39,7 @@ pub(super) struct MainLane {
     origin: Option<Arc<Origin>>,
     /// The id of the topic on which the group has committed before.
     claimed: Option<String>,
+    is_restored: bool,
     /// No call is made before the starting position is committed.
     anchored: bool,
     held: HeldKeys,
@@ -44,6 +50,9 @@ pub(super) struct MainLane {
     callable: BinaryHeap<Reverse<u64>>,
     lingering: Map<KeyId, u64>,
     patience: Patience,
+    replays: Replays,
+    /// The replays in the window: the slot, the request, and the Source offset that follows it.
+    replaying: VecDeque<(u64, Uuid, i64)>,
     position: i64,
     finished: Work,
 }
@@ -56,11 +65,12 @@ enum End {
 }
 
 impl MainLane {
-    pub fn boxed(partition: &Partition, _: &Context) -> Box<dyn Lane> {
+    pub fn boxed(partition: &Partition, cx: &Context) -> Box<dyn Lane> {
         Box::new(Self {
             partition: partition.clone(),
             origin: None,
             claimed: None,
+            is_restored: false,
             anchored: false,
             held: HeldKeys::default(),
             window: Window::default(),
@@ -69,6 +79,8 @@ impl MainLane {
             callable: BinaryHeap::new(),
             lingering: Map::default(),
             patience: Patience::default(),
+            replays: Replays::new((cx.new_shelf)()),
+            replaying: VecDeque::new(),
             position: 0,
             finished: Work::default(),
         })
@@ -76,6 +88,15 @@ impl MainLane {
 
     fn is_ours(&self, topic: &str, partition: i32) -> bool {
         partition == self.partition.index && topic == &*self.partition.topic
+    }
+
+    fn push(&mut self, event: Event, cx: &Context) -> u64 {
+        let key = match cx.rules().order {
+            Order::Partition => Some(KeyId::WHOLE_PARTITION),
+            Order::Key => event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key)),
+        };
+        self.event_bytes += event.record.weight();
+        self.window.push(event, key)
     }
 
     /// Decides on an event whose turn has come.
@@ -142,11 +163,20 @@ impl Lane for MainLane {
                     self.admit(slot, cx);
                 }
             }
-            Note::Claim(Ok(claim)) if self.is_ours(&claim.topic, claim.partition) => {
+            // A later claim may be newer than the committed offset that it is compared with.
+            Note::Claim(Ok(claim)) if !self.is_restored && self.is_ours(&claim.topic, claim.partition) => {
                 self.claimed = Some(claim.topic_id.clone());
             }
+            Note::Replay(id, Ok(event)) if self.is_ours(event.topic(), event.partition()) => {
+                self.replays.request(*id, event).unwrap_or_else(|stop| cx.halt(stop));
+            }
+            Note::Closed(Ticket { action: Action::Replay, id }) => self.replays.close(*id),
             _ => {}
         }
+    }
+
+    fn restored(&mut self) {
+        self.is_restored = true;
     }
 
     fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop> {
@@ -173,13 +203,8 @@ impl Lane for MainLane {
 
     fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) {
         let origin = self.origin.clone().expect("a lane reads only after it has begun");
-        let key = match cx.rules().order {
-            Order::Partition => Some(KeyId::WHOLE_PARTITION),
-            Order::Key => record.key.as_ref().map(|key| cx.hasher.key(&origin.topic, origin.partition, key)),
-        };
         self.position = offset + 1;
-        self.event_bytes += record.weight();
-        self.window.push(Event { origin, offset, timestamp, attempt: 0, record }, key);
+        self.push(Event { origin, offset, timestamp, attempt: 0, record }, cx);
     }
 
     fn reached(&mut self, position: i64, _: &mut Context) {
@@ -192,9 +217,25 @@ impl Lane for MainLane {
                 self.admit(slot, cx);
             }
         }
-        while self.anchored && cx.parked < cx.settings.max_parked && !self.finished.load().reaches(cx.settings.window) {
+        while !self.replays.is_empty()
+            && self.replaying.len() < room.share(4).events
+            && self.event_bytes < room.bytes
+            && !cx.draining
+        {
+            match self.replays.take() {
+                Ok(Some((id, event))) => {
+                    let slot = self.push(event, cx);
+                    self.replaying.push_back((slot, id, self.position));
+                }
+                Ok(None) => {}
+                Err(stop) => cx.halt(stop),
+            }
+        }
+        while self.anchored && !self.finished.load().reaches(cx.settings.window) {
             let slot = match self.window.next_unblocked() {
-                None if self.callable.is_empty() => self.window.next_unseen(),
+                // At the limit, events that were looked at still go on: some behind them count as
+                // parked, and can't reach Retry before they end.
+                None if self.callable.is_empty() && cx.parked < cx.settings.max_parked => self.window.next_unseen(),
                 unblocked => unblocked,
             };
             match slot {
@@ -232,8 +273,12 @@ impl Lane for MainLane {
             Move::DeadLetter(failure) => End::DeadLetter(Box::new(failure)),
         };
         self.window.end(turn.slot, end);
-        while let Some((event, end)) = self.window.pop() {
+        while let Some((slot, event, end)) = self.window.pop() {
             self.write(event, end, cx);
+            if let Some((_, id, _)) = self.replaying.pop_front_if(|(replay, ..)| *replay == slot) {
+                let index = cx.settings.manifest.partition_for(self.partition.index);
+                self.finished.write(Destination::Redirected, index, Ticket { action: Action::Replay, id }.tombstone());
+            }
         }
     }
 
@@ -246,16 +291,19 @@ impl Lane for MainLane {
     }
 
     fn offset(&self) -> Option<i64> {
-        Some(self.window.front().map_or(self.position, |(_, event)| event.offset))
+        Some(match (self.window.front(), self.replaying.front()) {
+            (Some((first, _)), Some((replay, _, next))) if first == *replay => *next,
+            (Some((_, event)), _) => event.offset,
+            (None, _) => self.position,
+        })
     }
 
     fn take_finished(&mut self) -> Work {
         std::mem::take(&mut self.finished)
     }
 
-    fn committed(&mut self, _: i64, _: &Context) -> Option<i64> {
+    fn committed(&mut self, _: i64, _: &Context) {
         self.anchored = true;
-        None
     }
 
     fn wakes(&self) -> Option<Millis> {

@@ -1,25 +1,33 @@
 //! The retry app's work on one Retry partition.
 
-use tracing::error;
+mod reckoning;
+mod requests;
 
-use super::context::Context;
-use super::effect::{Partition, Stop};
-use super::lane::{Census, Lane, Turn};
-use super::reckoning::Reckoning;
-use super::settings::Load;
-use super::shelf::Shelf;
-use super::takeover::{self, Facts, Step};
-use super::transaction::{Destination, Fate, Work};
+use std::collections::BTreeMap;
+
+use tracing::error;
+use uuid::Uuid;
+
+use crate::engine::context::Context;
+use crate::engine::effect::{Partition, Stop};
+use crate::engine::lane::{Census, Lane, Turn};
+use crate::engine::settings::Load;
+use crate::engine::shelf::Shelf;
+use crate::engine::takeover::{self, Facts, Step};
+use crate::engine::transaction::{Destination, Fate, Work};
 use crate::event::Event;
 use crate::format::Unreadable;
 use crate::format::envelope::{Envelope, Parking};
 use crate::format::marker::{self, Marker};
 use crate::format::note::Note;
+use crate::format::request::{Action, Ticket};
 use crate::judge::Move;
 use crate::key::KeyId;
 use crate::record::Record;
 use crate::schedule::{Entry, Schedule};
 use crate::{Map, Millis};
+use reckoning::Reckoning;
+use requests::Request;
 
 /// Records are deleted only below an offset that this owner committed at least this long ago.
 const TRIM_AFTER: Millis = 10 * 60_000;
@@ -41,7 +49,12 @@ pub(super) struct RetryLane {
     lost: Map<KeyId, usize>,
     position: i64,
     finished: Work,
-    /// An offset that was committed, and when.
+    requests: BTreeMap<Ticket, Request>,
+    reviewed_at: Millis,
+    /// The last offset committed, and the last one trimmed to.
+    committed: i64,
+    trimmed: i64,
+    /// The next offset to trim to, and a time when it had been committed.
     checkpoint: Option<(i64, Millis)>,
 }
 
@@ -76,6 +89,10 @@ impl RetryLane {
             lost: Map::default(),
             position: 0,
             finished: Work::default(),
+            requests: BTreeMap::new(),
+            reviewed_at: 0,
+            committed: 0,
+            trimmed: 0,
             checkpoint: None,
         })
     }
@@ -96,6 +113,53 @@ impl RetryLane {
             Err(error) => self.break_down(&error, cx),
         }
         Ok(())
+    }
+
+    /// Brings a head's event back from the shelf, with its calls so far.
+    fn load(&mut self, queue: KeyId, Entry { place, attempts, .. }: Entry, cx: &mut Context) -> Option<Called> {
+        let loaded = self.shelf.get(place).map_err(|error| error.to_string()).and_then(|(since, record)| {
+            let (event, parking) = open(record, cx).map_err(|fault| fault.to_string())?;
+            Ok(Called { event: Event { attempt: attempts, ..event }, parking, since, queue, place })
+        });
+        loaded.inspect_err(|error| self.break_down(error, cx)).ok()
+    }
+
+    /// Writes down what became of a head that was taken.
+    fn end(&mut self, Called { event, parking, since, queue, place }: Called, step: Move, cx: &Context) {
+        let (work, source, here) = (&mut self.finished, event.partition(), self.partition.index);
+        match step {
+            Move::Park(failure, due) => {
+                work.end(&event, Fate::Parked);
+                work.write(Destination::Redirected, here, Marker::new(&event, &failure, since, due).record(parking.id));
+                return self.schedule.postpone(queue, event.attempt, due);
+            }
+            Move::Deliver(outputs) => {
+                work.end(&event, Fate::Delivered);
+                for output in outputs {
+                    work.write(Destination::Target, source, output);
+                }
+            }
+            Move::DeadLetter(failure) => {
+                work.end(&event, Fate::DeadLetter);
+                work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
+            }
+        }
+        work.write(Destination::Redirected, here, marker::tombstone(parking.id));
+        self.shelf.free(place);
+        self.schedule.finish(queue, cx.now);
+    }
+
+    /// Notes that a marker is no longer live. If its event was lost, its key may go on.
+    fn forget(&mut self, id: Uuid) {
+        if let Some(key) = self.reckoning.tombstone(id)
+            && let Some(count) = self.lost.get_mut(&key)
+        {
+            *count -= 1;
+            if *count == 0 {
+                self.lost.remove(&key);
+                self.schedule.unblock(key);
+            }
+        }
     }
 
     /// The index now lacks an event, so nothing more may be called or committed.
@@ -141,17 +205,11 @@ impl Lane for RetryLane {
                 self.reckoning.marker(*id, key, (marker.attempts, marker.due));
             }
             (Note::Marker(id, Err(_)), Stage::Restoring) => self.reckoning.unreadable_marker(*id),
-            (Note::Tombstone(id), _) => {
-                if let Some(key) = self.reckoning.tombstone(*id)
-                    && let Some(count) = self.lost.get_mut(&key)
-                {
-                    *count -= 1;
-                    if *count == 0 {
-                        self.lost.remove(&key);
-                        self.schedule.unblock(key);
-                    }
-                }
+            (Note::Tombstone(id), _) => self.forget(*id),
+            (Note::Request(ticket, Ok(marker)), _) => {
+                self.requests.insert(*ticket, Request { marker: marker.clone(), first_missed: None });
             }
+            (Note::Closed(ticket), _) => drop(self.requests.remove(ticket)),
             _ => {}
         }
     }
@@ -163,6 +221,7 @@ impl Lane for RetryLane {
     /// The committed offset plays no part, so resetting it loses nothing.
     fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop> {
         (self.fresh_from, self.backlog_end) = (facts.last_stable, facts.high_watermark);
+        self.trimmed = facts.log_start;
         self.reached(facts.log_start, cx);
         Ok(facts.log_start)
     }
@@ -183,27 +242,21 @@ impl Lane for RetryLane {
     }
 
     fn advance(&mut self, room: Load, cx: &mut Context) -> bool {
+        self.review_requests(room, cx);
         self.wakes().is_some_and(|due| due <= cx.now)
             && self.called_bytes < cx.settings.window.bytes
             && !self.finished.load().reaches(room)
     }
 
     fn take_turn(&mut self, cx: &mut Context) -> Option<Turn> {
-        let (queue, Entry { offset, place, attempts, .. }) = self.schedule.take_due(cx.now)?;
-        let shelved = self.shelf.get(place).map_err(|error| error.to_string());
-        match shelved.and_then(|(since, record)| Ok((since, open(record, cx).map_err(|fault| fault.to_string())?))) {
-            Ok((since, (mut event, parking))) => {
-                event.attempt = attempts.saturating_add(1);
-                let key = event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key));
-                self.called_bytes += event.record.weight();
-                self.called.insert(offset as u64, Called { event, parking, since, queue, place });
-                Some(Turn { slot: offset as u64, key })
-            }
-            Err(error) => {
-                self.break_down(&error, cx);
-                None
-            }
-        }
+        let (queue, entry) = self.schedule.take_due(cx.now)?;
+        let mut called = self.load(queue, entry, cx)?;
+        let event = &mut called.event;
+        event.attempt = event.attempt.saturating_add(1);
+        let key = event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key));
+        self.called_bytes += event.record.weight();
+        self.called.insert(entry.offset as u64, called);
+        Some(Turn { slot: entry.offset as u64, key })
     }
 
     fn event(&mut self, slot: u64) -> &mut Event {
@@ -211,31 +264,21 @@ impl Lane for RetryLane {
     }
 
     fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context) {
-        let Some(Called { event, parking, since, queue, place }) = self.called.remove(&turn.slot) else {
-            return;
-        };
-        self.called_bytes -= event.record.weight();
-        let (work, source, here) = (&mut self.finished, event.partition(), self.partition.index);
-        match step {
-            Move::Park(failure, due) => {
-                work.end(&event, Fate::Parked);
-                work.write(Destination::Redirected, here, Marker::new(&event, &failure, since, due).record(parking.id));
-                return self.schedule.postpone(queue, event.attempt, due);
-            }
-            Move::Deliver(outputs) => {
-                work.end(&event, Fate::Delivered);
-                for output in outputs {
-                    work.write(Destination::Target, source, output);
-                }
-            }
-            Move::DeadLetter(failure) => {
-                work.end(&event, Fate::DeadLetter);
-                work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
-            }
+        if let Some(called) = self.called.remove(&turn.slot) {
+            self.called_bytes -= called.event.record.weight();
+            self.end(called, step, cx);
         }
-        work.write(Destination::Redirected, here, marker::tombstone(parking.id));
-        self.shelf.free(place);
-        self.schedule.finish(queue, cx.now);
+    }
+
+    fn withdraw(&mut self, turn: Turn, cx: &mut Context) -> bool {
+        let ticket = Ticket { action: Action::Skip, id: self.called[&turn.slot].parking.id };
+        let is_asked = self.requests.remove(&ticket).is_some();
+        if is_asked {
+            self.event(turn.slot).attempt -= 1;
+            self.settle(turn, requests::skipped(), cx);
+            self.finished.write(Destination::Redirected, self.partition.index, ticket.tombstone());
+        }
+        is_asked
     }
 
     /// Content is on the shelf, so there is always room to read ahead.
@@ -248,18 +291,25 @@ impl Lane for RetryLane {
     }
 
     fn offset(&self) -> Option<i64> {
-        (self.stage == Stage::Running).then(|| self.schedule.oldest().unwrap_or(self.position))
+        (self.stage == Stage::Running).then(|| self.schedule.oldest().map_or(self.position, |(offset, _)| offset))
     }
 
     fn take_finished(&mut self) -> Work {
         std::mem::take(&mut self.finished)
     }
 
-    fn committed(&mut self, offset: i64, cx: &Context) -> Option<i64> {
-        let ripe = self.checkpoint.take_if(|(_, at)| cx.now - *at >= TRIM_AFTER);
-        self.checkpoint.get_or_insert((offset, cx.now));
+    fn committed(&mut self, offset: i64, _: &Context) {
+        self.committed = offset;
+    }
+
+    fn take_trim(&mut self, cx: &Context) -> Option<i64> {
         // A damaged record is all that is left of a lost event.
-        ripe.map(|(offset, _)| offset).filter(|_| self.reckoning.unmet().len() == 0)
+        if self.committed <= self.trimmed || self.reckoning.unmet().len() > 0 {
+            return None;
+        }
+        self.checkpoint.get_or_insert((self.committed, cx.now));
+        (self.trimmed, _) = self.checkpoint.take_if(|(_, at)| cx.now - *at >= TRIM_AFTER)?;
+        Some(self.trimmed)
     }
 
     fn wakes(&self) -> Option<Millis> {
@@ -268,6 +318,7 @@ impl Lane for RetryLane {
 
     fn census(&self) -> Census {
         let lost = if self.stage == Stage::Running { self.reckoning.unmet().len() } else { 0 };
-        Census { lost, ..Census::default() }
+        let oldest_parked = self.schedule.oldest().and_then(|(_, place)| Some(self.shelf.get(place).ok()?.0));
+        Census { lost, oldest_parked, ..Census::default() }
     }
 }

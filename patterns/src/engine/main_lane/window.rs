@@ -38,8 +38,9 @@ impl<E, R> Default for Window<E, R> {
 }
 
 impl<E, R> Window<E, R> {
-    pub fn push(&mut self, event: E, key: Option<KeyId>) {
+    pub fn push(&mut self, event: E, key: Option<KeyId>) -> u64 {
         self.slots.push_back(Slot { event, key, next_of_key: None, result: None });
+        self.first + self.slots.len() as u64 - 1
     }
 
     /// The oldest event that was waiting for its key and no longer is.
@@ -72,10 +73,10 @@ impl<E, R> Window<E, R> {
     }
 
     /// Removes the first event, if it has ended.
-    pub fn pop(&mut self) -> Option<(E, R)> {
+    pub fn pop(&mut self) -> Option<(u64, E, R)> {
         let result = self.slots.front_mut()?.result.take()?;
         self.first += 1;
-        Some((self.slots.pop_front()?.event, result))
+        Some((self.first - 1, self.slots.pop_front()?.event, result))
     }
 
     pub fn front(&self) -> Option<(u64, &E)> {
@@ -138,7 +139,7 @@ mod tests {
                     }
                     _ => {}
                 }
-                while let Some((event, ())) = window.pop() {
+                while let Some((_, event, ())) = window.pop() {
                     prop_assert_eq!(event, left);
                     left += 1;
                 }

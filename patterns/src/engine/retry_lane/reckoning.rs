@@ -51,6 +51,10 @@ impl Reckoning {
         self.unmet.shrink_to_fit();
     }
 
+    pub fn is_unmet(&self, id: Uuid) -> bool {
+        self.unmet.contains_key(&id)
+    }
+
     pub fn unmet(&self) -> impl ExactSizeIterator<Item = (Uuid, Option<KeyId>)> {
         self.unmet.iter().map(|(id, key)| (*id, *key))
     }

@@ -2,9 +2,9 @@
 
 use tracing::error;
 
-use super::effect::{Partition, Stop};
-use super::settings::{Settings, StartFrom};
-use super::takeover::Facts;
+use crate::engine::effect::{Partition, Stop};
+use crate::engine::settings::{Settings, StartFrom};
+use crate::engine::takeover::Facts;
 use crate::pattern::Order;
 
 /// `claimed` says that Redirected records an earlier commit on this very partition.

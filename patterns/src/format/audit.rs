@@ -1,0 +1,57 @@
+//! The record on Redirected of what an operator did. It is also what closes dead letters.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::request::Action;
+use super::to_json;
+use crate::Millis;
+use crate::record::Record;
+
+pub(super) const KEY_PREFIX: &str = "audit/";
+
+/// One transaction of an operator's command. A large command has several.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Audit {
+    /// The same for all transactions of one run of a command.
+    pub run: String,
+    /// The transaction's number in that run.
+    pub step: u32,
+    /// Whether the run ended with this transaction.
+    pub last: bool,
+    /// Who ran it, in their own words.
+    pub who: String,
+    /// When.
+    pub at: Millis,
+    /// The command.
+    pub action: Action,
+    /// Its choice, as flags.
+    pub choice: String,
+    /// How many events this transaction touched.
+    pub count: usize,
+    /// The first few of them, as `TOPIC:PARTITION:OFFSET` on Source.
+    pub events: Vec<String>,
+    /// The dead letters that it closed.
+    pub closed: Option<Closed>,
+}
+
+/// Dead letters that were closed together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Closed {
+    /// Kafka's id of the dead-letter topic, so that nothing is closed on a later one.
+    pub topic_id: String,
+    /// For each partition, the first and the last offset of each run of closed dead letters.
+    pub ranges: BTreeMap<i32, Vec<(i64, i64)>>,
+    /// The end of each partition when the command began. If it is cut short and run again it stops
+    /// there, and so does not chase the dead letters that its own replays made.
+    pub ends: BTreeMap<i32, i64>,
+}
+
+impl Audit {
+    /// The record for Redirected.
+    pub fn record(&self) -> Record {
+        let key = format!("{KEY_PREFIX}{}/{}", self.run, self.step);
+        Record { key: Some(key.into()), value: Some(to_json(self)), headers: Vec::new() }
+    }
+}

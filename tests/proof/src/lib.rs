@@ -1,0 +1,7 @@
+//! The guarantees as checks over a recorded history, and a simulation that makes such histories.
+//! The tests on real brokers use the same workload and the same checks.
+
+pub mod checks;
+pub mod history;
+pub mod sim;
+pub mod workload;

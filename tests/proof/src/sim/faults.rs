@@ -1,0 +1,63 @@
+//! What goes wrong in a storm.
+
+use siding_patterns::engine::{Destination, Role};
+
+use super::Sim;
+use crate::workload::Mood;
+
+const MINUTE: i64 = 60_000;
+
+impl Sim {
+    pub(super) fn strike(&mut self) {
+        let world = &mut self.world;
+        let index = world.random.usize(..self.processes.len());
+        let (process, now) = (&mut self.processes[index], world.now);
+        let what = match world.random.u8(..16) {
+            0..=2 => {
+                process.is_dead = true;
+                "kill -9"
+            }
+            3 => {
+                process.engine.drain();
+                "SIGTERM"
+            }
+            4..=6 => {
+                process.frozen_until = now + world.random.i64(500..25_000);
+                "freeze"
+            }
+            7 | 8 => {
+                let role = if world.random.bool() { Role::Main } else { Role::Retry };
+                world.kafka.group(role).rebalance();
+                "rebalance"
+            }
+            9..=11 => {
+                let link = world.random.usize(..process.links.len());
+                process.links[link].stalled_until[world.random.usize(..2)] = now + world.random.i64(100..8000);
+                "stall a reader"
+            }
+            12 if world.handler.mood == Mood::Working => {
+                world.handler.mood = if world.random.bool() { Mood::Down } else { Mood::FailingAll };
+                self.handler_recovers = now + world.random.i64(100..20_000);
+                "handler outage"
+            }
+            13 => {
+                // As a stalled instance of another app would leave it.
+                let (txn, partition) =
+                    (world.kafka.begin(now), world.random.i32(..).rem_euclid(self.settings.manifest.partitions));
+                let topic = if world.random.bool() { Destination::Retry } else { Destination::Redirected };
+                world.kafka.produce(txn, (Some(topic), partition), Default::default(), world.wall());
+                "open a transaction"
+            }
+            14 => {
+                world.lapsed += world.random.choice([11 * MINUTE, 11 * MINUTE, 70 * MINUTE, 1500 * MINUTE]).unwrap();
+                "let hours pass"
+            }
+            _ => {
+                let offsets = &mut world.kafka.group(Role::Retry).offsets;
+                offsets.values_mut().for_each(|offset| *offset += 1000);
+                "reset the retry app's offsets"
+            }
+        };
+        self.faults.push(format!("{}: {what} (process {index})", world.wall()));
+    }
+}

@@ -1,0 +1,263 @@
+//! A seeded simulation of the production engine against a model of Kafka.
+//!
+//! A run has a storm of faults, a calm in which poison events still fail, and a cure after which
+//! all must drain. The guarantees are checked at the end of the calm and of the cure. A seed
+//! decides everything, so a failure replays exactly.
+
+mod faults;
+mod group;
+mod kafka;
+mod link;
+mod log;
+mod process;
+mod world;
+
+use siding_patterns::Millis;
+use siding_patterns::engine::{Destination, Load, Role, Settings, StartFrom, TargetLimits};
+use siding_patterns::format::manifest::Manifest;
+use siding_patterns::judge::Policy;
+use siding_patterns::pattern::Pattern;
+
+use crate::checks::check;
+use crate::history::{Gauge, History, Phase, Stored};
+use crate::workload::{self, Mood};
+use kafka::Kafka;
+use process::Process;
+use world::World;
+
+/// Long enough for every freeze to end, every session and transaction to time out, and the group
+/// to settle.
+const SETTLE: Millis = 60_000;
+
+/// Runs one seed. An error is a short history of what went wrong.
+pub fn run(seed: u64) -> Result<History, String> {
+    let mut sim = Sim::new(seed);
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.live()));
+    result.unwrap_or_else(|_| Err("it panicked".into())).map_err(|error| {
+        let faults = sim.faults[sim.faults.len().saturating_sub(12)..].join("\n");
+        format!("seed {seed}, {}: {error}\nthe last faults:\n{faults}", sim.settings.policy.pattern)
+    })
+}
+
+struct Sim {
+    world: World,
+    settings: Settings,
+    roles: Vec<&'static [Role]>,
+    processes: Vec<Process>,
+    lives: usize,
+    keys: u32,
+    faults: Vec<String>,
+    handler_recovers: Millis,
+    punctual_from: Millis,
+    returned_by: Millis,
+    in_memory: usize,
+    parked: usize,
+}
+
+impl Sim {
+    fn new(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let pattern = [Pattern::ALL[(seed / 2 % 4) as usize], Pattern::OrderedRedirect][(seed % 2) as usize];
+        let (source_partitions, partitions) = (random.i32(1..=3), random.i32(1..=2));
+        let sources = [("source".into(), source_partitions)].into();
+        let max_attempts = if random.u8(..4) == 0 { Some(3) } else { pattern.rules().max_attempts };
+        let settings = Settings {
+            manifest: Manifest {
+                group: "g".into(),
+                pattern,
+                partitions,
+                sources,
+                target: None,
+                retry_topic: None,
+                dead_letter_topic: None,
+            },
+            policy: Policy {
+                pattern,
+                backoff: "200ms..3s".parse().unwrap(),
+                jitter: "0.5".parse().unwrap(),
+                max_attempts,
+            },
+            start_from: StartFrom::Earliest,
+            target: Some(TargetLimits { max_size: 1000, needs_key: false }),
+            concurrency: random.usize(1..8),
+            max_parked: if random.u8(..8) == 0 { 10 } else { 100_000 },
+            window: Load { events: random.usize(4..40), bytes: random.usize(1000..20_000) },
+        };
+        let mut roles: Vec<&[Role]> = match random.u8(..3) {
+            _ if !pattern.rules().parks => vec![&[Role::Main]],
+            0 => vec![&[Role::Main], &[Role::Retry]],
+            _ => vec![&[Role::Main, Role::Retry]],
+        };
+        roles.extend(roles.repeat(2).into_iter().filter(|_| random.bool()));
+        let keys = random.u32(1..12);
+        let kafka = Kafka::new(source_partitions, partitions);
+        let mut world = World { random, now: 0, lapsed: 0, kafka, handler: Default::default(), stormy: true };
+        world.handler.relents = pattern == Pattern::StopOnError;
+        let processes: Vec<_> = roles.iter().map(|roles| Process::start(roles, &settings, None, &mut world)).collect();
+        let (lives, never) = (processes.len(), Millis::MAX);
+        Self {
+            world,
+            settings,
+            roles,
+            processes,
+            lives,
+            keys,
+            faults: Vec::new(),
+            handler_recovers: 0,
+            punctual_from: never,
+            returned_by: never,
+            in_memory: 0,
+            parked: 0,
+        }
+    }
+
+    fn live(&mut self) -> Result<History, String> {
+        let storm = self.world.random.i64(5000..60_000);
+        self.run_for(storm, storm / 40);
+        self.world.stormy = false;
+        self.run_for(SETTLE, 0);
+        self.punctual_from = self.world.wall();
+        self.run_for(5000, 0);
+        self.parked = self.processes.iter().map(|process| process.engine.census().parked).max().unwrap_or(0);
+        // At `--max-parked` poison may hold up all keys, and under stop-on-error each halt takes time.
+        if self.settings.max_parked > 10 && self.settings.policy.pattern != Pattern::StopOnError {
+            self.quiesce();
+            check(&self.history(Phase::Calm))?;
+        }
+        self.world.handler.mood = Mood::Cured;
+        self.run_for(20_000, 0);
+        self.returned_by = self.world.wall();
+        self.run_for(500, 50);
+        self.run_for(5000, 0);
+        let history = self.history(Phase::Cured);
+        check(&history).map(|()| history)
+    }
+
+    /// Runs until no transaction is half written, so that all topics tell of the same moment.
+    fn quiesce(&mut self) {
+        while self.world.kafka.is_busy() {
+            self.run_for(1, 0);
+        }
+    }
+
+    /// Runs for a while, with a burst of events every `pace` or so, unless that is 0.
+    fn run_for(&mut self, span: Millis, pace: Millis) {
+        let end = self.world.now + span;
+        let (mut next_burst, mut next_fault) = (self.world.now, self.world.now + 1000);
+        while self.world.now < end {
+            let now = self.world.now;
+            if pace > 0 && now >= next_burst {
+                self.burst();
+                next_burst = now + self.world.random.i64(1..2 * pace);
+            }
+            if self.world.stormy && now >= next_fault {
+                self.strike();
+                next_fault = now + self.world.random.i64(1..4000);
+            }
+            let next = self.step();
+            let next_burst = if pace > 0 { next_burst } else { end };
+            self.world.now = next.min(next_burst).min(end).max(now + 1);
+        }
+    }
+
+    /// Returns the time of the next step.
+    fn step(&mut self) -> Millis {
+        let (now, world) = (self.world.now, &mut self.world);
+        if now >= self.handler_recovers && matches!(world.handler.mood, Mood::Down | Mood::FailingAll) {
+            world.handler.mood = Mood::Working;
+        }
+        let (wall, was_busy) = (world.wall(), world.kafka.is_busy());
+        world.kafka.tick(now, wall, &mut world.random);
+        if world.stormy && world.random.u8(..32) == 0 {
+            let redirected = world.kafka.logs.iter_mut().filter(|(place, _)| place.0 == Some(Destination::Redirected));
+            redirected.for_each(|(_, log)| log.compact(wall));
+        }
+        let mut next = now + 500;
+        for (process, roles) in self.processes.iter_mut().zip(&self.roles) {
+            if process.is_dead && now >= process.wakes + 300 {
+                let namesake = world.random.bool().then_some(&*process);
+                (*process, self.lives) = (Process::start(roles, &self.settings, namesake, world), self.lives + 1);
+            }
+            if !process.is_dead && now >= process.frozen_until {
+                if now >= process.wakes || (was_busy && world.random.bool()) {
+                    process.step(world);
+                    if world.stormy && world.random.u8(..8) == 0 {
+                        self.in_memory = self.in_memory.max(process.links[0].in_memory(&process.engine, world));
+                    }
+                }
+                // A reader hears of new records soon after they are stable.
+                process.wakes = process.wakes.min(if was_busy { now + 20 } else { Millis::MAX });
+                next = next.min(process.wakes);
+            }
+        }
+        if world.kafka.is_busy() { next.min(now + 5) } else { next }
+    }
+
+    /// Writes a few events, sometimes in a transaction, and sometimes aborts that.
+    fn burst(&mut self) {
+        let (world, pattern) = (&mut self.world, self.settings.policy.pattern);
+        let txn = (world.random.u8(..4) == 0).then(|| world.kafka.begin(world.now));
+        let count = if world.stormy && world.random.u8(..40) == 0 { 100 } else { world.random.u8(1..4) };
+        for _ in 0..count {
+            let odds = if pattern == Pattern::StopOnError { 40 } else { 5 };
+            let (record, timestamp) = (workload::event(&mut world.random, self.keys, odds, pattern), world.wall());
+            let place = (None, world.random.i32(0..world.kafka.groups[0].partitions));
+            match txn {
+                Some(txn) => world.kafka.produce(txn, place, record, timestamp),
+                None => world.kafka.log(place).append(None, record, timestamp),
+            }
+        }
+        if let Some(txn) = txn {
+            world.kafka.end(txn, world.random.u8(..3) > 0);
+        }
+        self.processes
+            .iter_mut()
+            .filter(|process| !process.is_dead)
+            .for_each(|process| process.wakes = process.wakes.min(world.now + 5));
+    }
+
+    fn history(&self, phase: Phase) -> History {
+        let kafka = &self.world.kafka;
+        let topic = |topic| -> Vec<Stored> {
+            kafka
+                .logs
+                .iter()
+                .filter(|(place, _)| place.0 == topic)
+                .flat_map(|(place, log)| log.committed(place.1))
+                .collect()
+        };
+        let lag = |(place, log): (&kafka::Place, &log::Log)| {
+            let role = match place.0 {
+                None => Role::Main,
+                Some(Destination::Retry) if self.settings.policy.pattern.rules().parks => Role::Retry,
+                Some(_) => return 0,
+            };
+            (log.high_watermark() - kafka.groups[role as usize].offsets.get(&place.1).unwrap_or(&0)).max(0)
+        };
+        let Settings { window, max_parked, concurrency, .. } = self.settings;
+        History {
+            policy: self.settings.policy.clone(),
+            phase,
+            calls: self.world.handler.calls.clone(),
+            source: topic(None),
+            target: topic(Some(Destination::Target)),
+            dead_letters: topic(Some(Destination::DeadLetter)),
+            retry: topic(Some(Destination::Retry)),
+            redirected: topic(Some(Destination::Redirected)),
+            offsets: kafka.groups[0].offsets.clone(),
+            lag: kafka.logs.iter().map(lag).sum(),
+            lives: self.lives,
+            gauges: vec![
+                Gauge { name: "a partition's events in memory", peak: self.in_memory, bound: 2 * window.events },
+                // Each of the three partitions may have been filled by another instance.
+                Gauge {
+                    name: "parked events",
+                    peak: self.parked,
+                    bound: 3 * (max_parked + 2 * window.events + concurrency),
+                },
+            ],
+            punctual: (self.punctual_from, 500),
+            returned_by: self.returned_by,
+        }
+    }
+}

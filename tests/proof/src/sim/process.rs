@@ -1,0 +1,103 @@
+//! One process of siding: the production engine, with links to the model.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use siding_patterns::Millis;
+use siding_patterns::engine::{self, Engine, Role, Settings, Shelf, Stop};
+use siding_patterns::outcome::Outcome;
+use siding_patterns::record::Record;
+
+use super::link::Link;
+use super::world::World;
+use crate::history::{Call, Said};
+
+pub struct Process {
+    pub engine: Engine,
+    pub links: Vec<Link>,
+    replies: Vec<(Millis, engine::Call, Outcome)>,
+    pub frozen_until: Millis,
+    /// When it next takes a step.
+    pub wakes: Millis,
+    /// After `kill -9`, only what a namesake needs is of use.
+    pub is_dead: bool,
+}
+
+impl Process {
+    /// With a `namesake`, it has the instance id of that dead process.
+    pub fn start(roles: &[Role], settings: &Settings, namesake: Option<&Self>, world: &mut World) -> Self {
+        let link = |(index, role): (usize, &Role)| match namesake.map(|dead| &dead.links[index]) {
+            Some(old) => {
+                world.kafka.end(old.last_txn.unwrap_or_default(), false);
+                Link::new(*role, world.kafka.group(*role).replace(old.member, world.now), old.last_txn)
+            }
+            None => Link::new(*role, world.kafka.group(*role).enter(world.now), None),
+        };
+        let links = roles.iter().enumerate().map(link).collect();
+        let engine =
+            Engine::new(settings.clone(), || Box::<MemoryShelf>::default(), world.random.u128(..), world.wall());
+        Self { engine, links, replies: Vec::new(), frozen_until: 0, wakes: world.now, is_dead: false }
+    }
+
+    pub fn step(&mut self, world: &mut World) {
+        let (engine, now) = (&mut self.engine, world.now);
+        engine.set_time(world.wall());
+        for (_, call, outcome) in self.replies.extract_if(.., |(at, ..)| *at <= now) {
+            engine.reply(call, outcome);
+        }
+        self.wakes = self.links.iter_mut().map(|link| link.step(engine, world)).min().unwrap();
+        while let Some((call, event)) = engine.next_call() {
+            let (serial, said) = world.handler.call(Call {
+                event: (event.partition(), event.offset),
+                attempt: event.attempt,
+                at: world.wall(),
+                said: Said::Ok,
+                timestamp: event.timestamp,
+                idempotency_key: event.idempotency_key(),
+                record: event.record.clone(),
+            });
+            let outcome = match said {
+                Said::Ok => Outcome::output(event.output(serial.to_string())),
+                Said::Retry => Outcome::retry("retry", serial),
+                Said::Reject => Outcome::reject("reject", serial),
+                Said::Failed => Outcome::failed("failed", serial),
+                Said::Unavailable => Outcome::unavailable("down", serial),
+            };
+            self.replies.push((world.later(), call, outcome));
+        }
+        let mut busy = engine.tick();
+        for link in &mut self.links {
+            busy |= link.perform(engine, world);
+        }
+        let timer = engine.wakes().map(|wall| wall - (world.wall() - now));
+        let times = self.replies.iter().map(|(at, ..)| *at).chain(timer).chain(busy.then_some(now));
+        self.wakes = times.fold(self.wakes, Millis::min).max(now + 1);
+        if engine.is_drained() {
+            assert!(matches!(engine.stop(), None | Some(Stop::Halted { .. })), "{:?}", engine.stop());
+            self.links.iter().for_each(|link| world.kafka.group(link.role).leave(link.member));
+            self.is_dead = true;
+        }
+    }
+}
+
+#[derive(Default)]
+struct MemoryShelf {
+    records: BTreeMap<u64, (Millis, Record)>,
+    places: u64,
+}
+
+impl Shelf for MemoryShelf {
+    fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
+        self.places += 1;
+        self.records.insert(self.places, (timestamp, record.clone()));
+        Ok(self.places)
+    }
+
+    fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
+        Ok(self.records[&place].clone())
+    }
+
+    fn free(&mut self, place: u64) {
+        self.records.remove(&place).expect("a place is freed once");
+    }
+}

@@ -1,0 +1,76 @@
+//! Events that say how the handler should treat them, and the handler that obeys.
+
+use std::collections::HashMap;
+
+use siding_patterns::pattern::Pattern;
+use siding_patterns::record::{Header, Record};
+
+use crate::history::{Call, Id, Said};
+
+/// The value of an event that fails until the handler is cured.
+pub const POISON: &str = "poison";
+
+/// An event on one of `keys` keys, which fails with a chance of one in `odds`. Only the first two
+/// keys get poison.
+pub fn event(random: &mut fastrand::Rng, keys: u32, odds: u32, pattern: Pattern) -> Record {
+    let key = random.u32(..keys + 1);
+    let value = match (random.u32(..odds), random.u8(..8)) {
+        (1.., 0) => None,
+        (1.., 1) => Some(String::new()),
+        (1.., _) => Some("fine".into()),
+        (0, 0) => Some("reject".into()),
+        (0, 1) => Some(format!("failed {}", random.u8(1..3))),
+        (0, 2 | 3) if key < 2 && pattern != Pattern::StopOnError => Some(POISON.into()),
+        (0, _) => Some(format!("retry {}", random.u8(1..5))),
+    };
+    let headers = match random.u8(..8) {
+        0 => vec![Header::new("siding.topic", "theirs"), Header::new("siding.attempts", "9")],
+        1 => vec![Header { name: "a".into(), value: None }, Header::new("a", vec![0xff]), Header::new("a", "")],
+        _ => Vec::new(),
+    };
+    // The first key is empty, and the last is null.
+    let key = (key < keys).then(|| if key == 0 { String::new() } else { format!("k{key}") });
+    Record { key: key.map(Into::into), value: value.map(Into::into), headers }
+}
+
+/// The state of the handler as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mood {
+    #[default]
+    Working,
+    Down,
+    FailingAll,
+    /// Every event succeeds.
+    Cured,
+}
+
+#[derive(Default)]
+pub struct Handler {
+    pub mood: Mood,
+    /// A rejected event succeeds at its next call, as if the operator had mended the cause.
+    pub relents: bool,
+    pub calls: Vec<Call>,
+    seen: HashMap<Id, u32>,
+}
+
+impl Handler {
+    /// Decides on a call, whatever its `said` is, and returns its serial number too.
+    pub fn call(&mut self, mut call: Call) -> (usize, Said) {
+        let value = str::from_utf8(call.record.value.as_deref().unwrap_or_default()).unwrap_or_default();
+        let (word, times) = value.split_once(' ').map_or((value, 0), |(word, times)| (word, times.parse().unwrap()));
+        let seen = self.seen.entry(call.event).or_default();
+        *seen += u32::from(self.mood == Mood::Working);
+        call.said = match (self.mood, word) {
+            (Mood::Down, _) => Said::Unavailable,
+            (Mood::FailingAll, _) => Said::Failed,
+            (Mood::Working, POISON) => Said::Retry,
+            (Mood::Working, "reject") if *seen == 1 || !self.relents => Said::Reject,
+            (Mood::Working, "retry") if *seen <= times => Said::Retry,
+            (Mood::Working, "failed") if *seen <= times => Said::Failed,
+            _ => Said::Ok,
+        };
+        let answer = (self.calls.len(), call.said);
+        self.calls.push(call);
+        answer
+    }
+}

@@ -1,0 +1,46 @@
+//! The simulation, and proof that each check can fail.
+
+use siding_proof::checks::{Facts, GUARANTEES};
+use siding_proof::history::{History, Said};
+use siding_proof::sim;
+
+#[test]
+fn two_thousand_seeds_keep_every_guarantee() {
+    std::thread::scope(|threads| {
+        for first in [0, 1000] {
+            threads.spawn(move || {
+                if let Some(story) = (first..first + 1000).find_map(|seed| sim::run(seed).err()) {
+                    panic!("{story}");
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(format!("{:?}", sim::run(seed)), format!("{:?}", sim::run(seed)));
+    }
+}
+
+#[test]
+fn each_check_notices_a_history_that_breaks_its_guarantee() {
+    let has_retries = |history: &History| history.retry.len() > 20 && history.calls.iter().any(|call| call.attempt > 2);
+    let good = (1..).step_by(2).map(|seed| sim::run(seed).unwrap()).find(has_retries).unwrap();
+    let damages: [fn(&mut History); 8] = [
+        |history| history.target.push(history.target[0].clone()),
+        |history| history.target.reverse(),
+        |history| drop(history.target.pop()),
+        |history| history.calls.iter_mut().filter(|call| call.attempt > 1).for_each(|call| call.at = 0),
+        |history| history.redirected.retain(|note| note.record.value.is_some()),
+        |history| history.retry[0].record.value = Some("other".into()),
+        |history| history.calls.iter_mut().for_each(|call| call.said = Said::Unavailable),
+        |history| history.gauges[0].peak = usize::MAX,
+    ];
+    for ((name, check), damage) in GUARANTEES.into_iter().zip(damages) {
+        let mut bad = good.clone();
+        damage(&mut bad);
+        assert!(check(&Facts::of(&good)).is_ok() && check(&Facts::of(&bad)).is_err(), "{name}");
+    }
+}
