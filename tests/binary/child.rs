@@ -1,6 +1,6 @@
 //! The contract of a child process.
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 /// A child that runs `body` for each event `e`, with `reply(**fields)` to answer it.
 fn child(body: &str) -> (tempfile::NamedTempFile, String) {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 #[test]
 fn the_stock_example_shows_how_the_patterns_differ() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 #[test]
 fn prices_retries_an_order_with_no_price_and_gives_up_on_a_malformed_one() {

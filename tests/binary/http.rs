@@ -1,6 +1,6 @@
 //! The contract of an HTTP handler, and `--schema`.
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 #[test]
 fn each_status_has_its_outcome() {
@@ -102,7 +102,7 @@ fn another_group_has_other_idempotency_keys_and_may_have_no_target() {
         "--handler",
         &handler.url,
     ];
-    let _second = Process::start(std::process::Command::new(SIDING).args(args));
+    let _second = Process::start(binary().args(args));
     let calls = handler.wait_for_calls("A1", 2);
     assert_ne!(calls[0].header("idempotency-key"), calls[1].header("idempotency-key"));
     wait_until("the commit", || pipe.kafka.group(&group).lag(&pipe.source) == 0);

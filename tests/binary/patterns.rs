@@ -1,6 +1,6 @@
 //! Each cell of the table of patterns, and one story under all four.
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 under!(ok_goes_to_target: all);
 fn ok_goes_to_target(pattern: &'static str) {

@@ -3,7 +3,7 @@
 use rdkafka::producer::Producer;
 use siding_rig::client::{flush, queue};
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 under!(case_01_null_stays_null_and_empty_stays_empty: going_on);
 fn case_01_null_stays_null_and_empty_stays_empty(pattern: &'static str) {

@@ -1,6 +1,6 @@
 //! What a restart keeps, and what it refuses.
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 under!(case_06_a_due_time_and_an_attempt_count_survive_a_kill: parking);
 fn case_06_a_due_time_and_an_attempt_count_survive_a_kill(pattern: &'static str) {

@@ -1,8 +1,6 @@
 //! Flags, variables and the TOML file.
 
-use std::process::Command;
-
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 const NAMES: [&str; 8] = ["run", "--pattern", ORDERED, "--group", "g", "--source", "s", "--no-target"];
 
@@ -15,7 +13,7 @@ fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
         pipe.kafka.brokers
     );
     let (_file, path) = file(toml);
-    let mut command = Command::new(SIDING);
+    let mut command = binary();
     command.args(["run", "--source", &pipe.source, "--handler", &handler.url, "-X", "enable.auto.commit=false"]);
     command.envs([
         ("SIDING_CONFIG", path.as_str()),
@@ -66,7 +64,7 @@ under!(the_file_in_config_runs: all);
 fn the_file_in_config_runs(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
     pipe.kafka.send(&pipe.source, [rec("apples", r#"{"qty": 1}"#)]);
-    let mut command = Command::new(SIDING);
+    let mut command = binary();
     command.args(["run", "-c", &format!("config/{pattern}.toml"), "--handler", &handler.url]).args(&pipe.flags()[2..]);
     let app = Process::start(&command);
     pipe.outputs(1);

@@ -1,6 +1,6 @@
 //! The topics that siding makes, accepts and refuses.
 
-use crate::pipe::*;
+use siding_rig::pipe::*;
 
 const KEEP: &[(&str, &str)] = &[("retention.ms", "-1")];
 const COMPACT: &[(&str, &str)] = &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "3600000")];

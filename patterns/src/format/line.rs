@@ -133,7 +133,7 @@ impl From<&Record> for JsonRecord {
 impl JsonRecord {
     /// The record, with the key and the headers of `defaults` where those are left out.
     pub fn record(self, defaults: &Record) -> Result<Record, &'static str> {
-        let header = |header: JsonHeader| {
+        let header = |header: JsonHeader| -> Result<_, &str> {
             let name = text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
             Ok(Header { name, value: text::join(header.value.flatten(), header.value_base64)? })
         };

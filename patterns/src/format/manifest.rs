@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::to_json;
 use crate::pattern::Pattern;
@@ -20,6 +20,7 @@ pub struct Manifest {
     /// The pattern.
     pub pattern: Pattern,
     /// The partition count that Retry and Redirected share.
+    #[serde(deserialize_with = "positive")]
     pub partitions: i32,
     /// Each Source topic, with the number of partitions that it had when the group was new.
     /// `--start-from` applies to those; all others are read from their start.
@@ -30,6 +31,10 @@ pub struct Manifest {
     pub retry_topic: Option<String>,
     /// The dead-letter topic, if the pattern has one.
     pub dead_letter_topic: Option<String>,
+}
+
+fn positive<'de, D: Deserializer<'de>>(json: D) -> Result<i32, D::Error> {
+    Some(i32::deserialize(json)?).filter(|count| *count > 0).ok_or_else(|| serde::de::Error::custom("no partitions"))
 }
 
 impl Manifest {

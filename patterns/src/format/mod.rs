@@ -43,8 +43,9 @@ fn to_json(fields: &impl Serialize) -> Bytes {
         #[serde(flatten)]
         fields: &'a T,
     }
-    let json = serde_json::to_vec(&Versioned { version: VERSION, fields });
-    json.expect("stored formats have string keys").into()
+    let mut json = Vec::with_capacity(256);
+    serde_json::to_writer(&mut json, &Versioned { version: VERSION, fields }).expect("stored formats are JSON");
+    json.into()
 }
 
 fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {

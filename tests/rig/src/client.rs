@@ -148,6 +148,14 @@ impl Kafka {
         self.wait_for_partitions(topic, partitions);
     }
 
+    /// A topic whose partitions each have one replica, on these nodes.
+    pub fn create_on(&self, topic: &str, nodes: &[&[i32]]) {
+        let new =
+            NewTopic::new(topic, nodes.len() as i32, TopicReplication::Variable(nodes)).set("min.insync.replicas", "1");
+        block_on(self.admin.create_topics([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
+        self.wait_for_partitions(topic, nodes.len() as i32);
+    }
+
     pub fn grow(&self, topic: &str, partitions: i32) {
         let new = NewPartitions::new(topic, partitions as usize);
         block_on(self.admin.create_partitions([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();

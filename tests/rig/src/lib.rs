@@ -5,6 +5,7 @@ pub mod broker;
 pub mod client;
 pub mod handler;
 pub mod jars;
+pub mod pipe;
 pub mod process;
 pub mod proxy;
 

@@ -28,8 +28,8 @@ pub enum Harm {
     Delay(Duration),
     /// Cut the connection, and pass it on late all the same.
     Strand(Duration),
-    /// Cut the connection, and pass it on right after the next but one request of its kind. The
-    /// next is its own repetition, so it lands in a later transaction.
+    /// Cut the connection, and pass it on just before the second EndTxn from now. The first ends its
+    /// own transaction, so it lands in a later one.
     Ambush,
 }
 
@@ -40,8 +40,8 @@ pub struct Proxy(Arc<State>);
 struct State {
     planned: Mutex<Option<(i16, Harm)>>,
     done: AtomicUsize,
-    /// The API key of each request that has been passed on while an ambush waits.
-    passed: tokio::sync::watch::Sender<Vec<i16>>,
+    /// Counts EndTxn requests while an ambush waits.
+    ends: tokio::sync::watch::Sender<usize>,
 }
 
 impl Proxy {
@@ -83,27 +83,28 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
             state.done.fetch_add(planned.iter().len(), Ordering::Relaxed);
             match planned {
                 Some((_, Harm::Delay(delay))) => tokio::time::sleep(delay).await,
-                Some((_, harm)) => return io::Result::Ok((request, api, harm)),
+                Some((_, harm)) => return io::Result::Ok((request, harm)),
                 None => {}
             }
-            to_broker.write_all(&request).await?;
-            if state.passed.receiver_count() > 0 {
-                state.passed.send_modify(|passed| passed.push(api));
+            if api == END_TXN && state.ends.receiver_count() > 0 {
+                state.ends.send_modify(|count| *count += 1);
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
+            to_broker.write_all(&request).await?;
         }
     };
-    let (request, api, harm) = tokio::select! {
+    let (request, harm) = tokio::select! {
         harmed = requests => harmed?,
         _ = tokio::io::copy(&mut from_broker, &mut to_client) => return Ok(()),
     };
-    let mut passed = state.passed.subscribe();
-    let before = passed.borrow().len();
+    let mut ends = state.ends.subscribe();
+    let before = *ends.borrow();
     drop((from_client, to_client));
     match harm {
         Harm::Drop => return Ok(()),
         Harm::Strand(delay) => tokio::time::sleep(delay).await,
         Harm::Ambush => {
-            let sprung = passed.wait_for(|passed| passed[before..].iter().filter(|kind| **kind == api).count() >= 2);
+            let sprung = ends.wait_for(|count| *count >= before + 2);
             tokio::time::timeout(Duration::from_secs(20), sprung).await.map(drop)?;
         }
         Harm::LoseResponse | Harm::Delay(_) => {}

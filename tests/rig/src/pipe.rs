@@ -2,12 +2,11 @@
 
 use std::process::Command;
 
-pub use siding_rig::client::{Kafka, Rec, rec, text, values};
-pub use siding_rig::handler::{Call, Server, status};
-pub use siding_rig::process::{Exit, Process, Signal};
-pub use siding_rig::{broker, now, sleep_ms, wait_for, wait_until};
+pub use crate::client::{Kafka, Rec, rec, text, values};
+pub use crate::handler::{Call, Server, status};
+pub use crate::process::{Exit, Process, Signal};
+pub use crate::{broker, now, sleep_ms, wait_for, wait_until};
 
-pub const SIDING: &str = env!("CARGO_BIN_EXE_siding");
 pub const STOP: &str = "stop-on-error";
 pub const DEAD: &str = "dead-letter";
 pub const RETRY: &str = "retry-topic";
@@ -15,6 +14,7 @@ pub const ORDERED: &str = "ordered-redirect";
 pub const PATTERNS: [&str; 4] = [STOP, DEAD, RETRY, ORDERED];
 
 /// Makes a test of a function for each pattern, in a module of the function's name.
+#[macro_export]
 macro_rules! under {
     ($test:ident: $($name:ident $pattern:ident),+) => {
         mod $test {
@@ -25,15 +25,24 @@ macro_rules! under {
     ($test:ident: going_on) => { under!($test: dead_letter DEAD, retry_topic RETRY, ordered_redirect ORDERED); };
     ($test:ident: parking) => { under!($test: retry_topic RETRY, ordered_redirect ORDERED); };
 }
-pub(crate) use under;
+pub use under;
+
+/// Something that Cargo has built beside the running test.
+fn built(name: &str) -> std::path::PathBuf {
+    std::env::current_exe().unwrap().parent().unwrap().with_file_name(name)
+}
+
+pub fn binary() -> Command {
+    Command::new(built("siding"))
+}
 
 pub fn siding(args: &[&str]) -> Exit {
-    Process::run(SIDING, args)
+    Process::start(binary().args(args)).wait()
 }
 
 /// The binary of one of the examples, which `cargo test` builds.
 pub fn example(name: &str) -> Command {
-    let path = std::path::Path::new(SIDING).with_file_name("examples").join(name);
+    let path = built("examples").join(name);
     assert!(path.exists(), "build the examples first: cargo build --examples");
     Command::new(path)
 }
@@ -102,7 +111,7 @@ impl<'a> Pipe<'a> {
 
     /// `siding run`, with nothing but the pipeline's names before `args`.
     pub fn start(&self, args: &[&str]) -> Process {
-        Process::start(Command::new(SIDING).arg("run").args(self.flags()).args(args))
+        Process::start(binary().arg("run").args(self.flags()).args(args))
     }
 
     /// The same with this handler. Unless `args` say otherwise, delays are short and exact, and the
@@ -154,7 +163,7 @@ impl<'a> Pipe<'a> {
         for (group, topic) in [(&self.group, &self.source), (&format!("{}-retry", self.group), &self.retry)] {
             if !self.kafka.leaders(topic).is_empty() {
                 let group = self.kafka.group(group);
-                siding_rig::wait_long(&format!("no lag on {topic}"), seconds, || (group.lag(topic) == 0).then_some(()));
+                crate::wait_long(&format!("no lag on {topic}"), seconds, || (group.lag(topic) == 0).then_some(()));
             }
         }
         self.parked(0);
@@ -162,7 +171,7 @@ impl<'a> Pipe<'a> {
 }
 
 /// A handler that gives `refusal` to events with these values, and echoes the others.
-pub fn refusing(names: &'static str, refusal: u16) -> impl Fn(&Call) -> siding_rig::handler::Reply {
+pub fn refusing(names: &'static str, refusal: u16) -> impl Fn(&Call) -> crate::handler::Reply {
     move |call| {
         if names.split(' ').any(|name| name == call.value()) { status(refusal).body("no") } else { call.echo() }
     }
@@ -178,9 +187,8 @@ pub fn follow_advice(message: &str, offset: &str) {
         // It has moved between releases.
         _ => &["org.apache.kafka.tools.ConfigCommand", "kafka.admin.ConfigCommand"],
     };
-    let run = |class: &&str| {
-        Process::start(siding_rig::jars::java(siding_rig::jars::QUICK_START, class).args(words.clone())).wait()
-    };
+    let run =
+        |class: &&str| Process::start(crate::jars::java(crate::jars::QUICK_START, class).args(words.clone())).wait();
     let exit = classes.iter().map(run).find(|exit| !exit.stderr.contains("ClassNotFound")).unwrap().expect(0, &[]);
     assert!(!exit.stdout.contains("Error"), "{}", exit.stdout);
 }

@@ -1,0 +1,130 @@
+//! What siding stores comes back whole. The fixtures are never edited: a new format version gets a
+//! directory of its own.
+
+use bytes::Bytes;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use siding_patterns::event::{Event, Idempotency, Origin};
+use siding_patterns::format::envelope::{Envelope, Parking};
+use siding_patterns::format::marker::{self, Marker};
+use siding_patterns::format::note::Note;
+use siding_patterns::format::{Unreadable, line, request};
+use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::pattern::Pattern;
+use siding_patterns::record::{Header, Record};
+use uuid::Uuid;
+
+const ID: Uuid = Uuid::from_u128(7);
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/fixtures/v1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn read(record: &Record) -> Note {
+    Note::read(record.key.as_deref(), record.value.as_deref())
+}
+
+fn note(key: &str, json: &str) -> Note {
+    Note::read(Some(key.as_bytes()), Some(json.as_bytes()))
+}
+
+#[test]
+fn version_1_of_a_retry_record_and_a_dead_letter_opens() {
+    for (name, parking) in
+        [("retry.headers", Some(Parking { id: ID, due: 1_767_225_605_000 })), ("dead-letter.headers", None)]
+    {
+        let header =
+            |line: &str| line.split_once('=').map(|(name, value)| Header::new(name.to_owned(), value.to_owned()));
+        let record = Record { headers: fixture(name).lines().filter_map(header).collect(), ..Record::default() };
+        let opened = Envelope::open(record.clone()).unwrap();
+        let event = &opened.event;
+        assert_eq!(
+            (event.topic(), event.partition(), event.offset, event.timestamp, event.attempt),
+            ("orders", 3, 41, 1_767_225_600_000, 2)
+        );
+        assert_eq!(event.record.headers, [Header::new("tenant", "a")]);
+        assert_eq!((opened.parking, &opened.failure), (parking, &Failure::new("no-price", "no price for item-9 yet")));
+        assert_eq!(opened.seal(), record);
+    }
+}
+
+#[test]
+fn version_1_of_each_note_opens_and_a_newer_one_is_refused_by_name() {
+    let keys =
+        [ID.to_string(), "manifest".into(), "source/orders/3".into(), format!("replay/{ID}"), "audit/r1/0".into()];
+    for (key, name) in keys.iter().zip(["marker", "manifest", "claim", "replay", "audit"]) {
+        let json = fixture(&format!("{name}.json"));
+        let written = match note(key, &json) {
+            Note::Marker(ID, Ok(marker)) if marker.key == Some("item-9".into()) && marker.attempts == 2 => {
+                marker.record(ID)
+            }
+            Note::Manifest(Ok(manifest)) if manifest.pattern == Pattern::OrderedRedirect => manifest.record(),
+            Note::Claim(Ok(claim)) if claim.partition == 3 => claim.record(),
+            Note::Replay(ID, Ok(event)) if event.value() == Some(&[0xff]) => request::replay(ID, &event),
+            Note::Audit(Ok(audit)) if audit.count == 3 => audit.record(),
+            other => panic!("{name} is read as {other:?}"),
+        };
+        assert_eq!((written.key.unwrap(), written.value.unwrap()), (key.clone().into(), json.trim().to_owned().into()));
+
+        let fault = note(key, r#"{"version":2,"all":"new"}"#).fault().unwrap();
+        assert!(fault == Unreadable::Newer(2) && fault.to_string().contains("format version 2"));
+    }
+}
+
+#[test]
+fn a_marker_that_has_lost_its_key_is_damaged_and_not_keyless() {
+    let json = fixture("marker.json").replace("\"key\"", "\"kez\"");
+    assert!(matches!(note(&ID.to_string(), &json), Note::Marker(ID, Err(Unreadable::Damaged(_)))));
+}
+
+#[test]
+fn a_manifest_with_no_partitions_is_damaged() {
+    assert!(
+        note("manifest", &fixture("manifest.json").replace("\"partitions\":6", "\"partitions\":0")).fault().is_some()
+    );
+}
+
+fn bytes() -> impl Strategy<Value = Bytes> {
+    let ours = prop::sample::select(vec!["siding.topic", "siding.id", "siding.attempts", ""]).prop_map(Bytes::from);
+    prop_oneof![ours, any::<String>().prop_map(Bytes::from), any::<Vec<u8>>().prop_map(Bytes::from)]
+}
+
+prop_compose! {
+    fn event()(
+        (key, value) in (prop::option::of(bytes()), prop::option::of(bytes())),
+        headers in prop::collection::vec((bytes(), prop::option::of(bytes())), 0..5),
+        (partition, offset, timestamp, attempt) in any::<(i32, i64, i64, u32)>(),
+    ) -> Event {
+        let headers = headers.into_iter().map(|(name, value)| Header { name, value }).collect();
+        let origin = Origin { topic: "orders".into(), partition, idempotency: Idempotency::Whole(ID.simple().to_string()) };
+        Event { origin: origin.into(), offset, timestamp, attempt, record: Record { key, value, headers } }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn an_envelope_opens_to_what_was_sealed(event in event(), code: String, reason in ".{0,600}", due: i64) {
+        let failure = Failure::new(&code, &reason);
+        prop_assert!(failure.reason().len() <= 1024 && reason.starts_with(failure.reason()));
+        let envelope = Envelope { event, group: "g".into(), failure, parking: Some(Parking { id: ID, due }) };
+        prop_assert_eq!(Envelope::open(envelope.clone().seal()), Ok(envelope));
+    }
+
+    #[test]
+    fn a_marker_and_a_replay_are_read_as_they_were_written(event in event(), reason: String, since: i64, due: i64) {
+        let marker = Marker::new(&event, &Failure::new("code", reason), since, due);
+        prop_assert_eq!(read(&marker.record(ID)), Note::Marker(ID, Ok(marker)));
+        prop_assert_eq!(read(&marker::tombstone(ID)), Note::Tombstone(ID));
+        prop_assert_eq!(read(&request::replay(ID, &event)), Note::Replay(ID, Ok(Event { attempt: 0, ..event })));
+    }
+
+    #[test]
+    fn a_child_that_echoes_a_record_gives_it_back_whole(event in event()) {
+        let mut record: serde_json::Map<_, _> = serde_json::from_slice(&line::request(1, &event)).unwrap();
+        record.retain(|name, _| ["key", "value", "headers"].iter().any(|field| name.starts_with(field)));
+        let reply = serde_json::json!({"id": 1, "outcome": "ok", "outputs": [record]}).to_string();
+        prop_assert_eq!(line::outcome(reply.as_bytes(), &Record::default()), Outcome::output(event.record));
+    }
+}

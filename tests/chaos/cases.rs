@@ -1,0 +1,78 @@
+//! Single faults of the cluster, each with its right result.
+
+use siding_rig::broker::Node;
+use siding_rig::pipe::*;
+use siding_rig::proxy::{END_TXN, Harm, TXN_OFFSET_COMMIT};
+
+use crate::stage;
+
+#[test]
+fn case_04_and_18_a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() {
+    let mut stage = stage();
+    let kafka = stage.cluster.client();
+    let (pipe, handler) = (Pipe::unmade(&kafka, DEAD), Server::start(refusing("bad", 400)));
+    kafka.create(&pipe.source, 1, &[]);
+    kafka.create_on(&pipe.target, &[&[0], &[2]]);
+    kafka.create_on(&pipe.dead, &[&[2]]);
+    let mut app = pipe.run(&handler, &[]);
+    wait_until("the start", || pipe.offset() == Some(0));
+
+    stage.cluster.nodes[2].kill();
+    pipe.send("bad");
+    kafka.send(&pipe.source, (0..200).map(|n| rec(format!("k{}", n % 10), n.to_string())));
+    app.wait_for_log("a transaction failed");
+    app.kill();
+    assert_eq!(pipe.offset(), Some(0));
+    stage.mend();
+
+    let _app = pipe.run(&handler, &[]);
+    pipe.drained();
+    pipe.dead_letters(1);
+    let mut next: Vec<usize> = (0..10).collect();
+    for n in pipe.outputs(200).iter().map(|value| value.parse::<usize>().unwrap()) {
+        assert_eq!(std::mem::replace(&mut next[n % 10], n + 10), n);
+    }
+}
+
+#[test]
+fn case_22_sigterm_with_the_brokers_down_exits_in_time_and_loses_nothing() {
+    let mut stage = stage();
+    let kafka = stage.cluster.client();
+    let pipe = Pipe::on(&kafka, ORDERED, 1);
+    let handler = Server::start(|call| if call.value() == "A1" { status(409) } else { call.echo().after_ms(2000) });
+    pipe.send("A1");
+    let mut app = pipe.run(&handler, &["--backoff", "10m"]);
+    pipe.parked(1);
+    pipe.send("B1");
+    handler.wait_for_calls("B1", 1);
+    stage.cluster.nodes.iter_mut().for_each(Node::kill);
+    app.signal(Signal::TERM);
+    app.wait_long(10).expect(0, &[]);
+
+    stage.mend();
+    kafka.end(&pipe.redirected, 0);
+    let _app = pipe.run(&handler, &[]);
+    assert_eq!((pipe.outputs(1), pipe.parked(1).len()), (vec!["B1".into()], 1));
+}
+
+/// A request that was given up for lost turns up during the next transaction.
+#[test]
+fn a_request_that_lands_on_a_later_transaction_does_no_harm() {
+    let stage = stage();
+    let kafka = stage.cluster.client();
+    for api in [TXN_OFFSET_COMMIT, END_TXN] {
+        let pipe = Pipe::on(&kafka, DEAD, 1);
+        let mut flags = pipe.flags();
+        flags[3] = &stage.proxied_brokers;
+        let _app = Process::start(binary().arg("run").args(flags).args(["--handler", "forward"]));
+        wait_until("the start", || pipe.offset() == Some(0));
+        let harmed = stage.proxy.harmed();
+        stage.proxy.plan(api, Harm::Ambush);
+        for (count, name) in [(1, "A1"), (2, "A2")] {
+            pipe.send(name);
+            pipe.outputs(count);
+        }
+        sleep_ms(1000);
+        assert_eq!((pipe.offset(), stage.proxy.harmed()), (Some(2), harmed + 1));
+    }
+}

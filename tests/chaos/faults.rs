@@ -1,0 +1,103 @@
+//! What strikes, and when.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use siding_proof::workload::Mood;
+use siding_rig::broker::Node;
+use siding_rig::pipe::*;
+use siding_rig::proxy::{self, Harm};
+
+use crate::Stage;
+use crate::subject::Subject;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Kill,
+    Freeze,
+    Leave,
+    KillBroker,
+    KillAllBrokers,
+    HarmCommits,
+    HandlerOutage,
+}
+
+pub struct Storm {
+    random: fastrand::Rng,
+    /// Shuffled, so that even a short run has each kind.
+    deck: Vec<Fault>,
+    next_at: i64,
+    harming_until: i64,
+    brokers_return_at: i64,
+    pub counts: BTreeMap<Fault, usize>,
+}
+
+impl Storm {
+    pub fn new(random: fastrand::Rng) -> Self {
+        Self {
+            random,
+            deck: Vec::new(),
+            next_at: now() + 3000,
+            harming_until: 0,
+            brokers_return_at: 0,
+            counts: BTreeMap::new(),
+        }
+    }
+
+    pub fn step(&mut self, stage: &mut Stage, subjects: &mut [Subject<'_>]) {
+        let random = &mut self.random;
+        if now() >= self.brokers_return_at {
+            stage.cluster.nodes.iter_mut().for_each(Node::start);
+        }
+        if now() < self.harming_until && random.u8(..5) == 0 {
+            let apis = [
+                proxy::PRODUCE,
+                proxy::ADD_PARTITIONS,
+                proxy::ADD_OFFSETS,
+                proxy::TXN_OFFSET_COMMIT,
+                proxy::END_TXN,
+                proxy::END_TXN,
+            ];
+            let most = if random.u8(..8) == 0 { 15_000 } else { 1000 };
+            let time = Duration::from_millis(random.u64(..most));
+            let harms = [Harm::Drop, Harm::LoseResponse, Harm::Delay(time), Harm::Strand(time), Harm::Ambush];
+            stage.proxy.plan(random.choice(apis).unwrap(), random.choice(harms).unwrap());
+        }
+        if now() < self.next_at {
+            return;
+        }
+        if self.deck.is_empty() {
+            use Fault::*;
+            self.deck = vec![Kill, Freeze, Leave, KillBroker, KillAllBrokers, HarmCommits, HandlerOutage];
+            if !self.counts.is_empty() {
+                self.deck.extend([Kill, Kill, Freeze, Freeze, Leave, KillBroker, HarmCommits, HarmCommits]);
+            }
+            random.shuffle(&mut self.deck);
+        }
+        let fault = self.deck.pop().unwrap();
+        *self.counts.entry(fault).or_default() += 1;
+        self.next_at = now() + random.i64(2000..6000);
+        match fault {
+            Fault::Kill => subjects.iter_mut().for_each(|subject| subject.signal(Signal::KILL, 0..2000)),
+            // Longer than the session timeout and the transaction timeout.
+            Fault::Freeze => subjects.iter_mut().for_each(|subject| subject.signal(Signal::STOP, 12_000..20_000)),
+            Fault::Leave => subjects.iter_mut().for_each(|subject| subject.signal(Signal::TERM, 2000..8000)),
+            Fault::HandlerOutage => {
+                let mood = if random.bool() { Mood::Down } else { Mood::FailingAll };
+                subjects.iter_mut().for_each(|subject| subject.outage(mood, random.i64(2000..12_000)));
+            }
+            Fault::HarmCommits => self.harming_until = now() + 5000,
+            // Each node leads partitions, and coordinates groups and transactions.
+            Fault::KillBroker => {
+                stage.cluster.nodes[random.usize(..3)].kill();
+                self.brokers_return_at = now() + random.i64(1000..7000);
+                self.next_at += 4000;
+            }
+            Fault::KillAllBrokers => {
+                stage.cluster.nodes.iter_mut().for_each(Node::kill);
+                self.brokers_return_at = now() + random.i64(1000..5000);
+                self.next_at += 15_000;
+            }
+        }
+    }
+}

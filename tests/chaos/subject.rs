@@ -1,0 +1,255 @@
+//! One pipeline in the storm: its instances, their supervisor, its handler and its events.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use percent_encoding::percent_decode_str;
+use siding_patterns::judge::Policy;
+use siding_patterns::pattern::Pattern;
+use siding_patterns::record::{Header, Record};
+use siding_proof::history::{self, Gauge, History, Phase, Said, Stored};
+use siding_proof::workload::{self, Handler, Mood};
+use siding_rig::client::{Writer, flush, queue};
+use siding_rig::pipe::*;
+
+const BACKOFF: &str = "200ms..2s";
+
+pub struct Subject<'a> {
+    pipe: Pipe<'a>,
+    pattern: Pattern,
+    brokers: String,
+    random: fastrand::Rng,
+    handler: Arc<Mutex<Handler>>,
+    server: Server,
+    handler_recovers_at: i64,
+    instances: Vec<Instance>,
+    writer: Writer,
+    sent: usize,
+    lives: usize,
+    peak_mib: f64,
+    punctual_from: i64,
+    returned_by: i64,
+}
+
+struct Instance {
+    args: &'static [&'static str],
+    process: Option<Process>,
+    /// When it is started again, or thawed.
+    back_at: i64,
+    signal: Option<Signal>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn start(kafka: &'a Kafka, brokers: &str, name: &'static str, random: fastrand::Rng) -> Self {
+        let (pattern, handler) = (name.parse::<Pattern>().unwrap(), Arc::new(Mutex::new(Handler::default())));
+        handler.lock().unwrap().relents = pattern == Pattern::StopOnError;
+        let script = handler.clone();
+        let server = Server::on(siding_rig::free_port(), false, move |call| {
+            let (serial, said) = script.lock().unwrap().call(recorded(call));
+            let code = match said {
+                Said::Ok => 200,
+                Said::Retry => 409,
+                Said::Reject => 400,
+                Said::Failed => 500,
+                Said::Unavailable => 503,
+            };
+            status(code).body(serial.to_string())
+        });
+        let roles: &[&[&str]] = match pattern.rules().parks {
+            true => &[&[], &["--role", "main", "--instance-id", "a"], &["--role", "retry", "--instance-id", "b"]],
+            false => &[&[], &["--instance-id", "a"]],
+        };
+        Self {
+            pipe: Pipe::on(kafka, name, 3),
+            pattern,
+            brokers: brokers.into(),
+            random,
+            handler,
+            server,
+            handler_recovers_at: 0,
+            instances: roles.iter().map(|args| Instance { args, process: None, back_at: 0, signal: None }).collect(),
+            writer: kafka.writer(&[("linger.ms", "50"), ("message.timeout.ms", "0")]),
+            sent: 0,
+            lives: 0,
+            peak_mib: 0.0,
+            punctual_from: i64::MAX,
+            returned_by: i64::MAX,
+        }
+    }
+
+    /// Signals an instance that has no signal pending, and brings it back after a while.
+    pub fn signal(&mut self, signal: Signal, away: Range<i64>) {
+        let ready =
+            self.instances.iter_mut().filter(|instance| instance.signal.is_none() && instance.process.is_some());
+        if let Some(instance) = self.random.choice(ready.collect::<Vec<_>>()) {
+            let process = instance.process.as_mut().unwrap();
+            if process.is_running() {
+                self.peak_mib = self.peak_mib.max(process.peak_mib());
+            }
+            process.signal(signal);
+            (instance.signal, instance.back_at) = (Some(signal), now() + self.random.i64(away));
+        }
+    }
+
+    pub fn outage(&mut self, mood: Mood, span: i64) {
+        self.handler.lock().unwrap().mood = mood;
+        self.handler_recovers_at = now() + span;
+    }
+
+    /// Restarts and thaws instances, and sends events until there have been `total`.
+    pub fn step(&mut self, total: usize) {
+        let mood = self.handler.lock().unwrap().mood;
+        if now() >= self.handler_recovers_at && matches!(mood, Mood::Down | Mood::FailingAll) {
+            self.handler.lock().unwrap().mood = Mood::Working;
+        }
+        for instance in &mut self.instances {
+            if let Some(mut ended) = instance.process.take_if(|process| !process.is_running()) {
+                let exit = ended.wait();
+                let is_expected = match exit.status {
+                    // SIGTERM may come before the process listens for it.
+                    None | Some(0) => instance.signal.is_some(),
+                    Some(1) => !exit.stderr.contains("INFO running"),
+                    status => status == Some(3) && self.pattern == Pattern::StopOnError,
+                };
+                assert!(
+                    is_expected,
+                    "{} ended with {:?}: {}",
+                    self.pattern,
+                    exit.status,
+                    exit.stderr.lines().last().unwrap_or_default()
+                );
+            }
+            match &mut instance.process {
+                _ if now() < instance.back_at => {}
+                Some(process) if instance.signal.take_if(|signal| *signal == Signal::STOP).is_some() => {
+                    process.signal(Signal::CONT)
+                }
+                Some(_) => assert!(
+                    instance.signal.is_none() || now() < instance.back_at + 12_000,
+                    "{} ignores SIGTERM",
+                    self.pattern
+                ),
+                None => {
+                    let mut flags = self.pipe.flags();
+                    flags[3] = &self.brokers;
+                    let args = ["--handler", &self.server.url, "--backoff", BACKOFF, "--handler-timeout", "10m"];
+                    instance.process =
+                        Some(Process::start(binary().arg("run").args(flags).args(args).args(instance.args)));
+                    (instance.signal, self.lives) = (None, self.lives + 1);
+                }
+            }
+        }
+        for _ in self.sent..total {
+            let odds = if self.pattern == Pattern::StopOnError { 8000 } else { 40 };
+            let Record { key, value, headers } = workload::event(&mut self.random, 100, odds, self.pattern);
+            let headers = headers.into_iter().map(|header| (header.name.into(), header.value.map(Vec::from))).collect();
+            queue(
+                &self.writer,
+                &self.pipe.source,
+                &Rec { key: key.map(Vec::from), value: value.map(Vec::from), headers, ..Rec::default() },
+            );
+            self.sent += 1;
+        }
+    }
+
+    pub fn history(&self, phase: Phase) -> History {
+        let (pipe, kafka) = (&self.pipe, self.pipe.kafka);
+        let topic = |name: &str| kafka.read(name).into_iter().map(stored).collect::<Vec<_>>();
+        let group = kafka.group(&pipe.group);
+        let retry_lag =
+            self.pattern.rules().parks.then(|| kafka.group(&format!("{}-retry", pipe.group)).lag(&pipe.retry));
+        let (source, max_attempts) = (topic(&pipe.source), self.pattern.rules().max_attempts);
+        assert_eq!(source.len(), self.sent);
+        History {
+            policy: Policy {
+                pattern: self.pattern,
+                backoff: BACKOFF.parse().unwrap(),
+                jitter: "0.5".parse().unwrap(),
+                max_attempts,
+            },
+            phase,
+            source,
+            target: topic(&pipe.target),
+            dead_letters: topic(&pipe.dead),
+            retry: topic(&pipe.retry),
+            redirected: topic(&pipe.redirected),
+            calls: self.handler.lock().unwrap().calls.clone(),
+            offsets: (0..).zip(group.offsets(&pipe.source).into_iter().map(Option::unwrap)).collect(),
+            lag: group.lag(&pipe.source) + retry_lag.unwrap_or(0),
+            lives: self.lives,
+            gauges: vec![Gauge { name: "an instance's memory in MiB", peak: self.peak_mib as usize, bound: 256 }],
+            punctual: (self.punctual_from, 15_000),
+            returned_by: self.returned_by,
+        }
+    }
+
+    /// Whether only events that can't succeed yet are left.
+    fn is_settled(&self, phase: Phase) -> bool {
+        let (pipe, mut heads) = (&self.pipe, std::collections::HashSet::new());
+        if self.instances.iter().any(|instance| instance.signal.is_some())
+            || pipe.kafka.group(&pipe.group).lag(&pipe.source) > 0
+        {
+            return false;
+        }
+        // Other events succeed by their fifth call, outages aside.
+        let is_poison = |marker: &serde_json::Value| {
+            phase == Phase::Calm && self.pattern == Pattern::OrderedRedirect && marker["attempts"].as_i64() > Some(12)
+        };
+        pipe.markers().iter().all(|marker| !heads.insert(marker["key"].to_string()) || is_poison(marker))
+    }
+}
+
+/// Runs with no faults until a phase is reached.
+pub fn settle(subjects: &mut [Subject<'_>], phase: Phase) {
+    let run_until_settled = |subjects: &mut [Subject<'_>]| {
+        for index in 0..subjects.len() {
+            flush(&subjects[index].writer);
+            siding_rig::wait_long(&format!("{} to settle", subjects[index].pattern), 300, || {
+                subjects.iter_mut().for_each(|subject| subject.step(0));
+                subjects[index].is_settled(phase).then_some(())
+            });
+        }
+    };
+    if phase == Phase::Cured {
+        subjects.iter_mut().for_each(|subject| subject.outage(Mood::Cured, 0));
+    }
+    run_until_settled(subjects);
+    if phase == Phase::Calm {
+        return subjects.iter_mut().for_each(|subject| subject.punctual_from = now());
+    }
+    sleep_ms(3000);
+    for subject in subjects.iter_mut() {
+        subject.returned_by = now();
+        subject.step(subject.sent + 500);
+    }
+    run_until_settled(subjects);
+    subjects.iter().for_each(|subject| subject.pipe.drained());
+}
+
+fn stored(record: Rec) -> Stored {
+    let headers = record
+        .headers
+        .into_iter()
+        .map(|(name, value)| Header { name: name.into(), value: value.map(Into::into) })
+        .collect();
+    let content = Record { key: record.key.map(Into::into), value: record.value.map(Into::into), headers };
+    Stored { id: (record.partition.unwrap(), record.offset), timestamp: record.timestamp, record: content }
+}
+
+fn recorded(call: &Call) -> history::Call {
+    let header = |text: &str| {
+        let mut parts = text.split('=').map(|part| percent_decode_str(part).collect());
+        Header { name: parts.next().unwrap(), value: parts.next() }
+    };
+    let headers = call.headers.get_all("siding-header").iter().map(|text| header(text.to_str().unwrap())).collect();
+    let value = (!call.headers.contains_key("siding-null-value")).then(|| call.body.to_vec().into());
+    history::Call {
+        event: (call.number("siding-partition") as i32, call.number("siding-offset")),
+        attempt: call.attempt() as u32,
+        at: call.at,
+        said: Said::Ok,
+        timestamp: call.number("siding-timestamp"),
+        idempotency_key: call.header("idempotency-key").into(),
+        record: Record { key: call.key().map(Into::into), value, headers },
+    }
+}
