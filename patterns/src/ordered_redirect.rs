@@ -83,10 +83,13 @@ pub fn admit(key: KeyId, held: &HeldKeys, patience: &mut Patience, now: Millis) 
 #[derive(Debug, Default)]
 pub struct Patience {
     spell_ends: Option<Millis>,
+    /// The last spell ran out on a lingering event, so on this cluster it was too short.
+    ran_out: bool,
 }
 
 impl Patience {
     const SPELL: Millis = 400;
+    const LONG_SPELL: Millis = 1000;
     const REST: Millis = 1200;
 
     /// When lingering events must be parked after all.
@@ -95,13 +98,11 @@ impl Patience {
     }
 
     fn spend(&mut self, now: Millis) -> bool {
-        match self.spell_ends {
-            Some(end) if now < end + Self::REST => now < end,
-            _ => {
-                self.spell_ends = Some(now + Self::SPELL);
-                true
-            }
+        if self.spell_ends.is_none_or(|end| now >= end + Self::REST) {
+            self.spell_ends = Some(now + if self.ran_out { Self::LONG_SPELL } else { Self::SPELL });
         }
+        self.ran_out = self.spell_ends <= Some(now);
+        !self.ran_out
     }
 }
 

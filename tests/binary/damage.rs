@@ -67,7 +67,7 @@ fn a_restore_from_a_compacted_topic_with_no_tombstones_left_holds_the_right_keys
             ("min.compaction.lag.ms", "0"),
             ("delete.retention.ms", "0"),
             ("segment.ms", "300"),
-            ("min.cleanable.dirty.ratio", "0"),
+            ("min.cleanable.dirty.ratio", "0.01"),
         ],
     );
     wait_until("the tombstones to be removed", || {
@@ -102,7 +102,7 @@ fn restores_while_the_topic_is_being_compacted_hold_the_right_keys() {
         ("cleanup.policy", "compact"),
         ("min.compaction.lag.ms", "3600000"),
         ("segment.bytes", "1048576"),
-        ("min.cleanable.dirty.ratio", "0"),
+        ("min.cleanable.dirty.ratio", "0.01"),
     ];
     pipe.kafka.create(&pipe.redirected, 1, &settings);
     let aged = |note: Rec| Rec { timestamp: now() - 48 * 3_600_000, ..note };

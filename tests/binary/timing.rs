@@ -1,9 +1,6 @@
 //! Retries, rebalances and exits each keep their own time. The bounds here are wide: they tell one
 //! behaviour from another, and measure no speed.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use siding_rig::client::queue;
 use siding_rig::pipe::*;
 
 under!(case_05_a_member_that_joins_neither_skips_nor_charges_a_retry: parking);
@@ -68,36 +65,6 @@ fn case_22_sigterm_does_not_wait_for_a_backoff_or_a_call() {
     app.signal(Signal::INT);
     app.wait_long(10).expect(0, &[]);
     assert_eq!((pipe.offset(), pipe.markers().len()), (Some(1), 1));
-}
-
-#[test]
-fn a_key_that_never_pauses_returns_to_the_main_app() {
-    let (pipe, handler, done) = (Pipe::new(ORDERED), Server::start(|_| status(409)), AtomicBool::new(false));
-    let _app = pipe.run(&handler, &[]);
-    let (sent, recovered) = std::thread::scope(|threads| {
-        let sender = threads.spawn(|| {
-            let (writer, began) = (pipe.kafka.writer(&[("linger.ms", "0")]), now());
-            let send = |n: &i64| {
-                sleep_ms((began + n * 5 - now()).max(0) as u64);
-                queue(&writer, &pipe.source, &rec("A", n.to_string()));
-                done.load(Ordering::Relaxed)
-            };
-            let last = (0..20_000).find(send).unwrap();
-            siding_rig::client::flush(&writer);
-            last + 1
-        });
-        handler.wait_for_calls("0", 10);
-        handler.now(Call::echo);
-        let recovered = now();
-        sleep_ms(9000);
-        done.store(true, Ordering::Relaxed);
-        (sender.join().unwrap(), recovered)
-    });
-    assert!(pipe.outputs(sent as usize).into_iter().eq((0..sent).map(|n| n.to_string())));
-    let took =
-        pipe.kafka.read(&pipe.retry).last().unwrap().header("siding.timestamp").parse::<i64>().unwrap() - recovered;
-    println!("the last event to be parked was written {took} ms after the handler recovered");
-    assert!(took < 5000, "{took} ms");
 }
 
 #[test]

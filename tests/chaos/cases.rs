@@ -1,6 +1,9 @@
 //! Single faults of the cluster, each with its right result.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use siding_rig::broker::Node;
+use siding_rig::client::queue;
 use siding_rig::pipe::*;
 use siding_rig::proxy::{END_TXN, Harm, TXN_OFFSET_COMMIT};
 
@@ -76,3 +79,37 @@ fn a_request_that_lands_on_a_later_transaction_does_no_harm() {
         assert_eq!((pipe.offset(), stage.proxy.harmed()), (Some(2), harmed + 1));
     }
 }
+
+/// It is here, where tests run one at a time, because the handler must be faster than the events.
+#[test]
+fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds() {
+    let stage = stage();
+    let kafka = stage.cluster.client();
+    let (pipe, handler, done) = (Pipe::on(&kafka, ORDERED, 1), Server::start(|_| status(409)), AtomicBool::new(false));
+    let _app = pipe.run(&handler, &[]);
+    let (sent, recovered) = std::thread::scope(|threads| {
+        let sender = threads.spawn(|| {
+            let (writer, began) = (pipe.kafka.writer(&[("linger.ms", "0")]), now());
+            let send = |n: &i64| {
+                sleep_ms((began + n * 5 - now()).max(0) as u64);
+                queue(&writer, &pipe.source, &rec("A", n.to_string()));
+                done.load(Ordering::Relaxed)
+            };
+            let last = (0..20_000).find(send).unwrap();
+            siding_rig::client::flush(&writer);
+            last + 1
+        });
+        handler.wait_for_calls("0", 10);
+        handler.now(Call::echo);
+        let recovered = now();
+        sleep_ms(9000);
+        done.store(true, Ordering::Relaxed);
+        (sender.join().unwrap(), recovered)
+    });
+    assert!(pipe.outputs(sent as usize).into_iter().eq((0..sent).map(|n| n.to_string())));
+    let took =
+        pipe.kafka.read(&pipe.retry).last().unwrap().header("siding.timestamp").parse::<i64>().unwrap() - recovered;
+    println!("the last event to be parked was written {took} ms after the handler recovered");
+    assert!(took < 5000, "{took} ms");
+}
+

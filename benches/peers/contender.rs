@@ -1,0 +1,74 @@
+//! The programs that are measured.
+
+use std::process::Command;
+
+use siding_rig::pipe::*;
+use siding_rig::{jars, root};
+
+use crate::Bench;
+use crate::report::Figures;
+
+pub enum Program {
+    /// With these flags.
+    Siding(Vec<String>),
+    Bare,
+    /// A class under `benches/peers`, its mode, and the URL of a handler.
+    Java(&'static str, &'static str, Option<String>),
+}
+
+pub fn siding(flags: &[&str]) -> Program {
+    Program::Siding(flags.iter().map(|flag| flag.to_string()).collect())
+}
+
+impl Program {
+    pub fn start(&self, pipe: &Pipe<'_>) -> Process {
+        let names = [&pipe.kafka.brokers, &pipe.group, &pipe.source, &pipe.target];
+        match self {
+            Self::Siding(flags) => pipe.start(&flags.iter().map(String::as_str).collect::<Vec<_>>()),
+            Self::Bare => Process::start(Command::new(std::env::current_exe().unwrap()).arg("--bare").args(names)),
+            Self::Java(class, mode, url) => {
+                let directory = root().join("benches/peers").join(class.to_lowercase());
+                let jars = jars::fetch(&class.to_lowercase(), &directory.join("pom.xml"), &[]);
+                let (path, source) = (format!("{0}:{0}/*", jars.display()), directory.join(format!("{class}.java")));
+                Process::start(
+                    Command::new("javac")
+                        .args(["-Xlint:all,-classfile", "-Werror", "-cp", &path, "-d"])
+                        .args([&jars, &source]),
+                )
+                .wait()
+                .expect(0, &[]);
+                let options = ["-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", &path, class, mode];
+                Process::start(Command::new("java").args(options).args(names).args(url))
+            }
+        }
+    }
+}
+
+impl Bench {
+    /// Runs the contenders in turn, several times over, each with a new group and a new Target.
+    /// Without a `source`, each gets a new one too.
+    pub fn contest(
+        &mut self,
+        title: &'static str,
+        source: Option<&str>,
+        contenders: &[(&str, Program)],
+        measure: impl Fn(&Pipe<'_>, &Program) -> Figures,
+    ) {
+        for _ in 0..self.options.runs {
+            for (name, program) in contenders.iter().filter(|(name, _)| name.contains(&self.options.only)) {
+                let mut pipe = Pipe::unmade(&self.kafka, ORDERED);
+                match source {
+                    Some(source) => pipe.source = source.into(),
+                    None => self.kafka.create(&pipe.source, 6, &[]),
+                }
+                self.kafka.create(&pipe.target, self.kafka.leaders(&pipe.source).len() as i32, &[]);
+                self.report.add(title, name, measure(&pipe, program));
+                for topic in [&pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead] {
+                    if !self.kafka.leaders(topic).is_empty() {
+                        self.kafka.delete(topic);
+                    }
+                }
+            }
+        }
+    }
+}

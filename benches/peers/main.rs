@@ -1,0 +1,69 @@
+//! siding beside its peers, on one broker in one run. See `docs/performance.md`.
+//!
+//! `cargo bench --bench peers -- [WORKLOAD...] [--runs N] [--only NAME]`
+
+mod backlog;
+mod bare;
+mod contender;
+mod events;
+mod growth;
+mod handler;
+mod report;
+mod workloads;
+
+use clap::Parser;
+use report::Report;
+use siding_rig::broker::{Cluster, Plan};
+use siding_rig::pipe::*;
+
+#[derive(Parser)]
+struct Options {
+    /// copy, slow, failures, latency, backlog, growth [default: all]
+    workloads: Vec<String>,
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// Only contenders whose name contains this
+    #[arg(long, default_value = "")]
+    only: String,
+    /// Seconds of small transactions that warm the broker
+    #[arg(long, default_value_t = 65)]
+    warm: i64,
+    /// Be the bare loop: BROKERS GROUP SOURCE TARGET
+    #[arg(long, num_args = 4, hide = true)]
+    bare: Option<Vec<String>>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+pub struct Bench {
+    kafka: Kafka,
+    options: Options,
+    report: Report,
+}
+
+fn main() {
+    let options = Options::parse();
+    if let Some([brokers, group, source, target]) = options.bare.as_deref() {
+        return bare::run(brokers, group, source, target);
+    }
+    let properties = "log.cleaner.backoff.ms=15000\nlog.retention.check.interval.ms=300000\nlog.segment.delete.delay.ms=0\nlog.index.size.max.bytes=10485760".into();
+    let cluster = Cluster::start(&Plan { java_options: &["-Xms1g", "-Xmx1g"], properties, ..Plan::default() });
+    let mut bench = Bench { kafka: cluster.client(), options, report: Report::default() };
+    workloads::warm_broker(&bench);
+    type Workload = fn(&mut Bench);
+    let all: [(&str, Workload); 6] = [
+        ("latency", workloads::latency),
+        ("slow", workloads::slow_handler),
+        ("failures", workloads::failures),
+        ("copy", workloads::copy),
+        ("backlog", backlog::run),
+        ("growth", growth::run),
+    ];
+    for (name, run) in all {
+        if bench.options.workloads.is_empty() || bench.options.workloads.iter().any(|chosen| chosen == name) {
+            run(&mut bench);
+        }
+    }
+    bench.report.finish(&siding_rig::root().join("target/bench"));
+}
