@@ -9,15 +9,16 @@ use crate::events::{Shape, Tally, time_growth};
 use crate::workloads::latencies;
 use crate::{Bench, handler};
 
-pub fn run(bench: &mut Bench) {
+pub(crate) fn run(bench: &mut Bench) {
     let url = handler::start(Duration::ZERO);
+    let only = bench.options.only.clone();
     let shapes = [
         ("siding, 1,000 keys", 1000, 1_000_000),
         ("siding, one key", 1, 1_000_000),
         ("siding, 100,000 keys of one event", 100_000, 100_000),
         ("siding, a million keys of one event", 1_000_000, 1_000_000),
     ];
-    for (name, keys, count) in shapes {
+    for (name, keys, count) in shapes.into_iter().filter(|(name, ..)| name.contains(&only)) {
         // With every event a head, the retry app would spend the whole run on calls that fail.
         let role = if keys == count { "main" } else { "all" };
         let parking = siding(&[

@@ -9,7 +9,7 @@ use crate::events::{Shape, Tally, time_growth};
 use crate::workloads::{FORWARD, copying};
 use crate::{Bench, handler};
 
-pub fn run(bench: &mut Bench) {
+pub(crate) fn run(bench: &mut Bench) {
     let jobs = [
         ("siding, 600,000 events", 600_000, 10_000, 6, 200),
         ("siding, 10 × the keys", 600_000, 100_000, 6, 200),

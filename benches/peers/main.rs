@@ -36,7 +36,7 @@ struct Options {
     bench: bool,
 }
 
-pub struct Bench {
+struct Bench {
     kafka: Kafka,
     options: Options,
     report: Report,

@@ -15,13 +15,13 @@ use crate::{Bench, handler};
 
 pub const FORWARD: &[&str] = &["--handler", "forward"];
 
-pub fn warm_broker(bench: &Bench) {
+pub(crate) fn warm_broker(bench: &Bench) {
     let (pipe, shape) = (Pipe::on(&bench.kafka, ORDERED, 6), Shape { keys: 1000, size: 200 });
     let _loop = Bare.start(&pipe);
     latencies(&pipe, &mut Tally::of(&pipe, shape), shape, 0..bench.options.warm as usize * 1000, 1000);
 }
 
-pub fn copy(bench: &mut Bench) {
+pub(crate) fn copy(bench: &mut Bench) {
     let shape = Shape { keys: 100_000, size: 200 };
     let source = shape.topic(&bench.kafka, 6, 6_000_000);
     let contenders = [
@@ -46,7 +46,7 @@ pub fn copying(pipe: &Pipe<'_>, program: &Program, shape: Shape, timed: Range<us
     figures
 }
 
-pub fn slow_handler(bench: &mut Bench) {
+pub(crate) fn slow_handler(bench: &mut Bench) {
     let (shape, url) = (Shape { keys: 10_000, size: 200 }, handler::start(Duration::from_millis(10)));
     let source = shape.topic(&bench.kafka, 6, 160_000);
     let contenders = [
@@ -59,7 +59,7 @@ pub fn slow_handler(bench: &mut Bench) {
     });
 }
 
-pub fn failures(bench: &mut Bench) {
+pub(crate) fn failures(bench: &mut Bench) {
     const WARM: usize = 30_000;
     let (shape, url) = (Shape { keys: 1000, size: 200 }, handler::start(Duration::ZERO));
     let letter = |n: usize| match (n % shape.keys, fastrand::Rng::with_seed(n as u64).u8(..100)) {
@@ -93,7 +93,7 @@ pub fn failures(bench: &mut Bench) {
     });
 }
 
-pub fn latency(bench: &mut Bench) {
+pub(crate) fn latency(bench: &mut Bench) {
     let shape = Shape { keys: 1000, size: 200 };
     let contenders = [
         ("siding", siding(FORWARD)),

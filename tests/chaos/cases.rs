@@ -112,4 +112,3 @@ fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds(
     println!("the last event to be parked was written {took} ms after the handler recovered");
     assert!(took < 5000, "{took} ms");
 }
-

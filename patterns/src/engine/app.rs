@@ -204,7 +204,7 @@ impl App {
         if cx.draining {
             self.parting.get_or_insert(cx.now + PARTING);
         }
-        if self.commit_due(cx).is_some_and(|due| due <= cx.now) {
+        if self.commit_due().is_some_and(|due| due <= cx.now) {
             self.commit(cx);
         }
         if self.revoking && self.has_parted(|owner| owner.leaving, cx) {
@@ -227,11 +227,12 @@ impl App {
         !self.committing && !self.owners.iter().any(|owner| chosen(owner) && waits(owner))
     }
 
-    fn commit_due(&self, cx: &Context) -> Option<Millis> {
+    fn commit_due(&self) -> Option<Millis> {
         if self.committing || self.fence.is_none() || !self.owners.iter().any(Owner::has_share) {
             return None;
         }
-        let urgent = self.parting.is_some() || self.finished().reaches(cx.settings.window.share(2));
+        let is_filling = |owner: &Owner| owner.lane.finished().load().reaches(self.room.share(2));
+        let urgent = self.parting.is_some() || self.owners.iter().any(is_filling);
         Some(self.pace.due(urgent, self.owners.iter().any(Owner::has_work)))
     }
 
@@ -266,7 +267,7 @@ impl App {
         let lanes = self.owners.iter().filter_map(|owner| owner.lane.wakes());
         (lanes.chain(self.parting).filter(|time| *time > cx.now))
             .chain(self.owners.iter().filter_map(Owner::wakes))
-            .chain(self.commit_due(cx))
+            .chain(self.commit_due())
             .min()
     }
 

@@ -55,7 +55,9 @@ fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
     }
     let damaged =
         |error: serde_json::Error| Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()));
-    match serde_json::from_slice::<Version>(json).map_err(damaged)?.version {
+    // A restore reads millions of markers, so those that begin as ours do are parsed only once.
+    let is_current = json.starts_with(br#"{"version":1,"#);
+    match if is_current { 1 } else { serde_json::from_slice::<Version>(json).map_err(damaged)?.version } {
         VERSION => serde_json::from_slice(json).map_err(damaged),
         0 => Err(Unreadable::Damaged("there is no version 0".into())),
         newer => Err(Unreadable::Newer(newer)),
