@@ -1,9 +1,11 @@
 //! An HTTP handler that does as little as it can, so that it is not what is measured.
 
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use siding_rig::RUNTIME;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
+use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpStream};
 
 /// Echoes each body after `delay`. One that begins with P always gets 409, and one that begins
@@ -11,16 +13,29 @@ use tokio::net::{TcpListener, TcpStream};
 pub fn start(delay: Duration) -> String {
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
+    // tokio's timers are a millisecond or two late, so a thread sends the replies as they fall due.
+    let (replies, due) = mpsc::channel::<Reply>();
+    std::thread::spawn(move || {
+        for (at, stream, reply) in due {
+            std::thread::sleep(at.saturating_duration_since(Instant::now()));
+            stream.try_write(&reply).ok();
+        }
+    });
     RUNTIME.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            tokio::spawn(serve(stream, delay));
+            tokio::spawn(serve(stream, delay, replies.clone()));
         }
     });
     url
 }
 
-async fn serve(mut stream: TcpStream, delay: Duration) -> std::io::Result<()> {
+type Reply = (Instant, Arc<OwnedWriteHalf>, Vec<u8>);
+
+async fn serve(stream: TcpStream, delay: Duration, replies: mpsc::Sender<Reply>) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
+    stream.writable().await?;
+    let (mut stream, writer) = stream.into_split();
+    let writer = Arc::new(writer);
     let mut request = Vec::with_capacity(4096);
     while stream.read_buf(&mut request).await? > 0 {
         let mut headers = [httparse::EMPTY_HEADER; 24];
@@ -35,10 +50,11 @@ async fn serve(mut stream: TcpStream, delay: Duration) -> std::io::Result<()> {
         let fails = body[0] == b'P' || (body[0] == b'F' && header("siding-attempt") == Some(b"1"));
         let (status, body) = if fails { (409, &b"not yet"[..]) } else { (200, body) };
         let reply = [format!("HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat();
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
+        if delay.is_zero() {
+            writer.try_write(&reply)?;
+        } else {
+            replies.send((Instant::now() + delay, writer.clone(), reply)).ok();
         }
-        stream.write_all(&reply).await?;
         request.clear();
     }
     Ok(())

@@ -42,7 +42,7 @@ public final class Parallel {
             .producer(new KafkaProducer<>(writing, new StringSerializer(), new StringSerializer()))
             .ordering(ProcessingOrder.KEY)
             .maxConcurrency(CONCURRENCY)
-            .defaultMessageRetryDelay(Duration.ofSeconds(1))
+            .retryDelayProvider(event -> Duration.ofSeconds(1))
             .commitMode(
                 transactional
                     ? CommitMode.PERIODIC_TRANSACTIONAL_PRODUCER
