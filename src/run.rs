@@ -15,6 +15,7 @@ use crate::kafka::layout::Layout;
 use crate::kafka::lookup::{Isolation, Lookup};
 use crate::kafka::preflight::Preflight;
 use crate::kafka::redirected::count_parked;
+use crate::monitor::Monitor;
 
 impl Pipeline {
     /// Runs until SIGTERM or SIGINT, and then commits what is finished.
@@ -26,6 +27,11 @@ impl Pipeline {
     pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         self.validate()?;
         let (handler, cluster) = (self.calls.checked(handler)?, Cluster::new(&self.connection)?);
+        let monitor = Monitor::new(("group", &self.group));
+        let server = monitor.serve(self.listen.as_deref()).await?;
+        if server.is_some() {
+            monitor.measure_lag(&cluster, &self.group)?;
+        }
         let mut stop = pin!(stop);
         let (pipeline, way) = (self.clone(), cluster.clone());
         let layout = tokio::select! {
@@ -34,7 +40,7 @@ impl Pipeline {
         };
         info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
         let driver = tokio::select! {
-            driver = Driver::new(&self, &cluster, &layout, handler, ()) => driver?,
+            driver = Driver::new(&self, &cluster, &layout, handler, monitor) => driver?,
             () = &mut stop => return Ok(()),
         };
         if !self.drain {
@@ -81,7 +87,10 @@ pub fn termination() -> Result<impl Future<Output = ()>> {
 
 /// Runs blocking work on a thread that the runtime does not wait for when it ends.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || sender.send(work()).ok());
+    let ((sender, receiver), runtime) = (tokio::sync::oneshot::channel(), tokio::runtime::Handle::current());
+    std::thread::spawn(move || {
+        let _context = runtime.enter();
+        sender.send(work()).ok()
+    });
     receiver.await.map_err(|_| failed!("a thread panicked"))?
 }

@@ -166,7 +166,7 @@ impl Progress {
 }
 
 impl Watch for Arc<Mutex<Progress>> {
-    fn committed(&mut self, transaction: &Transaction) {
+    fn committed(&mut self, transaction: &Transaction, _: Duration) {
         let progress = &mut *lock(self);
         for share in &transaction.shares {
             let outputs = share.work.writes.iter().filter(|write| write.to == Destination::Target);

@@ -1,13 +1,17 @@
 //! Looks on while a pipeline runs.
 
+use std::time::Duration;
+
 use siding_patterns::engine::{Engine, Transaction};
+use siding_patterns::outcome::Outcome;
 
 pub trait Watch: Send {
+    /// A handler call has ended. One that was answered on the spot is not timed.
+    fn called(&self, _: &Outcome, _took: Option<Duration>) {}
+
     /// A transaction has been committed.
-    fn committed(&mut self, _: &Transaction) {}
+    fn committed(&mut self, _: &Transaction, _took: Duration) {}
 
     /// The driver has done a round of work.
     fn turned(&mut self, _: &Engine) {}
 }
-
-impl Watch for () {}

@@ -68,7 +68,7 @@ pub(crate) fn failures(bench: &mut Bench) {
         _ => 'S',
     };
     let contenders = [
-        ("siding", siding(&["--handler", &url, "--concurrency", "256", "--backoff", "1s"])),
+        ("siding", siding(&["--handler", &url, "--concurrency", "64", "--backoff", "1s"])),
         ("Parallel Consumer", Java("Parallel", "large-buffer", None)),
         ("Spring, blocking", Java("Spring", "blocking", None)),
         ("Spring, retry topics", Java("Spring", "retry-topics", None)),

@@ -43,7 +43,17 @@ pub enum Idempotency {
     Whole(String),
 }
 
+impl Origin {
+    /// The partition of a message from RabbitMQ, whose queue stands in place of the topic.
+    pub const QUEUE: i32 = -1;
+}
+
 impl Event {
+    /// The work queue, if the event is a message from RabbitMQ. It then has no partition or offset.
+    pub fn queue(&self) -> Option<&str> {
+        (self.partition() == Origin::QUEUE).then(|| self.topic())
+    }
+
     /// The Source topic.
     pub fn topic(&self) -> &str {
         &self.origin.topic
@@ -82,6 +92,9 @@ impl Event {
 impl std::fmt::Display for Event {
     /// Names the event without showing any of its content.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(queue) = self.queue() {
+            return write!(f, "message {} of queue {queue}", self.idempotency_key().escape_debug());
+        }
         write!(f, "topic {} partition {} offset {}", self.topic(), self.partition(), self.offset)
     }
 }

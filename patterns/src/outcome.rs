@@ -50,6 +50,29 @@ impl Outcome {
         Self::Unavailable(Failure::new(code, reason))
     }
 
+    /// Why it is not a success.
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Ok(_) => None,
+            Self::Retry(failure) | Self::Reject(failure) | Self::Failed(failure) | Self::Unavailable(failure) => {
+                Some(failure)
+            }
+        }
+    }
+
+    /// A success with an output that Target would refuse is a rejection. Without a Target, outputs
+    /// are discarded.
+    #[doc(hidden)]
+    pub fn vetted(self, target: Option<impl Fn(&Record) -> Option<Failure>>) -> Self {
+        match (self, target) {
+            (Self::Ok(_), None) => Self::done(),
+            (Self::Ok(outputs), Some(refusal)) => {
+                outputs.iter().find_map(refusal).map_or(Self::Ok(outputs), Self::Reject)
+            }
+            (other, _) => other,
+        }
+    }
+
     /// The word for this outcome in logs, metrics and the handler contracts.
     pub fn name(&self) -> &'static str {
         match self {

@@ -26,11 +26,27 @@ enum Format {
     Json,
 }
 
+/// For the commands that have no flags for their logs. librdkafka's remarks are left to the error.
+pub fn warnings_only() {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .with_target(false)
+        .with_ansi(false);
+    tracing_subscriber::registry()
+        .with(lines.with_filter(Targets::new().with_target("siding", LevelFilter::WARN)))
+        .try_init()
+        .ok();
+}
+
 impl Logs {
     pub fn start(&self) -> Result<()> {
         // Libraries may quote requests in their verbose logs, so they stay at warnings.
         let ours = ["siding", "siding_patterns", "kafka", "librdkafka"].map(|target| (target, self.log_level));
-        let filter = Targets::new().with_targets(ours).with_default(self.log_level.min(LevelFilter::WARN));
+        let filter = Targets::new()
+            .with_targets(ours)
+            .with_target("lapin", LevelFilter::OFF)
+            .with_default(self.log_level.min(LevelFilter::WARN));
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),

@@ -1,27 +1,60 @@
 //! The command line.
 
+mod check;
 pub(crate) mod logs;
+mod operate;
 pub(crate) mod output;
+mod plan;
+#[cfg(test)]
+mod reference;
+mod traces;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 
 use crate::config::{self, HandlerChoice, Pipeline};
+use crate::console::Console;
 use crate::demo::Demo;
 use crate::error::{Result, failed};
-use crate::run::termination;
+use crate::progress;
+use crate::rabbitmq::Queues;
+use crate::run::{blocking, termination};
 use logs::Logs;
+use traces::Traces;
 
 /// Hands each Kafka event to your handler, and keeps order, progress and exactly-once when the
 /// handler fails
 #[derive(Parser)]
 #[command(name = "siding", version, max_term_width = 100)]
 enum Command {
-    /// Run a pipeline, as a member of a consumer group
-    Run(Box<Run>),
     /// Show how the four patterns differ, with no broker
     Demo(Box<Demo>),
+    /// Run a pipeline, as a member of a consumer group
+    Run(Box<Run>),
+    /// Try the settings, the login, the rights, the topics and the way to the handler
+    Check(Box<Run>),
+    /// Print the topics and ACLs that a pipeline needs
+    Plan(Box<plan::Plan>),
+    /// Show a pipeline at a glance, and what needs attention
+    Status(operate::status::Command),
+    /// See, retry and skip parked events
+    #[command(subcommand)]
+    Parked(operate::parked::Command),
+    /// See, replay and archive dead letters
+    #[command(subcommand)]
+    DeadLetters(operate::letters::Command),
+    /// Show who has retried, skipped, replayed or archived what
+    Audit(operate::Trail),
+    /// Do all of that in a browser
+    Console(Browse),
+    /// Consume RabbitMQ queues, and retry through a ladder of delay queues
+    Rabbitmq(Box<Consume>),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -32,11 +65,33 @@ struct Run {
     handler: HandlerChoice,
     #[command(flatten)]
     logs: Logs,
+    #[command(flatten)]
+    traces: Traces,
+}
+
+#[derive(Args)]
+struct Consume {
+    #[command(flatten)]
+    queues: Queues,
+    #[command(flatten)]
+    handler: HandlerChoice,
+    #[command(flatten)]
+    logs: Logs,
+    #[command(flatten)]
+    traces: Traces,
+}
+
+#[derive(Args)]
+struct Browse {
+    #[command(flatten)]
+    console: Console,
+    #[command(flatten)]
+    subject: operate::Subject,
 }
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    match config::parse(std::env::args_os().collect()).and_then(execute) {
+    match config::parse(std::env::args_os().collect()).and_then(on_one_thread) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -45,26 +100,58 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// Replies are taken a few at a time. Taken all at once they move through each stage as a convoy,
+/// and every call waits for all the others.
+const IO_BATCH: usize = 8;
+
 /// The engine and its HTTP calls share one thread, so that no call has to wake another.
-fn execute(command: Command) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+fn on_one_thread(command: Command) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(IO_BATCH).build();
     let runtime = runtime.map_err(|error| failed!("cannot start: {error}"))?;
-    let result = runtime.block_on(async {
-        match command {
-            Command::Run(run) => run.execute().await,
-            Command::Demo(demo) => demo.execute().await,
-        }
-    });
+    let result = runtime.block_on(execute(command));
     runtime.shutdown_background();
     result
 }
 
-impl Run {
-    async fn execute(self) -> Result<()> {
-        self.logs.start()?;
-        let stop = termination()?;
-        self.pipeline.validate()?;
-        let handler = self.handler.start(&self.pipeline.calls, self.pipeline.target.is_some()).await?;
-        self.pipeline.run_until(handler, stop).await
+async fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Demo(demo) => demo.execute().await,
+        Command::Run(run) => {
+            let Run { pipeline, handler, logs, traces } = *run;
+            logs.start()?;
+            let (stop, exporter) = (termination()?, traces.start()?);
+            pipeline.validate()?;
+            let handler = handler.start(&pipeline.calls, pipeline.target.is_some()).await?;
+            let handler = exporter.traced(handler, Some(&pipeline.group));
+            pipeline.run_until(handler, stop).await
+        }
+        Command::Rabbitmq(consume) => {
+            let Consume { queues, handler, logs, traces } = *consume;
+            logs.start()?;
+            let (stop, exporter) = (termination()?, traces.start()?);
+            let handler = handler.start(&queues.calls, queues.target.is_some()).await?;
+            queues.run_until(exporter.traced(handler, None), stop).await
+        }
+        Command::Check(run) => check::check(*run).await,
+        Command::Plan(plan) => brief(|| plan.execute()).await,
+        Command::Status(status) => brief(|| status.execute()).await,
+        Command::Parked(parked) => brief(|| parked.execute()).await,
+        Command::DeadLetters(letters) => brief(|| letters.execute()).await,
+        Command::Audit(trail) => brief(|| trail.execute()).await,
+        Command::Console(Browse { console, subject }) => {
+            console.serve(blocking(move || subject.connect()).await?, termination()?).await
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut config::with_config_flag(Command::command()), "siding", &mut script);
+            output::print(String::from_utf8_lossy(&script)).map(drop)
+        }
     }
+}
+
+/// Runs a command that blocks, and then ends.
+async fn brief(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    progress::enable();
+    logs::warnings_only();
+    blocking(command).await
 }

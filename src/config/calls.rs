@@ -9,6 +9,7 @@ use siding_patterns::backoff::{Backoff, Jitter};
 use siding_patterns::judge::Policy;
 use siding_patterns::pattern::Pattern;
 
+use super::{read_text, reveal};
 use crate::error::{Result, refused};
 use crate::handler::{Builtin, Checked, Exec, Http, Schema};
 
@@ -96,6 +97,10 @@ pub(crate) struct HandlerChoice {
     #[arg(long, value_name = "NAME: VALUE")]
     handler_header: Vec<String>,
 
+    /// Certificates in PEM to trust for an https:// handler, beside the system's
+    #[arg(long, value_name = "FILE")]
+    handler_ca: Option<PathBuf>,
+
     /// A command line to run as a child process, which reads and writes lines of JSON
     #[arg(long, value_name = "COMMAND")]
     exec: Option<String>,
@@ -110,7 +115,9 @@ impl HandlerChoice {
         match (&self.handler, &self.exec) {
             (Some(name), _) if name.eq_ignore_ascii_case("forward") => Ok(Builtin::Forward),
             (Some(url), _) => {
-                let http = Http::new(url, &self.handler_header, calls.handler_timeout)?;
+                let headers: Vec<_> = self.handler_header.iter().map(|header| reveal(header)).collect::<Result<_>>()?;
+                let roots = self.handler_ca.as_deref().map(read_text).transpose()?;
+                let http = Http::new(&reveal(url)?, &headers, roots.as_deref(), calls.handler_timeout)?;
                 Ok(Builtin::Http(Box::new(if keeps_outputs { http } else { http.discarding_outputs() })))
             }
             (None, Some(command)) => Exec::start(command).await.map(Builtin::Exec),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::read_text;
+use super::{java, read_text, reveal};
 use crate::error::{Result, refused};
 
 /// librdkafka's other names for properties that siding sets.
@@ -38,19 +38,21 @@ pub struct Connection {
 impl Connection {
     /// The user's properties from all three settings.
     pub(crate) fn resolve(&self) -> Result<BTreeMap<String, String>> {
-        let mut given = vec![("bootstrap.servers".to_owned(), "localhost:9092".to_owned())];
+        let mut flags = BTreeMap::new();
+        for property in &self.properties {
+            let (name, value) = property.split_once('=').ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
+            flags.insert(canonical(name.trim()), value.to_owned());
+        }
+        flags.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
+        let mut file = BTreeMap::from([("bootstrap.servers".to_owned(), "localhost:9092".to_owned())]);
         if let Some(path) = &self.properties_file {
             let text = read_text(path)?;
             java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
-                .read_into(|name, value| given.push((name, value.trim_end().to_owned())))
+                .read_into(|name, value| _ = file.insert(canonical(&name), value.trim_end().to_owned()))
                 .map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
         }
-        for property in &self.properties {
-            let (name, value) = property.split_once('=').ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
-            given.push((name.trim().to_owned(), value.to_owned()));
-        }
-        given.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
-        Ok(given.into_iter().map(|(name, value)| (canonical(&name), value)).collect())
+        let file = java::translate(file, |name| flags.contains_key(name))?;
+        file.into_iter().chain(flags).map(|(name, value)| Ok((name, reveal(&value)?))).collect()
     }
 }
 

@@ -3,17 +3,20 @@
 
 mod calls;
 mod connection;
+mod java;
 mod layers;
 mod pipeline;
+mod secrets;
 
 use std::path::Path;
 
 pub(crate) use calls::HandlerChoice;
 pub use calls::{Calls, MaxAttempts};
 pub use connection::Connection;
-pub(crate) use layers::parse;
+pub(crate) use layers::{FLAG_ONLY, parse, with_config_flag};
 pub(crate) use pipeline::pattern;
 pub use pipeline::{Pipeline, Roles, StartFrom};
+pub(crate) use secrets::reveal;
 
 use crate::error::{Result, refused};
 

@@ -65,6 +65,10 @@ pub struct Pipeline {
     #[arg(long, value_name = "NAME")]
     pub instance_id: Option<String>,
 
+    /// The address for /livez, /readyz and /metrics
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+
     /// Read no new events, and exit once every parked event has finished
     #[arg(long)]
     pub drain: bool,
@@ -134,6 +138,12 @@ impl Pipeline {
             (Destination::DeadLetter, rules.dead_letters.then_some(dead_letters)),
         ];
         topics.into_iter().filter_map(|(role, name)| Some((role, name?)))
+    }
+
+    /// The consumer groups of the pattern's apps.
+    pub(crate) fn groups(&self) -> Vec<String> {
+        let retry = self.pattern.rules().parks.then(|| self.manifest(BTreeMap::new(), 1).retry_group());
+        [self.group.clone()].into_iter().chain(retry).collect()
     }
 
     pub(crate) fn roles(&self) -> Vec<Role> {

@@ -1,5 +1,6 @@
 //! `siding demo`: the same events under each pattern, through the real engine, with no broker.
 
+mod console;
 mod events;
 #[path = "../../examples/stock/ledger.rs"]
 mod ledger;
@@ -17,6 +18,7 @@ use crate::cli::logs::Logs;
 use crate::cli::output::print;
 use crate::clock;
 use crate::config::{self, Calls, HandlerChoice, read_text};
+use crate::console::Console;
 use crate::error::Result;
 use crate::handler::Handler;
 use crate::trial::Trial;
@@ -33,7 +35,8 @@ dead-letter       goes on, but drops the restock, so both sales of apples find a
 retry-topic       books the restock in the end, after those sales have overtaken it.
 ordered-redirect  parks the sales behind the restock, and lets the beans pass.
 
-Try your own: siding demo --events FILE --handler URL";
+Try your own: siding demo --events FILE --handler URL
+Or mend the failures in a browser: siding demo --console";
 
 #[derive(clap::Args)]
 #[command(
@@ -54,6 +57,12 @@ pub struct Demo {
     #[arg(long)]
     json: bool,
 
+    /// Keep one pattern running, ordered-redirect unless another is chosen, and serve the console on it
+    #[arg(long, conflicts_with = "json")]
+    console: bool,
+
+    #[command(flatten)]
+    server: Console,
     #[command(flatten)]
     handler: HandlerChoice,
     #[command(flatten)]
@@ -69,9 +78,12 @@ impl Demo {
             Some(path) => events::parse(&read_text(path)?, &path.display().to_string())?,
             None => events::parse(EVENTS, "the stock example")?,
         };
+        if self.console {
+            return self.serve(events).await;
+        }
         let tells_story = !(self.json || self.events.is_some() || self.handler.is_given() || self.pattern.is_some());
         if tells_story {
-            print(BEFORE)?;
+            print(BEFORE).map(drop)?;
         }
         let mut runs = Vec::new();
         for pattern in self.pattern.map_or(Pattern::ALL.to_vec(), |pattern| vec![pattern]) {
@@ -90,7 +102,7 @@ impl Demo {
             view::side_by_side(&events, &runs)?;
         }
         if tells_story {
-            print(AFTER)?;
+            print(AFTER).map(drop)?;
         }
         Ok(())
     }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use comfy_table::{Cell, Color};
 use serde_json::json;
-use siding_patterns::format::text;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 
-use crate::cli::output::{print, shown, table};
+use crate::cli::output::{nullable, print, print_json, table};
 use crate::error::Result;
+use crate::operate::json::set_bytes;
 use crate::trial::{End, Report};
 
 /// The table shows this many events; the totals count them all.
@@ -19,22 +19,21 @@ const ROWS: usize = 40;
 pub fn json_lines(events: &[Record], pattern: Pattern, report: &Report) -> Result<()> {
     for (index, end, attempts) in &report.ends {
         let mut line = json!({ "pattern": pattern, "result": end, "attempts": attempts });
-        for (name, bytes) in [("key", &events[*index].key), ("value", &events[*index].value)] {
-            match text::split(bytes.as_deref()) {
-                (_, Some(base64)) => line[format!("{name}_base64")] = base64.into(),
-                (plain, None) => line[name] = plain.into(),
-            }
+        set_bytes(&mut line, "key", events[*index].key.as_deref());
+        set_bytes(&mut line, "value", events[*index].value.as_deref());
+        if print_json(&line)?.is_break() {
+            break;
         }
-        print(line)?;
     }
     Ok(())
 }
 
 /// A row per event, and a column per pattern.
 pub fn side_by_side(events: &[Record], runs: &[(Pattern, Report)]) -> Result<()> {
-    let mut table = table(["event"].into_iter().chain(runs.iter().map(|(pattern, _)| pattern.rules().name)));
+    let mut table =
+        table(["event"].into_iter().chain(runs.iter().map(|(pattern, _)| pattern.rules().name)).map(String::from));
     for (index, event) in events.iter().enumerate().take(ROWS) {
-        let name = format!("{} {}", shown(event.key.as_deref(), 16), shown(event.value.as_deref(), 28));
+        let name = format!("{} {}", nullable(&event.key, 16), nullable(&event.value, 28));
         table.add_row([Cell::new(name)].into_iter().chain(runs.iter().map(|(_, report)| cell(index, report))));
     }
     if events.len() > ROWS {
@@ -49,8 +48,7 @@ pub fn side_by_side(events: &[Record], runs: &[(Pattern, Report)]) -> Result<()>
     total("reached Target", &|report| format!("{} of {}", count(report, End::Target), events.len()));
     total("kept each key's order", &|report| yes(keeps_order(events, report)));
     total("kept going", &|report| yes(count(report, End::Halted) == 0));
-    print(table.trim_fmt())?;
-    print("The numbers give the order in which the events ended.").map(drop)
+    print(format!("{}\n\nThe numbers give the order in which the events ended.", table.trim_fmt())).map(drop)
 }
 
 fn cell(index: usize, report: &Report) -> Cell {

@@ -5,6 +5,7 @@ mod forward;
 mod http;
 mod json;
 mod schema;
+mod traced;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use json::Json;
 pub use schema::{Checked, Schema};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
+pub(crate) use traced::Traced;
 
 /// Handles events. An async closure or function from [`Event`] to [`Outcome`] is a handler too.
 ///
@@ -73,6 +75,17 @@ pub(crate) enum Builtin {
     Forward,
     Http(Box<Http>),
     Exec(Exec),
+}
+
+impl Builtin {
+    /// Tries the way to the handler, without giving it an event.
+    pub async fn reach(&self) -> crate::error::Result<()> {
+        match self {
+            Self::Forward => Ok(()),
+            Self::Http(http) => http.reach().await,
+            Self::Exec(exec) => exec.reach().await,
+        }
+    }
 }
 
 impl Handler for Builtin {

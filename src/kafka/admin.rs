@@ -15,6 +15,8 @@ use super::lookup::{self, Lookup};
 use super::topics::{self, Topic};
 use crate::error::{Result, refused};
 
+const TIMEOUT: Duration = Duration::from_secs(10);
+
 pub struct Admin {
     client: AdminClient<Context>,
     options: AdminOptions,
@@ -22,15 +24,13 @@ pub struct Admin {
 
 impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
-        let timeout = Some(Duration::from_secs(10));
-        let options = AdminOptions::new().request_timeout(timeout).operation_timeout(timeout);
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT));
         Ok(Self { client: cluster.client(&[], &[])?, options })
     }
 
     /// A topic, unless it does not exist.
     pub fn describe(&self, lookup: &Lookup, name: &str) -> Result<Option<Topic>> {
-        let Some(partitions) = lookup.insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?
-        else {
+        let Some(partitions) = lookup.count(name)? else {
             return Ok(None);
         };
         let settings = lookup.insist(&format!("DescribeConfigs topic {name}"), |_| {
@@ -48,19 +48,8 @@ impl Admin {
 
     /// Creates one of siding's own topics, or finds that another instance just has.
     pub fn create(&self, lookup: &Lookup, name: &str, role: Destination, partitions: i32) -> Result<Topic> {
-        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
-        let new = topics::settings(role).into_iter().fold(new, |new, (name, value)| new.set(name, value));
-        let created = lookup.insist(&format!("Create topic {name}"), |_| {
-            block_on(self.client.create_topics([&new], &self.options)).map_err(lookup::code)?.pop().ok_or(Code::Fail)
-        })?;
-        match created {
-            Ok(_) => info!("created topic {name} with {partitions} partitions"),
-            Err((_, Code::TopicAlreadyExists)) => {}
-            Err((_, code)) => {
-                return Err(refused!(
-                    "cannot Create topic {name}: {code}; have it made beforehand, as `siding plan` prints"
-                ));
-            }
+        if self.request(lookup, name, role, partitions, &self.options)? {
+            info!("created topic {name} with {partitions} partitions");
         }
         loop {
             let exists = |lookup: &Lookup| lookup.partitions(name)?.ok_or(Code::UnknownTopicOrPartition);
@@ -68,6 +57,41 @@ impl Admin {
             // The next broker that is asked may not have heard of it yet.
             if let Some(topic) = self.describe(lookup, name)? {
                 return Ok(topic);
+            }
+        }
+    }
+
+    /// Asks whether the broker would create one of siding's own topics.
+    pub fn rehearse(&self, lookup: &Lookup, name: &str, role: Destination, partitions: i32) -> Result<()> {
+        self.request(
+            lookup,
+            name,
+            role,
+            partitions,
+            &AdminOptions::new().request_timeout(Some(TIMEOUT)).validate_only(true),
+        )
+        .map(drop)
+    }
+
+    /// Returns whether the topic is new.
+    fn request(
+        &self,
+        lookup: &Lookup,
+        name: &str,
+        role: Destination,
+        partitions: i32,
+        options: &AdminOptions,
+    ) -> Result<bool> {
+        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
+        let new = topics::settings(role).into_iter().fold(new, |new, (name, value)| new.set(name, value));
+        let created = lookup.insist(&format!("Create topic {name}"), |_| {
+            block_on(self.client.create_topics([&new], options)).map_err(lookup::code)?.pop().ok_or(Code::Fail)
+        })?;
+        match created {
+            Ok(_) => Ok(true),
+            Err((_, Code::TopicAlreadyExists)) => Ok(false),
+            Err((_, code)) => {
+                Err(refused!("cannot Create topic {name}: {code}; have it made beforehand, as `siding plan` prints"))
             }
         }
     }

@@ -7,7 +7,7 @@
 //! the old one sent, and settles its transaction one way or the other.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
@@ -31,7 +31,11 @@ pub struct Committer {
 
 impl Committer {
     /// Runs each transaction that comes, until the sender is dropped or one can never succeed.
-    pub fn run(&self, transactions: &Receiver<Transaction>, ended: impl Fn(Transaction, Completion)) -> Result<()> {
+    pub fn run(
+        &self,
+        transactions: &Receiver<Transaction>,
+        ended: impl Fn(Transaction, Completion, Duration),
+    ) -> Result<()> {
         let mut early = None;
         let mut writer = self.start(transactions, &mut early)?;
         loop {
@@ -43,13 +47,14 @@ impl Committer {
                     continue;
                 }
             };
+            let began = Instant::now();
             let completion = self.attempt(&mut writer, &transaction)?;
             if completion == Completion::Unknown || writer.producer.has_repeated_itself() {
                 // Dropping a client can hang when its broker is gone.
                 std::thread::spawn(move || drop(writer));
                 writer = self.start(transactions, &mut early)?;
             }
-            ended(transaction, completion);
+            ended(transaction, completion, began.elapsed());
         }
     }
 

@@ -6,7 +6,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use siding_patterns::Millis;
@@ -148,7 +148,10 @@ impl<H: Handler, W: Watch> Driver<H, W> {
 
     fn hear(&mut self, news: News) -> Result<()> {
         match news {
-            News::Reply(call, outcome) => self.engine.reply(call, outcome),
+            News::Reply(call, outcome, took) => {
+                self.watch.called(&outcome, Some(took));
+                self.engine.reply(call, outcome);
+            }
             News::Answer(role, tenure, answer) => self.engine.answer(role, tenure, answer),
             News::NoAnswer(role, tenure, question) => {
                 if let Some(link) = self.links.iter().find(|link| link.role == role)
@@ -157,9 +160,9 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                     link.ask(tenure, question);
                 }
             }
-            News::Ended(role, transaction, completion) => {
+            News::Ended(role, transaction, completion, took) => {
                 if completion == Completion::Committed {
-                    self.watch.committed(&transaction);
+                    self.watch.committed(&transaction, took);
                 }
                 self.engine.transaction_ended(role, transaction, completion);
             }
@@ -176,11 +179,16 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                 if !matches!(outcome, Outcome::Ok(_)) {
                     self.engine.set_time(clock::now());
                 }
+                self.watch.called(&outcome, None);
                 self.engine.reply(call, outcome);
             } else {
                 let (handler, event, post) = (self.handler.clone(), event.clone(), self.post.clone());
                 let limit = self.pipeline.calls.handler_timeout;
-                tokio::spawn(async move { post.send(News::Reply(call, handler::call(&*handler, event, limit).await)) });
+                tokio::spawn(async move {
+                    let began = Instant::now();
+                    let outcome = handler::call(&*handler, event, limit).await;
+                    post.send(News::Reply(call, outcome, began.elapsed()));
+                });
             }
         }
         true

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
 
 use siding_patterns::engine::{Answer, Call, Completion, Question, Role, Tenure, Transaction};
 use siding_patterns::outcome::Outcome;
@@ -10,10 +11,11 @@ use tokio::sync::Notify;
 use crate::error::Error;
 
 pub enum News {
-    Reply(Call, Outcome),
+    /// With how long the call took.
+    Reply(Call, Outcome, Duration),
     Answer(Role, Tenure, Answer),
     NoAnswer(Role, Tenure, Question),
-    Ended(Role, Transaction, Completion),
+    Ended(Role, Transaction, Completion, Duration),
     Broken(Error),
 }
 

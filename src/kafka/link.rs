@@ -57,9 +57,9 @@ impl Link {
         let (transactions, queue) = mpsc::channel();
         let reply = post.clone();
         let commit = move || {
-            if let Err(error) =
-                committer.run(&queue, |transaction, completion| reply.send(News::Ended(role, transaction, completion)))
-            {
+            if let Err(error) = committer.run(&queue, |transaction, completion, took| {
+                reply.send(News::Ended(role, transaction, completion, took))
+            }) {
                 reply.send(News::Broken(error));
             }
         };

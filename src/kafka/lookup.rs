@@ -107,6 +107,11 @@ impl Lookup {
     }
 
     /// A topic's partition count, unless it does not exist.
+    pub fn count(&self, topic: &str) -> Result<Option<i32>> {
+        self.insist(&format!("Describe topic {topic}"), |lookup| lookup.partitions(topic))
+    }
+
+    /// The same, in one try.
     pub fn partitions(&self, topic: &str) -> Result<Option<i32>, Code> {
         let metadata = self.consumer.fetch_metadata(Some(topic), TRY).map_err(code)?;
         let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
@@ -141,11 +146,30 @@ impl Lookup {
             .collect()
     }
 
-    pub fn topic_id(&self, topic: &str) -> Result<String, Code> {
+    pub fn describe(&self, topic: &str) -> Result<native::Description, Code> {
         if self.is_mock {
-            return Ok(String::new());
+            return Ok(native::Description::default());
         }
-        native::topic_id(self.consumer.client(), topic, TRY)
+        native::describe(self.consumer.client(), topic, TRY)
+    }
+
+    pub fn topic_id(&self, topic: &str) -> Result<String, Code> {
+        Ok(self.describe(topic)?.id)
+    }
+
+    /// The names of all topics that this user may see.
+    pub fn topics(&self) -> Result<Vec<String>, Code> {
+        let metadata = self.consumer.fetch_metadata(None, TRY).map_err(code)?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    /// How many members a group has, unless the broker won't say.
+    pub fn members(&self, group: &str) -> Option<usize> {
+        if self.is_mock {
+            return Some(1);
+        }
+        let list = self.consumer.fetch_group_list(Some(group), TRY).ok()?;
+        Some(list.groups().first().map_or(0, |group| group.members().len()))
     }
 }
 

@@ -10,6 +10,7 @@ use super::cluster::Cluster;
 use super::layout::{Layout, OFFSET_METADATA};
 use super::lookup::{Isolation, Lookup};
 use super::redirected::{count_parked, read_manifest};
+use super::rights;
 use super::scan::Scan;
 use super::topics::Topic;
 use super::writer::Writer;
@@ -59,19 +60,40 @@ impl<'a> Preflight<'a> {
         let pipeline = self.pipeline;
         let mut results: Vec<_> = pipeline.sources.iter().map(|name| self.find_source(name)).collect();
         results.extend(pipeline.destinations().map(|(role, name)| self.find(role, &name)));
-        results.extend([self.check_partition_counts(), self.check_offset_metadata(), self.check_manifest()]);
+        // A topic that could not be looked at would seem to have no manifest.
+        let is_all_seen = results.iter().all(Result::is_ok);
+        results.extend([self.check_partition_counts(), self.check_offset_metadata()]);
+        results.extend(is_all_seen.then(|| self.check_manifest()));
         results.into_iter().filter_map(Result::err).collect()
     }
 
+    /// What would go wrong after a clean [`inspect`](Self::inspect). It changes nothing either.
+    pub fn rehearse(&self) -> Vec<Error> {
+        let missing = self
+            .pipeline
+            .destinations()
+            .filter(|(role, _)| *role != Destination::Target && !self.found.contains_key(role));
+        let creations = missing.map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.partitions()));
+        let (groups, layout) = (self.pipeline.groups(), self.layout());
+        let commits = groups.iter().map(|group| rights::check_commit(self.cluster, self.pipeline, &layout, group));
+        let mut errors: Vec<_> = creations.chain(commits).filter_map(Result::err).collect();
+        errors.dedup_by_key(|error| error.to_string());
+        errors
+    }
+
     fn find_source(&mut self, name: &str) -> Result<()> {
-        let count = self.lookup.insist(&format!("Describe topic {name}"), |lookup| lookup.partitions(name))?;
-        let count =
-            count.ok_or_else(|| refused!("the Source topic {name} does not exist; check --source, or create it"))?;
+        let count = self
+            .lookup
+            .count(name)?
+            .ok_or_else(|| refused!("the Source topic {name} does not exist; check --source, or create it"))?;
         self.sources.insert(name.to_owned(), count);
-        Ok(())
+        rights::check_topic(&self.lookup, name, rights::ON_SOURCE)
     }
 
     fn find(&mut self, role: Destination, name: &str) -> Result<()> {
+        if self.lookup.count(name)?.is_some() {
+            rights::check_topic(&self.lookup, name, rights::on(role))?;
+        }
         match self.admin.describe(&self.lookup, name)? {
             Some(topic) => self.accept(role, name, topic),
             None if role == Destination::Target => {
@@ -98,7 +120,7 @@ impl<'a> Preflight<'a> {
     }
 
     /// The partition count that Retry and Redirected share.
-    pub fn partitions(&self) -> i32 {
+    fn partitions(&self) -> i32 {
         let own = [Destination::Redirected, Destination::Retry].iter().find_map(|role| self.found.get(role));
         own.map(|topic| topic.partitions).or(self.sources.values().copied().max()).unwrap_or(1)
     }
@@ -129,6 +151,9 @@ impl<'a> Preflight<'a> {
         let partitions: Vec<_> = (self.sources.iter())
             .flat_map(|(topic, count)| (0..*count).map(|index| Partition { topic: topic.as_str().into(), index }))
             .collect();
+        if partitions.is_empty() {
+            return Ok(());
+        }
         let positions =
             self.lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
         match positions

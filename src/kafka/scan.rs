@@ -11,11 +11,13 @@ use super::cluster::Cluster;
 use super::lookup::{Isolation, Lookup};
 use super::reader::{Fetched, Read, Reader, SMALL_FETCHES};
 use crate::error::{Result, failed};
+use crate::progress;
 
 /// Longer than any of siding's transactions stays open.
 const STALLED: Duration = Duration::from_secs(45);
 
 /// What there is of a topic at one moment.
+#[derive(Clone)]
 pub struct Scan {
     topic: String,
     pub ranges: BTreeMap<i32, Range<i64>>,
@@ -50,12 +52,17 @@ impl Scan {
         for index in ends.keys() {
             reader.start(partition(*index), Offset::Offset(self.ranges[index].start))?;
         }
-        let mut idle_since = None;
+        let length = self.ranges.values().map(|range| (range.end - range.start).max(0) as u64).sum();
+        let (bar, mut idle_since) = (progress::bar(format!("reading {}", self.topic), length), None);
         while !ends.is_empty() {
             let polled = reader.poll(Duration::from_millis(500), |read| match read {
                 Read::Record(fetched) => {
                     let (index, offset) = (fetched.partition.index, fetched.message.offset());
-                    let flow = if offset < ends[&index] { visit(fetched)? } else { ControlFlow::Continue(()) };
+                    let flow = if ends.get(&index).is_some_and(|end| offset < *end) {
+                        visit(fetched)?
+                    } else {
+                        ControlFlow::Continue(())
+                    };
                     Ok(flow.map_continue(|()| (index, Some(offset + 1))))
                 }
                 Read::End(partition, offset) => Ok(ControlFlow::Continue((partition.index, Some(offset)))),
@@ -65,6 +72,7 @@ impl Scan {
                 Some(ControlFlow::Break(())) => break,
                 Some(ControlFlow::Continue((index, Some(position)))) => {
                     idle_since = None;
+                    bar.inc(1);
                     if ends.get(&index).is_some_and(|end| position >= *end) {
                         ends.remove(&index);
                         reader.stop(&partition(index))?;

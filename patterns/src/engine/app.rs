@@ -271,6 +271,10 @@ impl App {
             .min()
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.fence.is_some()
+    }
+
     pub fn parked(&self) -> usize {
         self.owners.iter().map(|owner| owner.lane.parked()).sum()
     }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use tracing::{debug, info, warn};
-
 use super::Apps;
 use super::context::Context;
 use super::effect::{Partition, Stop, Tenure};
@@ -12,11 +10,9 @@ use super::settings::Role;
 use crate::Millis;
 use crate::event::Event;
 use crate::gate::{Gate, Pass, Suspicion};
-use crate::judge::{Judge, Move, Verdict};
-use crate::outcome::{Failure, Outcome};
-
-/// An event that waits is named in the log at most this often.
-const LOG_EVERY: Millis = 5000;
+use crate::journal::Journal;
+use crate::judge::{Judge, Verdict};
+use crate::outcome::Outcome;
 
 /// A handler call in flight. It must be given back with the outcome.
 #[derive(Debug)]
@@ -41,7 +37,7 @@ pub(super) struct Calls {
     waits: u64,
     retries_in_flight: usize,
     last_role: Role,
-    logged_at: Option<Millis>,
+    journal: Journal,
 }
 
 impl Calls {
@@ -53,7 +49,7 @@ impl Calls {
             waits: 0,
             retries_in_flight: 0,
             last_role: Role::Retry,
-            logged_at: None,
+            journal: Journal::default(),
         }
     }
 
@@ -97,30 +93,19 @@ impl Calls {
         }
     }
 
-    pub fn reply(&mut self, call: Call, mut outcome: Outcome, apps: &mut Apps, cx: &mut Context) {
+    pub fn reply(&mut self, call: Call, outcome: Outcome, apps: &mut Apps, cx: &mut Context) {
         let Call { mut place, pass } = call;
         self.retries_in_flight -= usize::from(place.role == Role::Retry);
         let blame = self.gate.end(pass, place.turn.key, &outcome, &mut place.suspicion, cx.now);
-        if matches!(outcome, Outcome::Ok(_)) && self.waiting.is_empty() && self.logged_at.take().is_some() {
-            info!("the handler succeeds again");
-        }
         let Some(owner) = apps[place.role].owner(place.tenure) else { return };
         owner.calls -= 1;
-        if let Outcome::Ok(outputs) = &mut outcome {
-            match cx.settings.target.map(|limits| outputs.iter().find_map(|output| limits.refusal(output))) {
-                None => outputs.clear(),
-                Some(Some(refusal)) => outcome = Outcome::Reject(refusal),
-                Some(None) => {}
-            }
-        }
+        let outcome = outcome.vetted(cx.settings.target.map(|limits| move |output: &_| limits.refusal(output)));
         let event = owner.lane.event(place.turn.slot);
-        match self.judge.judge(outcome, blame, event.attempt, cx.now) {
-            Verdict::Move(step) => {
-                self.log(event, &step, cx.now);
-                owner.lane.settle(place.turn, step, cx);
-            }
-            Verdict::Wait { until, spent, failure } => {
-                self.log_trouble(event, "waits for the handler", &failure, cx.now);
+        let verdict = self.judge.judge(outcome, blame, event.attempt, cx.now);
+        self.journal.note(event, &verdict, self.gate.is_probing(), cx.now);
+        match verdict {
+            Verdict::Move(step) => owner.lane.settle(place.turn, step, cx),
+            Verdict::Wait { until, spent, .. } => {
                 event.attempt = event.attempt.saturating_add(spent.into());
                 self.waits += 1;
                 self.waiting.insert((until, self.waits), place);
@@ -129,31 +114,6 @@ impl Calls {
                 let partition = Partition { topic: event.origin.topic.clone(), index: event.partition() };
                 cx.halt(Stop::Halted { partition, offset: event.offset, failure });
             }
-        }
-    }
-
-    fn log(&mut self, event: &Event, step: &Move, now: Millis) {
-        match step {
-            Move::Deliver(_) => {}
-            Move::Park(failure, _) if self.gate.is_probing() => {
-                self.log_trouble(event, "is parked, and calls are slowed because they all fail", failure, now);
-            }
-            Move::Park(failure, _) if event.attempt == 1 => {
-                info!(code = ?failure.code(), "{event} is parked")
-            }
-            Move::Park(failure, _) => {
-                debug!(code = ?failure.code(), attempt = event.attempt, "{event} stays parked")
-            }
-            Move::DeadLetter(failure) => {
-                warn!(code = ?failure.code(), attempt = event.attempt, "{event} is a dead letter")
-            }
-        }
-    }
-
-    fn log_trouble(&mut self, event: &Event, what: &str, failure: &Failure, now: Millis) {
-        if self.logged_at.is_none_or(|at| now - at >= LOG_EVERY) {
-            self.logged_at = Some(now);
-            warn!(code = ?failure.code(), cause = failure.hint(), "{event} {what}");
         }
     }
 

@@ -175,6 +175,11 @@ impl Engine {
         self.cx.stop.as_ref()
     }
 
+    /// Whether either app is a member of its group.
+    pub fn has_joined(&self) -> bool {
+        self.apps.0.iter().any(App::has_joined)
+    }
+
     /// Whether calls have slowed to probes.
     pub fn is_handler_down(&self) -> bool {
         self.calls.gate.is_probing()

@@ -9,7 +9,8 @@ use super::to_json;
 use crate::Millis;
 use crate::record::Record;
 
-pub(super) const KEY_PREFIX: &str = "audit/";
+/// What the key of an audit entry begins with.
+pub const KEY_PREFIX: &str = "audit/";
 
 /// One transaction of an operator's command. A large command has several.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

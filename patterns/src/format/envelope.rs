@@ -19,12 +19,18 @@ const PARTITION: &str = "siding.partition";
 const OFFSET: &str = "siding.offset";
 const TIMESTAMP: &str = "siding.timestamp";
 const GROUP: &str = "siding.group";
-const ATTEMPTS: &str = "siding.attempts";
-const CODE: &str = "siding.error.code";
-const REASON: &str = "siding.error.reason";
-const ID: &str = "siding.id";
-const IDEMPOTENCY: &str = "siding.idempotency";
-const DUE: &str = "siding.due";
+/// Calls so far.
+pub const ATTEMPTS: &str = "siding.attempts";
+/// The kind of the last failure.
+pub const CODE: &str = "siding.error.code";
+/// Its reason.
+pub const REASON: &str = "siding.error.reason";
+/// The id of a parked event.
+pub const ID: &str = "siding.id";
+/// The event's idempotency key.
+pub const IDEMPOTENCY: &str = "siding.idempotency";
+/// It is not called before this time.
+pub const DUE: &str = "siding.due";
 
 /// An event that failed, as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -16,20 +16,24 @@ pub fn request(id: u64, event: &Event) -> Vec<u8> {
     #[derive(Serialize)]
     struct Request<'a> {
         id: u64,
-        topic: &'a str,
-        partition: i32,
-        offset: i64,
+        #[serde(flatten)]
+        place: Place<'a>,
         timestamp: Millis,
         attempt: u32,
         idempotency_key: String,
         #[serde(flatten)]
         record: JsonRecord,
     }
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum Place<'a> {
+        Kafka { topic: &'a str, partition: i32, offset: i64 },
+        RabbitMq { queue: &'a str },
+    }
+    let on_kafka = Place::Kafka { topic: event.topic(), partition: event.partition(), offset: event.offset };
     let request = Request {
         id,
-        topic: event.topic(),
-        partition: event.partition(),
-        offset: event.offset,
+        place: event.queue().map_or(on_kafka, |queue| Place::RabbitMq { queue }),
         timestamp: event.timestamp,
         attempt: event.attempt,
         idempotency_key: event.idempotency_key(),

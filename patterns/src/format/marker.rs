@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{text, to_json};
+use super::{Unreadable, text, to_json};
 use crate::Millis;
 use crate::event::Event;
 use crate::outcome::Failure;
@@ -49,6 +49,12 @@ impl Marker {
             code: failure.code().to_owned(),
             reason: failure.reason().to_owned(),
         }
+    }
+
+    /// Stands in for a marker that can't be read, so that an operator can see it and skip it.
+    pub fn unreadable(fault: &Unreadable) -> Self {
+        let (topic, code, reason) = ("?".into(), "unreadable-marker".into(), fault.to_string());
+        Self { topic, partition: 0, offset: -1, key: None, since: 0, attempts: 0, due: 0, code, reason }
     }
 
     /// The record for Redirected.

@@ -4,6 +4,7 @@
 pub mod audit;
 pub mod claim;
 pub mod envelope;
+pub mod letter;
 pub mod line;
 pub mod manifest;
 pub mod marker;

@@ -38,6 +38,14 @@ impl Exec {
         Ok(Self { command: command.to_owned(), child: Mutex::new(child), company: RwLock::new(()) })
     }
 
+    /// Fails if the child ends within a second.
+    pub(crate) async fn reach(&self) -> Result<()> {
+        let death = tokio::time::timeout(Duration::from_secs(1), self.child.lock().await.death()).await;
+        death.map_or(Ok(()), |death| {
+            Err(refused!("the --exec command must keep running and read lines, but {}", death.cause))
+        })
+    }
+
     async fn ask(&self, event: &Event, limit: Duration) -> Result<Outcome, Death> {
         let child = {
             let mut child = self.child.lock().await;

@@ -12,6 +12,7 @@ use http_body_util::Full;
 use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Request, Uri};
 use hyper_tls::HttpsConnector;
+use hyper_tls::native_tls::{Certificate, TlsConnector};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -26,16 +27,18 @@ use crate::error::{Result, failed, refused};
 #[derive(Debug)]
 pub struct Http {
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    connector: HttpsConnector<HttpConnector>,
     uri: Uri,
     headers: HeaderMap,
     keeps_outputs: bool,
 }
 
 impl Http {
-    /// `headers` are `Name: value`, and go with each call. A connection that is not made within
+    /// `headers` are `Name: value`, and go with each call. `roots` are certificates in PEM to
+    /// trust beside the system's. A connection that is not made within
     /// half of `timeout` counts as `unavailable`. No error quotes the URL or a header's value,
     /// since either may hold a secret.
-    pub fn new(url: &str, headers: &[String], timeout: Duration) -> Result<Self> {
+    pub fn new(url: &str, headers: &[String], roots: Option<&str>, timeout: Duration) -> Result<Self> {
         let bad = |cause: &dyn std::fmt::Display| {
             refused!("--handler must be forward, or an http:// or https:// URL: {cause}")
         };
@@ -59,10 +62,32 @@ impl Http {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(timeout / 2));
-        let tls = hyper_tls::native_tls::TlsConnector::new().map_err(|error| failed!("cannot set up TLS: {error}"))?;
-        let client =
-            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build((tcp, tls.into()).into());
-        Ok(Self { client, uri: url.as_str().parse().map_err(|error| bad(&error))?, headers, keeps_outputs: true })
+        let mut tls = TlsConnector::builder();
+        if let Some(pem) = roots {
+            let roots = Certificate::stack_from_pem(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
+            roots
+                .ok_or_else(|| refused!("--handler-ca must have certificates in PEM"))?
+                .into_iter()
+                .for_each(|root| _ = tls.add_root_certificate(root));
+        }
+        let connector =
+            HttpsConnector::from((tcp, tls.build().map_err(|error| failed!("cannot set up TLS: {error}"))?.into()));
+        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector.clone());
+        Ok(Self {
+            client,
+            connector,
+            uri: url.as_str().parse().map_err(|error| bad(&error))?,
+            headers,
+            keeps_outputs: true,
+        })
+    }
+
+    /// Connects, with TLS if the URL asks for it, and sends nothing.
+    pub(crate) async fn reach(&self) -> Result<()> {
+        let connected = tower_service::Service::call(&mut self.connector.clone(), self.uri.clone()).await;
+        connected.map(drop).map_err(|error| {
+            failed!("cannot reach the handler: {}; check --handler, and for https:// --handler-ca", root_cause(&*error))
+        })
     }
 
     /// Ignores the body of a success, however large.
@@ -90,8 +115,12 @@ impl Handler for Http {
 }
 
 fn unreachable(code: &str, error: &(dyn Error + 'static)) -> Outcome {
-    let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    let cause = root_cause(error);
     Outcome::Unavailable(Failure::new(code, cause).with_hint(cause))
+}
+
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }
 
 fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {

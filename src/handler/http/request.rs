@@ -6,6 +6,8 @@ use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use siding_patterns::event::Event;
 
+use crate::handler::traced;
+
 pub const KEY: HeaderName = HeaderName::from_static("siding-key");
 const TOPIC: HeaderName = HeaderName::from_static("siding-topic");
 const PARTITION: HeaderName = HeaderName::from_static("siding-partition");
@@ -15,16 +17,18 @@ const NULL_VALUE: HeaderName = HeaderName::from_static("siding-null-value");
 const HEADER: HeaderName = HeaderName::from_static("siding-header");
 const ATTEMPT: HeaderName = HeaderName::from_static("siding-attempt");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const QUEUE: HeaderName = HeaderName::from_static("siding-queue");
 
 /// All but the characters that RFC 3986 leaves unreserved.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn headers(event: &Event) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(12);
-    headers.insert(TOPIC, encoded(event.topic().as_bytes(), None));
-    headers.insert(PARTITION, event.partition().into());
-    headers.insert(OFFSET, event.offset.into());
+    headers.insert(if event.queue().is_some() { QUEUE } else { TOPIC }, encoded(event.topic().as_bytes(), None));
+    if event.queue().is_none() {
+        headers.insert(PARTITION, event.partition().into());
+        headers.insert(OFFSET, event.offset.into());
+    }
     headers.insert(TIMESTAMP, event.timestamp.into());
     headers.insert(ATTEMPT, event.attempt.into());
     headers.insert(IDEMPOTENCY_KEY, encoded(event.idempotency_key().as_bytes(), None));
@@ -36,16 +40,15 @@ pub fn headers(event: &Event) -> HeaderMap {
     }
     for header in &event.record.headers {
         headers.append(HEADER, encoded(&header.name, header.value.as_deref()));
-        let is = |name: &HeaderName| header.name.eq_ignore_ascii_case(name.as_str().as_bytes());
-        let text = header.value.as_deref().and_then(|value| str::from_utf8(value).ok()).unwrap_or_default();
-        let name = match () {
-            () if is(&CONTENT_TYPE) && text.parse::<mime::Mime>().is_ok() => CONTENT_TYPE,
-            () if is(&TRACEPARENT) && is_traceparent(text) => TRACEPARENT,
-            () => continue,
-        };
-        if let Ok(value) = HeaderValue::from_str(text) {
-            headers.insert(name, value);
+        let is_type = header.name.eq_ignore_ascii_case(CONTENT_TYPE.as_str().as_bytes());
+        let is_valid =
+            |value: &&[u8]| is_type && str::from_utf8(value).is_ok_and(|text| text.parse::<mime::Mime>().is_ok());
+        if let Some(Ok(value)) = header.value.as_deref().filter(is_valid).map(HeaderValue::from_bytes) {
+            headers.insert(CONTENT_TYPE, value);
         }
+    }
+    for (name, value) in traced::headers(event).into_iter().filter(|(_, value)| !value.is_empty()) {
+        headers.extend(HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()));
     }
     headers
 }
@@ -58,16 +61,4 @@ fn encoded(name: &[u8], value: Option<&[u8]>) -> HeaderValue {
         write!(text, "={}", percent_encode(value, ESCAPED)).ok();
     }
     HeaderValue::try_from(text).expect("percent-encoding leaves only visible ASCII")
-}
-
-/// By W3C Trace Context: a version, a trace id, a span id and flags, in lower-case hex.
-fn is_traceparent(text: &str) -> bool {
-    let parts: Vec<_> = text.splitn(5, '-').collect();
-    let [version, trace, span, flags] = parts[..] else { return false };
-    let is_hex = |(part, length): (&str, usize)| {
-        part.len() == length && part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    [(version, 2), (trace, 32), (span, 16), (flags, 2)].into_iter().all(is_hex)
-        && version != "ff"
-        && [trace, span].iter().all(|id| id.bytes().any(|byte| byte != b'0'))
 }

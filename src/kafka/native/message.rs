@@ -10,7 +10,7 @@ use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__NOENT, RD_KAFKA_RESP_ERR
 use siding_patterns::Millis;
 use siding_patterns::record::{Header, Record};
 
-use super::bytes;
+use super::{bytes, c_string};
 
 /// Small records share allocations of this size.
 const CHUNK: usize = 16 << 10;
@@ -56,6 +56,17 @@ impl Message<'_> {
     pub fn value(&self) -> Option<&[u8]> {
         // SAFETY: the bytes live as long as the message.
         unsafe { bytes(self.0.payload, self.0.len) }
+    }
+
+    /// The value of the last header with this name.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        let (mut list, mut value, mut size) = (ptr::null_mut(), ptr::null(), 0);
+        // SAFETY: the message is alive, and owns the list and the value.
+        unsafe {
+            (c::rd_kafka_message_headers(self.0, &mut list) == RD_KAFKA_RESP_ERR_NO_ERROR).then_some(())?;
+            c::rd_kafka_header_get_last(list, c_string(name).as_ptr(), &mut value, &mut size);
+            bytes(value, size)
+        }
     }
 
     /// Copies the record into `arena`. Fails if librdkafka can't parse its headers.

@@ -2,21 +2,21 @@
 //! panic there on bytes which are not UTF-8.
 #![allow(unsafe_code)]
 
+mod describe;
 mod group;
 mod message;
 mod mock;
 mod producer;
 mod queue;
-mod topic_id;
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
+pub use describe::{Description, describe};
 pub use group::{fence, offset_metadata};
 pub use message::Message;
 pub use mock::join_without_delay;
 pub use producer::{Producer, ProducerError, Topic};
 pub use queue::{Polled, Queue};
-pub use topic_id::topic_id;
 
 /// Names are checked before they come here, and none has a NUL.
 fn c_string(text: &str) -> CString {

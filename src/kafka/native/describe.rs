@@ -1,6 +1,5 @@
-//! Kafka's id of a topic, which changes when the topic is made anew.
+//! What only DescribeTopics says of a topic.
 
-use std::ptr;
 use std::time::Duration;
 
 use rdkafka::ClientContext;
@@ -10,12 +9,20 @@ use rdkafka::error::{IsError, RDKafkaErrorCode};
 
 use super::{Owned, c_string, string};
 
+#[derive(Default)]
+pub struct Description {
+    /// It changes when the topic is made anew.
+    pub id: String,
+    /// The operations that this user may do, unless the broker does not say.
+    pub allowed: Option<Vec<String>>,
+}
+
 /// Blocks for at most `timeout`.
-pub fn topic_id<C: ClientContext>(
+pub fn describe<C: ClientContext>(
     client: &Client<C>,
     topic: &str,
     timeout: Duration,
-) -> Result<String, RDKafkaErrorCode> {
+) -> Result<Description, RDKafkaErrorCode> {
     let name = c_string(topic);
     // SAFETY: the client is alive. The request copies the names, and all that is read from the
     // result belongs to `event`, which outlives those reads.
@@ -23,7 +30,11 @@ pub fn topic_id<C: ClientContext>(
         let queue = Owned(c::rd_kafka_queue_new(client.native_ptr()), c::rd_kafka_queue_destroy);
         let names = c::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
         let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
-        c::rd_kafka_DescribeTopics(client.native_ptr(), names.0, ptr::null(), queue.0);
+        let options =
+            c::rd_kafka_AdminOptions_new(client.native_ptr(), c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
+        c::rd_kafka_AdminOptions_set_include_authorized_operations(options.0, 1);
+        c::rd_kafka_DescribeTopics(client.native_ptr(), names.0, options.0, queue.0);
         let event = Owned(c::rd_kafka_queue_poll(queue.0, timeout.as_millis() as i32), c::rd_kafka_event_destroy);
         if event.0.is_null() {
             return Err(RDKafkaErrorCode::OperationTimedOut);
@@ -42,6 +53,11 @@ pub fn topic_id<C: ClientContext>(
         if code.is_error() {
             return Err(code.into());
         }
-        Ok(string(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(*topics))))
+        let operations = c::rd_kafka_TopicDescription_authorized_operations(*topics, &mut count);
+        let name = |index| string(c::rd_kafka_AclOperation_name(*operations.add(index)));
+        Ok(Description {
+            id: string(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(*topics))),
+            allowed: (!operations.is_null() && count > 0).then(|| (0..count).map(name).collect()),
+        })
     }
 }

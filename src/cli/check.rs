@@ -1,0 +1,39 @@
+//! `siding check`: all that is wrong, at once. It handles no event, and creates nothing.
+
+use super::Run;
+use super::output::print;
+use crate::config::Pipeline;
+use crate::error::{Error, Result};
+use crate::kafka::cluster::Cluster;
+use crate::kafka::preflight::Preflight;
+use crate::run::blocking;
+
+pub async fn check(Run { pipeline, handler, logs, .. }: Run) -> Result<()> {
+    logs.start()?;
+    let reached = async { handler.start(&pipeline.calls, true).await?.reach().await };
+    let mut findings = vec![
+        ("settings", Vec::from_iter(pipeline.validate().err())),
+        ("schema", Vec::from_iter(pipeline.calls.checked(()).err())),
+        ("handler", Vec::from_iter(reached.await.err())),
+    ];
+    findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());
+    findings.extend(blocking(move || Ok(on_kafka(&pipeline))).await?);
+    for (what, errors) in &findings {
+        print(format!("{} {what}", if errors.is_empty() { "ok    " } else { "FAILED" })).map(drop)?;
+    }
+    Error::all(findings.into_iter().flat_map(|(_, errors)| errors).collect())
+}
+
+fn on_kafka(pipeline: &Pipeline) -> Vec<(&'static str, Vec<Error>)> {
+    let inspected = Cluster::new(&pipeline.connection).and_then(|cluster| {
+        let mut preflight = Preflight::connect(pipeline, &cluster)?;
+        Ok([
+            ("topics, and the rights on them", preflight.inspect()),
+            ("rights to create topics and to commit", preflight.rehearse()),
+        ])
+    });
+    match inspected {
+        Ok(findings) => [("connection and login", Vec::new())].into_iter().chain(findings).collect(),
+        Err(error) => vec![("connection and login", vec![error])],
+    }
+}

@@ -1,0 +1,229 @@
+//! `siding dead-letters`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+use siding_patterns::format::letter::Letter;
+use siding_patterns::format::request::Action;
+
+use super::change::Changing;
+use super::{Format, Subject};
+use crate::cli::output::{Listing, laid_out, nullable, print, shown, table, when};
+use crate::config::FLAG_ONLY;
+use crate::error::{Result, refused};
+use crate::kafka::cluster::Cluster;
+use crate::kafka::lookup::{Isolation, Lookup};
+use crate::operate::{Cause, Choice, DeadLetter, Letters, Mended, Postbag, json};
+use crate::rabbitmq::{Address, DeadLetterQueue};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List open dead letters
+    List(Look),
+    /// Count open dead letters by cause
+    Groups(Look),
+    /// Show one dead letter, whole
+    Show(Show),
+    /// Hand dead letters to this pipeline again, and close them
+    Replay(Replay),
+    /// Close dead letters without a replay
+    Archive(Change),
+}
+
+/// Where the dead letters are.
+#[derive(Args)]
+pub struct Place {
+    #[command(flatten)]
+    subject: Subject,
+
+    #[command(flatten)]
+    address: Address,
+
+    /// The work queue whose dead letters these are, in place of --group
+    #[arg(long, help_heading = "RabbitMQ")]
+    queue: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// Read any dead-letter topic, in place of --group: siding's, Spring's, Connect's, Streams',
+    /// SmallRye's or a share group's
+    #[arg(long, help_heading = FLAG_ONLY)]
+    topic: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct Look {
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// Its id, as `list` shows it
+    id: String,
+    /// Print only the value's bytes, to be mended and given to `replay --value-file`
+    #[arg(long, conflicts_with = "json", help_heading = FLAG_ONLY)]
+    raw: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Change {
+    #[command(flatten)]
+    changing: Changing,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// Replay one dead letter with this file's bytes as its value. The original stays as it was
+    #[arg(long, value_name = "FILE", help_heading = FLAG_ONLY)]
+    value_file: Option<PathBuf>,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Command {
+    pub fn execute(self) -> Result<()> {
+        match self {
+            Self::List(Look { choice, reading }) => reading.with(|letters| list(letters, &choice, reading.format)),
+            Self::Groups(Look { choice, reading }) => reading.with(|letters| groups(letters, &choice, reading.format)),
+            Self::Show(Show { id, raw, reading }) => reading.with(|letters| show(letters, &id, raw, reading.format)),
+            Self::Archive(change) => change.execute(Action::Archive, None),
+            Self::Replay(Replay { value_file, change }) => {
+                let read = |path: PathBuf| {
+                    std::fs::read(&path).map_err(|error| refused!("cannot read {}: {error}", path.display()))
+                };
+                change.execute(Action::Replay, value_file.map(read).transpose()?.map(Into::into))
+            }
+        }
+    }
+}
+
+impl Place {
+    fn queue(&self) -> Result<Option<DeadLetterQueue>> {
+        self.queue.as_deref().map(|queue| DeadLetterQueue::connect(&self.address, queue)).transpose()
+    }
+}
+
+impl Change {
+    fn execute(self, action: Action, mended: Mended) -> Result<()> {
+        self.changing.check()?;
+        let Some(queue) = self.place.queue()? else {
+            return self.changing.execute(action, &self.place.subject, mended);
+        };
+        let choice = &self.changing.choice;
+        self.changing.conclude(action, queue.plan(choice, &mended)?, || queue.change(action, choice, &mended))
+    }
+}
+
+impl Reading {
+    fn with(&self, look: impl FnOnce(&dyn Postbag) -> Result<()>) -> Result<()> {
+        if let Some(topic) = &self.topic {
+            let cluster = Cluster::new(&self.place.subject.connection)?;
+            return look(&Letters::on(
+                &cluster,
+                &Lookup::connect(&cluster, Letters::NO_GROUP, Isolation::Uncommitted)?,
+                topic,
+            )?);
+        }
+        if let Some(queue) = self.place.queue()? {
+            return look(&queue);
+        }
+        let operator = self.place.subject.connect()?;
+        look(&operator.letters(&operator.books()?)?)
+    }
+}
+
+fn origin(letter: &Letter) -> String {
+    let parts = [
+        letter.topic.clone(),
+        letter.partition.map(|partition| partition.to_string()),
+        letter.offset.map(|offset| offset.to_string()),
+    ];
+    shown(parts.into_iter().flatten().collect::<Vec<_>>().join(":"), 80)
+}
+
+fn none(choice: &Choice) -> &'static str {
+    if choice.is_empty() { "There are no open dead letters." } else { "No open dead letter matches." }
+}
+
+fn list(letters: &dyn Postbag, choice: &Choice, format: Format) -> Result<()> {
+    let mut listing = Listing::new(format.json, &["id", "key", "event", "when", "code", "reason"]);
+    letters.read(choice, &mut |dead| {
+        let DeadLetter { id, at, letter } = &dead;
+        let row = || {
+            vec![
+                shown(id, 40),
+                nullable(&letter.record.key, 40),
+                origin(letter),
+                when(*at),
+                shown(&letter.code, 80),
+                shown(&letter.reason, 80),
+            ]
+        };
+        listing.add(|| json::dead_letter(&dead), row)
+    })?;
+    listing.end(none(choice))
+}
+
+fn groups(letters: &dyn Postbag, choice: &Choice, format: Format) -> Result<()> {
+    let mut listing = Listing::new(format.json, &["code", "count", "first", "last", "last reason"]);
+    for cause in Cause::all(letters, choice)? {
+        let row = || {
+            vec![
+                shown(&cause.code, 80),
+                cause.count.to_string(),
+                when(cause.first),
+                when(cause.last),
+                shown(&cause.reason, 80),
+            ]
+        };
+        if listing.add(|| json!(cause), row)?.is_break() {
+            break;
+        }
+    }
+    listing.end(none(choice))
+}
+
+fn show(letters: &dyn Postbag, id: &str, raw: bool, format: Format) -> Result<()> {
+    let (dead, is_closed) = letters.show(id)?;
+    let (letter, record) = (&dead.letter, &dead.letter.record);
+    if raw {
+        return crate::cli::output::raw(record.value.as_deref().unwrap_or_default());
+    }
+    if format.json {
+        return crate::cli::output::print_json(&json::whole(&dead, is_closed)).map(drop);
+    }
+    let mut fields = table(["id".into(), shown(&dead.id, 80) + if is_closed { " (closed)" } else { "" }]);
+    let attempts = letter.attempts.map_or("unknown".into(), |attempts| attempts.to_string());
+    let facts = [
+        ("event", origin(letter)),
+        ("when", when(dead.at)),
+        ("written by", letter.writer.into()),
+        ("attempts", attempts),
+    ];
+    let texts = [
+        ("code", shown(&letter.code, 300)),
+        ("reason", shown(&letter.reason, 2000)),
+        ("key", nullable(&record.key, 1000)),
+    ];
+    fields.add_rows(facts.into_iter().chain(texts).map(|(name, text)| [name.into(), text]));
+    fields.add_rows(
+        record
+            .headers
+            .iter()
+            .map(|header| ["header".into(), format!("{}: {}", shown(&header.name, 200), nullable(&header.value, 300))]),
+    );
+    print(format!("{}\n\n{}", fields.trim_fmt(), record.value.as_deref().map_or("(null)".into(), laid_out))).map(drop)
+}

@@ -1,0 +1,80 @@
+//! `siding plan`: the topics and ACLs that a pipeline needs, for someone else to create.
+
+use std::num::NonZeroU16;
+
+use siding_patterns::engine::Destination;
+
+use super::output::print;
+use crate::config::{HandlerChoice, Pipeline};
+use crate::error::{Result, refused};
+use crate::kafka::cluster::Cluster;
+use crate::kafka::lookup::{Isolation, Lookup};
+use crate::kafka::{rights, topics};
+
+#[derive(clap::Args)]
+pub struct Plan {
+    /// The user that siding logs in as
+    #[arg(long, default_value = "User:siding")]
+    principal: String,
+
+    /// The partition count of siding's own topics [default: Source's, from the broker]
+    #[arg(long, value_name = "N")]
+    partitions: Option<NonZeroU16>,
+
+    #[command(flatten)]
+    pipeline: Pipeline,
+    /// So that it takes the very command line of `siding run`.
+    #[command(flatten)]
+    _handler: HandlerChoice,
+}
+
+impl Plan {
+    pub fn execute(self) -> Result<()> {
+        let pipeline = &self.pipeline;
+        pipeline.validate()?;
+        let cluster = Cluster::new(&pipeline.connection)?;
+        let partitions =
+            self.partitions.map_or_else(|| source_partitions(pipeline, &cluster), |count| Ok(count.get().into()))?;
+        let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
+        let server = format!("--bootstrap-server {}", quoted(cluster.brokers()));
+        let allow = |operations: &[&str], resource: String| {
+            let operations: String = operations.iter().map(|operation| format!(" --operation {operation}")).collect();
+            format!("kafka-acls.sh {server} --add --allow-principal {}{operations} {resource}", quoted(&self.principal))
+        };
+
+        let mut lines = vec![
+            "# siding's own topics. Where the cluster caps max.message.bytes, use the most that it allows.".to_owned(),
+        ];
+        for (role, name) in pipeline.destinations().filter(|(role, _)| *role != Destination::Target) {
+            let settings: String =
+                topics::settings(role).iter().map(|(name, value)| format!(" --config {name}={value}")).collect();
+            lines.push(format!("kafka-topics.sh {server} --create --topic {name} --partitions {partitions}{settings}"));
+        }
+        lines.push("\n# What `siding run` needs.".into());
+        lines.extend(pipeline.sources.iter().map(|name| allow(rights::ON_SOURCE, format!("--topic {name}"))));
+        lines.extend(pipeline.destinations().map(|(role, name)| allow(rights::on(role), format!("--topic {name}"))));
+        lines.extend(pipeline.groups().iter().map(|group| allow(&["Read"], format!("--group {}", quoted(group)))));
+        lines.push(allow(
+            &["Write"],
+            format!("--transactional-id {} --resource-pattern-type prefixed", quoted(&format!("{}:", pipeline.group))),
+        ));
+        for (role, name) in pipeline.destinations() {
+            let (why, operation) = match role {
+                Destination::Retry => ("Without this, finished events are never deleted from Retry.", "Delete"),
+                Destination::DeadLetter => ("The operator's commands need this too.", "Read"),
+                _ => continue,
+            };
+            lines.extend([format!("\n# {why}"), allow(&[operation], format!("--topic {name}"))]);
+        }
+        print(lines.join("\n")).map(drop)
+    }
+}
+
+fn source_partitions(pipeline: &Pipeline, cluster: &Cluster) -> Result<i32> {
+    let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)
+        .map_err(|error| refused!("{error}\nWithout a broker, give --partitions."))?;
+    let count = |name: &String| {
+        lookup.count(name)?.ok_or_else(|| refused!("the Source topic {name} does not exist; give --partitions"))
+    };
+    pipeline.sources.iter().try_fold(1, |most, name| Ok(count(name)?.max(most)))
+}

@@ -1,0 +1,189 @@
+//! The JSON that the page reads, and the changes that it asks for.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use siding_patterns::format::request::Action;
+use siding_patterns::format::text;
+
+use crate::error::{Error, Result, refused};
+use crate::operate::{Cause, Choice, LetterId, Operator, Parked, Postbag, Status, json as objects, who};
+use crate::run::blocking;
+
+const PAGE: usize = 50;
+
+type Answer = Result<Json<Value>, (StatusCode, String)>;
+
+pub struct Api {
+    operator: Operator,
+    read_only: bool,
+    survey: Mutex<Option<Survey>>,
+}
+
+/// One reading of all of a pipeline's own topics.
+struct Survey {
+    status: Status,
+    parked: Parked,
+    causes: Vec<Cause>,
+    /// A large pipeline is read less often, so that the console is no burden to the broker.
+    fresh_until: Instant,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Asked {
+    id: String,
+    from: usize,
+    key: Option<String>,
+    code: Option<String>,
+    /// The last dead letter already shown of each partition.
+    after: String,
+}
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    action: Action,
+    choice: Choice,
+    value: Option<String>,
+    value_base64: Option<String>,
+    /// The count that the operator agreed to. Without it, nothing is changed.
+    expect: Option<usize>,
+}
+
+pub async fn view(State(api): State<Arc<Api>>, Path(view): Path<String>, Query(asked): Query<Asked>) -> Answer {
+    answer(move || match view.as_str() {
+        "status" => api.surveyed(true, |survey| Ok(json!({ "status": survey.status, "causes": survey.causes[..survey.causes.len().min(200)], "read_only": api.read_only }))),
+        "keys" => api.surveyed(false, |survey| keys(&survey.parked, &asked)),
+        "queue" => api.queue(&asked),
+        "letters" => api.letters(&asked),
+        "letter" => api.letter(&asked.id),
+        "audit" => Ok(api.operator.books()?.runs().iter().rev().take(200).map(objects::audit).collect()),
+        _ => Err(refused!("there is no such view")),
+    })
+    .await
+}
+
+pub async fn change(State(api): State<Arc<Api>>, Json(wanted): Json<Wanted>) -> Answer {
+    if api.read_only {
+        return Err((StatusCode::FORBIDDEN, "This console is read-only.".into()));
+    }
+    answer(move || {
+        let mended = text::join(wanted.value, wanted.value_base64).map_err(|fault| refused!("{fault}"))?;
+        let mut survey = api.survey.lock().unwrap_or_else(PoisonError::into_inner);
+        *survey = None;
+        let change = api.operator.plan(wanted.action, wanted.choice, mended)?;
+        match wanted.expect {
+            None => Ok(json!({ "count": change.count })),
+            Some(expected) if expected != change.count => {
+                Err(refused!("Nothing was changed: the choice now has {} events, and not {expected}.", change.count))
+            }
+            Some(_) => Ok(json!({ "count": change.make(&format!("{} (console)", who()))? })),
+        }
+    })
+    .await
+}
+
+async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Answer {
+    blocking(work).await.map(Json).map_err(|error| match error {
+        Error::Refused(message) => (StatusCode::CONFLICT, message),
+        other => (StatusCode::BAD_GATEWAY, other.to_string()),
+    })
+}
+
+impl Api {
+    pub fn new(operator: Operator, read_only: bool) -> Self {
+        Self { operator, read_only, survey: Mutex::new(None) }
+    }
+
+    /// Only the status renews an old survey, so that paging stays quick.
+    fn surveyed<T>(&self, renews: bool, look: impl FnOnce(&Survey) -> Result<T>) -> Result<T> {
+        let mut kept = self.survey.lock().unwrap_or_else(PoisonError::into_inner);
+        let survey = match kept.take().filter(|survey| !renews || Instant::now() < survey.fresh_until) {
+            Some(survey) => survey,
+            None => {
+                let (began, (status, parked, causes)) = (Instant::now(), self.operator.status()?);
+                Survey {
+                    status,
+                    parked,
+                    causes,
+                    fresh_until: Instant::now() + (began.elapsed() * 4).max(Duration::from_secs(1)),
+                }
+            }
+        };
+        look(kept.insert(survey))
+    }
+
+    /// A parked event, whole, and a page of its queue.
+    fn queue(&self, asked: &Asked) -> Result<Value> {
+        let (event, mut page) = self.surveyed(false, |Survey { parked, .. }| {
+            let (queue, index) = asked.id.parse().ok().and_then(|id| parked.find(id)).ok_or_else(|| refused!("This event is no longer parked."))?;
+            let rows = queue.clone().skip(asked.from).take(PAGE).map(|index| Ok(objects::parked(&parked.event(index)?)));
+            Ok((parked.event(index)?, json!({ "rows": rows.collect::<Result<Vec<_>>>()?, "total": queue.len(), "place": index - queue.start })))
+        })?;
+        let content = if event.lost { None } else { self.operator.content(&event)? };
+        page["event"] = content.iter().fold(objects::parked(&event), objects::with_content);
+        Ok(page)
+    }
+
+    fn letters(&self, asked: &Asked) -> Result<Value> {
+        let mut last: BTreeMap<_, _> = asked
+            .after
+            .split(',')
+            .filter_map(|id| id.parse().ok())
+            .map(|LetterId(partition, offset)| (partition, offset))
+            .collect();
+        let (mut letters, mut rows, mut has_more) =
+            (self.operator.letters(&self.operator.books()?)?, Vec::new(), false);
+        for (partition, range) in &mut letters.scan.ranges {
+            range.start = range.start.max(last.get(partition).map_or(0, |offset| offset.saturating_add(1)));
+        }
+        letters.each(&asked.choice(), |id, dead| {
+            has_more = rows.len() == PAGE;
+            if has_more {
+                return Ok(ControlFlow::Break(()));
+            }
+            last.insert(id.0, id.1);
+            rows.push(objects::dead_letter(&dead));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let after: Vec<_> =
+            last.into_iter().map(|(partition, offset)| LetterId(partition, offset).to_string()).collect();
+        Ok(json!({ "rows": rows, "next": has_more.then(|| after.join(",")) }))
+    }
+
+    fn letter(&self, id: &str) -> Result<Value> {
+        let (dead, is_closed) = self.operator.letters(&self.operator.books()?)?.show(id)?;
+        Ok(objects::whole(&dead, is_closed))
+    }
+}
+
+impl Asked {
+    fn choice(&self) -> Choice {
+        Choice::of(self.key.clone(), self.code.clone())
+    }
+}
+
+/// A page of the first events of the queues, with each queue's length.
+fn keys(parked: &Parked, asked: &Asked) -> Result<Value> {
+    let (choice, mut rows, mut total) = (asked.choice(), Vec::new(), 0);
+    let is_all = choice.is_empty();
+    for queue in parked.queues() {
+        let is_shown = total >= asked.from && rows.len() < PAGE;
+        if is_all || choice.takes_parked(&parked.event(queue.start)?) {
+            total += 1;
+            if is_shown {
+                let mut row = objects::parked(&parked.event(queue.start)?);
+                row["queue"] = queue.len().into();
+                rows.push(row);
+            }
+        }
+    }
+    Ok(json!({ "rows": rows, "total": total }))
+}

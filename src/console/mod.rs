@@ -1,0 +1,78 @@
+//! `siding console`: the operator's commands in a web page that is built into the binary.
+
+mod api;
+mod guard;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use uuid::Uuid;
+
+use crate::cli::output::print;
+use crate::error::{Result, failed};
+use crate::monitor::listen;
+use crate::operate::Operator;
+use api::Api;
+use guard::Guard;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Console")]
+pub struct Console {
+    /// The address to serve on. Beyond loopback, put TLS in front of it
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS", help_heading = crate::config::FLAG_ONLY)]
+    listen: String,
+
+    /// Show everything, and change nothing
+    #[arg(long)]
+    read_only: bool,
+
+    /// A host name that a proxy in front of the console is reached by; may be repeated
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+}
+
+impl Console {
+    /// Prints the link, and serves until `stop` ends.
+    pub async fn serve(&self, operator: Operator, stop: impl Future<Output = ()>) -> Result<()> {
+        let (listener, address) = listen(&self.listen).await?;
+        let guard =
+            Guard { token: Uuid::new_v4().simple().to_string(), address: address.ip(), names: self.allow_host.clone() };
+        print(format!("http://{address}/?token={}", guard.token)).map(drop)?;
+        let routes = Router::new()
+            .route("/", get(page))
+            .route("/api/{view}", get(api::view))
+            .route("/api/change", post(api::change))
+            .layer(DefaultBodyLimit::max(64 << 20))
+            .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
+            .with_state(Arc::new(Api::new(operator, self.read_only)));
+        tokio::select! {
+            served = axum::serve(listener, routes) => served.map_err(|error| failed!("the console has stopped: {error}")),
+            () = stop => Ok(()),
+        }
+    }
+}
+
+/// One response holds the whole page. Its policy lets nothing else run or load.
+async fn page() -> impl IntoResponse {
+    let nonce = Uuid::new_v4().simple();
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    );
+    let script = [
+        include_str!("page/dom.js"),
+        include_str!("page/actions.js"),
+        include_str!("page/views.js"),
+        include_str!("page/main.js"),
+    ]
+    .concat();
+    let assets = format!(
+        "<style nonce=\"{nonce}\">{}</style><script nonce=\"{nonce}\" type=\"module\">{script}</script>",
+        include_str!("page/style.css")
+    );
+    let html = include_str!("page/index.html").replace("<!-- assets -->", &assets);
+    ([(CONTENT_TYPE, "text/html; charset=utf-8".to_owned()), (CONTENT_SECURITY_POLICY, policy)], html)
+}

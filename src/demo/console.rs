@@ -1,0 +1,56 @@
+//! `siding demo --console`: the console, on a pipeline that runs in this process.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use siding_patterns::Millis;
+use siding_patterns::engine::Transaction;
+use siding_patterns::pattern::Pattern;
+use siding_patterns::record::Record;
+
+use super::{Demo, Shop};
+use crate::clock;
+use crate::error::Result;
+use crate::handler::Handler;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::driver::Driver;
+use crate::operate::Operator;
+use crate::run::{blocking, termination};
+use crate::watch::Watch;
+
+/// The delivery is this late, so that there is a held key to look at.
+const LATE: Millis = 10 * 60_000;
+
+impl Demo {
+    pub(super) async fn serve(&self, events: Vec<Record>) -> Result<()> {
+        if self.handler.is_given() {
+            return self.serve_with(events, self.handler.start(&self.calls, true).await?).await;
+        }
+        self.serve_with(events, Shop { opened: (clock::now() + LATE).into(), ..Shop::default() }).await
+    }
+
+    async fn serve_with(&self, events: Vec<Record>, handler: impl Handler) -> Result<()> {
+        let mut trial = self.trial(self.pattern.unwrap_or(Pattern::OrderedRedirect));
+        if !self.handler.is_given() {
+            trial.calls.backoff = "5s..1m".parse().unwrap_or(trial.calls.backoff);
+        }
+        let (pipeline, layout, _mock) = trial.stage(events).await?;
+        let (cluster, offset) = (Cluster::new(&pipeline.connection)?, Arc::<AtomicI64>::default());
+        let driver = Driver::new(&pipeline, &cluster, &layout, trial.calls.checked(handler)?, offset.clone()).await?;
+        let mut operator = blocking(move || Operator::connect(&pipeline.connection, &pipeline.group, None)).await?;
+        operator.demo_offset = Some(offset);
+        tokio::select! {
+            halted = driver.run(std::future::pending()) => halted,
+            served = self.server.serve(operator, termination()?) => served,
+        }
+    }
+}
+
+impl Watch for Arc<AtomicI64> {
+    fn committed(&mut self, transaction: &Transaction, _: Duration) {
+        for share in transaction.shares.iter().filter(|share| &*share.partition.topic == "source") {
+            self.store(share.offset, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A span for each call, by OpenTelemetry's conventions for messaging.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use opentelemetry::context::FutureExt;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{
+    Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceFlags, TraceId, TraceState, Tracer,
+};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::SdkTracer;
+use siding_patterns::event::Event;
+use siding_patterns::outcome::Outcome;
+use uuid::Uuid;
+
+use super::Handler;
+
+pub struct Traced<H> {
+    /// Without one there are no spans.
+    pub tracer: Option<SdkTracer>,
+    /// The consumer group, on Kafka.
+    pub group: Option<String>,
+    pub handler: H,
+}
+
+impl<H: Handler> Handler for Traced<H> {
+    async fn handle(&self, event: Event) -> Outcome {
+        self.handle_within(event, Duration::MAX).await
+    }
+
+    fn handle_now(&self, event: &Event) -> Option<Outcome> {
+        if self.tracer.is_none() { self.handler.handle_now(event) } else { None }
+    }
+
+    async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
+        let Some(tracer) = &self.tracer else { return self.handler.handle_within(event, limit).await };
+        let creation = creation(&event);
+        let span = (tracer.span_builder(format!("process {}", event.topic())).with_kind(SpanKind::Consumer))
+            .with_attributes(self.attributes(&event))
+            .with_links(creation.iter().cloned().map(Link::with_context).collect());
+        let parent = Context::new().with_remote_span_context(creation.unwrap_or_else(|| own_trace(&event)));
+        let context = parent.with_span(tracer.build_with_context(span, &parent));
+        let outcome = self.handler.handle_within(event, limit).with_context(context.clone()).await;
+        let span = context.span();
+        span.set_attribute(KeyValue::new("siding.outcome", outcome.name()));
+        if let Some(failure) = outcome.failure() {
+            span.set_attribute(KeyValue::new("error.type", failure.code().to_owned()));
+            span.set_status(Status::error(outcome.name()));
+        }
+        span.end();
+        outcome
+    }
+}
+
+impl<H> Traced<H> {
+    /// Keys and values stay out of traces, as they do out of logs.
+    fn attributes(&self, event: &Event) -> Vec<KeyValue> {
+        let mut attributes = vec![
+            KeyValue::new("messaging.system", if event.queue().is_some() { "rabbitmq" } else { "kafka" }),
+            KeyValue::new("messaging.operation.name", "process"),
+            KeyValue::new("messaging.operation.type", "process"),
+            KeyValue::new("messaging.destination.name", event.origin.topic.clone()),
+            KeyValue::new("siding.attempt", i64::from(event.attempt)),
+        ];
+        attributes.extend(self.group.iter().flat_map(|group| {
+            [
+                KeyValue::new("messaging.consumer.group.name", group.clone()),
+                KeyValue::new("messaging.destination.partition.id", event.partition().to_string()),
+                KeyValue::new("messaging.kafka.offset", event.offset),
+            ]
+        }));
+        attributes
+    }
+}
+
+/// The context of the span that wrote the event, if its headers have a valid one.
+fn creation(event: &Event) -> Option<SpanContext> {
+    let header = |name: &str| {
+        let header = event.record.headers.iter().rfind(|header| header.name.eq_ignore_ascii_case(name.as_bytes()))?;
+        Some((name.to_owned(), str::from_utf8(header.value.as_ref()?).ok()?.to_owned()))
+    };
+    let carrier: HashMap<_, _> = [header("traceparent")?].into_iter().chain(header("tracestate")).collect();
+    let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
+    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+}
+
+/// An event that came with no trace gets one of its own, the same on every attempt.
+fn own_trace(event: &Event) -> SpanContext {
+    let id = Uuid::new_v5(&Uuid::NAMESPACE_OID, event.idempotency_key().as_bytes());
+    SpanContext::new(TraceId::from_bytes(id.into_bytes()), SpanId::INVALID, TraceFlags::SAMPLED, true, TraceState::NONE)
+}
+
+/// The headers that put a handler's own spans under the current call's, or else under the writer's.
+pub fn headers(event: &Event) -> HashMap<String, String> {
+    let current = Context::map_current(|context| context.has_active_span().then(|| context.clone()));
+    let mut headers = HashMap::new();
+    if let Some(context) = current.or_else(|| Some(Context::new().with_remote_span_context(creation(event)?))) {
+        TraceContextPropagator::new().inject_context(&context, &mut headers);
+    }
+    headers
+}

@@ -1,0 +1,89 @@
+//! The metrics. No key and no payload is ever a label.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use siding_patterns::engine::Fate;
+use siding_patterns::outcome::Outcome;
+
+const OUTCOMES: [&str; 5] = ["ok", "retry", "reject", "failed", "unavailable"];
+
+pub struct Metrics {
+    registry: Registry,
+    calls: [Counter; 5],
+    delivered: Counter,
+    dead_letters: Counter,
+    handler_seconds: Histogram,
+    pub commit_seconds: Histogram,
+    pub handler_down: Gauge,
+    pub lag: Gauge,
+    pub parked: Gauge,
+    pub held_keys: Gauge,
+    pub lost: Gauge,
+    pub oldest_parked: Gauge,
+}
+
+impl Metrics {
+    pub fn new((name, value): (&'static str, &str)) -> Self {
+        // The crate writes a label's value as it is given.
+        let label = (Cow::from(name), Cow::from(value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")));
+        let mut registry = Registry::with_prefix_and_labels("siding", [label].into_iter());
+        let all = &mut registry;
+        let (seconds, gauge) = (|| Histogram::new(exponential_buckets(0.001, 2.0, 15)), Gauge::default);
+        let calls = add(all, "calls", "Handler calls, by outcome", Family::<[(&str, &str); 1], Counter>::default());
+        Self {
+            calls: OUTCOMES.map(|outcome| calls.get_or_create(&[("outcome", outcome)]).clone()),
+            delivered: add(all, "delivered_events", "Events whose success is committed", Counter::default()),
+            dead_letters: add(all, "dead_letters", "Dead letters written", Counter::default()),
+            handler_seconds: add(all, "handler_seconds", "How long handler calls took", seconds()),
+            commit_seconds: add(all, "commit_seconds", "How long transactions, or confirms, took", seconds()),
+            handler_down: add(all, "handler_down", "1 while calls have slowed to probes", gauge()),
+            lag: add(all, "lag_events", "Source offsets not yet committed, on this main app's partitions", gauge()),
+            parked: add(all, "parked_events", "Parked events of this main app's partitions", gauge()),
+            held_keys: add(all, "held_keys", "Held keys of this main app's partitions", gauge()),
+            lost: add(all, "lost_events", "Parked events of this retry app's partitions whose record is gone", gauge()),
+            oldest_parked: add(
+                all,
+                "oldest_parked_seconds",
+                "Age of the oldest event of this retry app's partitions",
+                gauge(),
+            ),
+            registry,
+        }
+    }
+
+    /// A call that was answered on the spot is not timed.
+    pub fn called(&self, outcome: &Outcome, took: Option<Duration>) {
+        let index = if let Outcome::Ok(_) = outcome {
+            Some(0)
+        } else {
+            OUTCOMES.iter().position(|name| *name == outcome.name())
+        };
+        index.map(|index| self.calls[index].inc());
+        took.inspect(|took| self.handler_seconds.observe(took.as_secs_f64()));
+    }
+
+    pub fn ended(&self, fate: Fate) {
+        match fate {
+            Fate::Delivered => _ = self.delivered.inc(),
+            Fate::DeadLetter => _ = self.dead_letters.inc(),
+            Fate::Parked => {}
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
+        text
+    }
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}

@@ -1,0 +1,283 @@
+//! Retry, skip, replay and archive.
+//!
+//! All of a group's commands share one transactional id, and a command that closes dead letters
+//! takes it before it reads which are open. So of two that run together the first is fenced, and
+//! the second sees all that the first committed.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use siding_patterns::engine::{Destination, Write};
+use siding_patterns::event::{Event, Idempotency, Origin};
+use siding_patterns::format::audit::{Audit, Closed};
+use siding_patterns::format::letter::Letter;
+use siding_patterns::format::request::{self, Action, Ticket};
+use siding_patterns::record::Record;
+use uuid::Uuid;
+
+use super::{Books, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
+use crate::clock;
+use crate::error::{Error, Result, failed, refused};
+use crate::kafka::lookup;
+use crate::kafka::writer::{STEP, Trouble, Writer};
+
+/// A transaction holds at most this many events, or this many bytes and one event.
+const EVENTS: usize = 5000;
+const BYTES: usize = 8 << 20;
+/// An audit entry names this many of its events.
+const NAMED: usize = 10;
+
+/// A new value for a dead letter that is replayed.
+pub type Mended = Option<Bytes>;
+
+/// A change that has been worked out, and not yet made.
+pub struct Change<'a> {
+    operator: &'a Operator,
+    action: Action,
+    choice: Choice,
+    mended: Mended,
+    scope: Scope,
+    /// How many events it will touch.
+    pub count: usize,
+}
+
+enum Scope {
+    /// Requests name their events, so one that has finished meanwhile is left alone.
+    Heads(Parked, Vec<u32>),
+    /// The end of each partition of the dead-letter topic.
+    Letters(BTreeMap<i32, i64>),
+}
+
+impl Operator {
+    pub fn plan(&self, action: Action, choice: Choice, mended: Mended) -> Result<Change<'_>> {
+        let mut change =
+            Change { operator: self, action, choice, mended, scope: Scope::Letters(BTreeMap::new()), count: 0 };
+        if matches!(action, Action::Retry | Action::Skip) {
+            let (parked, mut heads) = (self.parked()?, Vec::new());
+            for queue in parked.queues() {
+                heads.extend(change.choice.takes_parked(&parked.event(queue.start)?).then_some(queue.start));
+            }
+            return Ok(Change { count: heads.len(), scope: Scope::Heads(parked, heads), ..change });
+        }
+        let books = self.books()?;
+        let (mut letters, mut count) = (self.letters(&books)?, 0);
+        let ends = change
+            .unfinished(&books)
+            .unwrap_or_else(|| letters.scan.ranges.iter().map(|(index, range)| (*index, range.end)).collect());
+        limit(&mut letters, &ends);
+        letters.each(&change.choice, |_, dead| {
+            count += 1;
+            change.replayed(dead).map(|_| ControlFlow::Continue(()))
+        })?;
+        check_mending(&change.mended, count)?;
+        (change.scope, change.count) = (Scope::Letters(ends), count);
+        Ok(change)
+    }
+}
+
+pub fn check_mending(mended: &Mended, count: usize) -> Result<()> {
+    if mended.is_some() && count > 1 {
+        return Err(refused!("a new value mends one dead letter, and {count} are chosen; choose one with --id"));
+    }
+    Ok(())
+}
+
+/// Who runs this process, for the audit trail.
+pub fn who() -> String {
+    let user = ["SIDING_OPERATOR", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+fn limit(letters: &mut Letters<'_>, ends: &BTreeMap<i32, i64>) {
+    letters
+        .scan
+        .ranges
+        .iter_mut()
+        .for_each(|(index, range)| range.end = range.end.min(ends.get(index).copied().unwrap_or(0)));
+}
+
+impl Change<'_> {
+    /// Makes the change, and returns how many events it touched.
+    pub fn make(self, who: &str) -> Result<usize> {
+        if self.count == 0 {
+            return Ok(0);
+        }
+        let operator = self.operator;
+        let mut steps = Steps::begin(operator, self.audit(who))?;
+        match &self.scope {
+            Scope::Heads(parked, heads) => {
+                for index in heads {
+                    let ParkedEvent { id, partition, marker, .. } = parked.event(*index)?;
+                    let name = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
+                    steps.add(name, Some((partition, Ticket { action: self.action, id }.about(&marker))))?;
+                }
+            }
+            Scope::Letters(ends) => {
+                let mut letters = operator.letters(&operator.books()?)?;
+                limit(&mut letters, ends);
+                steps.audit.closed =
+                    Some(Closed { topic_id: letters.topic_id.clone(), ranges: BTreeMap::new(), ends: ends.clone() });
+                letters.each(&self.choice, |id, dead| {
+                    let Letter { topic, partition, offset, .. } = &dead.letter;
+                    let name = format!(
+                        "{}:{}:{}",
+                        topic.as_deref().unwrap_or("?"),
+                        partition.unwrap_or(-1),
+                        offset.unwrap_or(-1)
+                    );
+                    let request = |event: Event| {
+                        (
+                            operator.layout.manifest.partition_for(event.partition()),
+                            request::replay(Uuid::new_v4(), &event),
+                        )
+                    };
+                    steps.add(name, self.replayed(dead)?.map(request))?;
+                    steps.close(id.0, id.1);
+                    Ok(ControlFlow::Continue(()))
+                })?;
+            }
+        }
+        steps.finish()
+    }
+
+    fn audit(&self, who: &str) -> Audit {
+        let (run, who, at) = (Uuid::new_v4().to_string(), who.to_owned(), clock::now());
+        Audit {
+            run,
+            step: 0,
+            last: false,
+            who,
+            at,
+            action: self.action,
+            choice: self.flags(),
+            count: 0,
+            events: Vec::new(),
+            closed: None,
+        }
+    }
+
+    fn flags(&self) -> String {
+        let choice = if self.choice.is_empty() { "--all".into() } else { self.choice.flags() };
+        if self.mended.is_some() { format!("{choice} (with a new value)") } else { choice }
+    }
+
+    /// Where the last run of this very command would have stopped, if it was cut short.
+    fn unfinished(&self, books: &Books) -> Option<BTreeMap<i32, i64>> {
+        let last = books.trail.iter().rfind(|audit| audit.action == self.action && audit.choice == self.flags())?;
+        Some(last.closed.as_ref().filter(|_| !last.last)?.ends.clone())
+    }
+
+    /// The event to hand to the pipeline, if this is a replay.
+    fn replayed(&self, DeadLetter { id, letter, .. }: DeadLetter) -> Result<Option<Event>> {
+        if self.action != Action::Replay {
+            return Ok(None);
+        }
+        let sources = &self.operator.layout.manifest.sources;
+        let Letter {
+            writer: "siding",
+            topic: Some(topic),
+            partition: Some(partition),
+            offset: Some(offset),
+            timestamp: Some(timestamp),
+            ..
+        } = letter
+        else {
+            return Err(refused!(
+                "dead letter {id} was not written by siding, and can't be replayed; archive it, or choose others"
+            ));
+        };
+        if !sources.contains_key(&topic) {
+            return Err(refused!(
+                "dead letter {id} came from topic {topic:?}, which this pipeline no longer reads; archive it, or choose others"
+            ));
+        }
+        if letter.reason == request::LOST && self.mended.is_none() {
+            return Err(refused!(
+                "dead letter {id} has lost its value; give it one with --value-file, archive it, or choose others"
+            ));
+        }
+        let origin =
+            Arc::new(Origin { topic: topic.into(), partition, idempotency: Idempotency::Whole(String::new()) });
+        let record = Record { value: self.mended.clone().or(letter.record.value), ..letter.record };
+        Ok(Some(Event { origin, offset, timestamp, attempt: 0, record }))
+    }
+}
+
+/// The transactions of one run. Each has its requests and its own audit entry.
+struct Steps {
+    writer: Writer,
+    audit: Audit,
+    writes: Vec<Write>,
+    bytes: usize,
+    done: usize,
+}
+
+impl Steps {
+    fn begin(operator: &Operator, audit: Audit) -> Result<Self> {
+        let id = format!("{}:operator", operator.group());
+        let writer = Writer::new(&operator.cluster, &operator.layout, Some(&id))?;
+        writer
+            .producer
+            .init(STEP * 2)
+            .map_err(|error| lookup::error(&format!("Write transactional id {id}"), error.code))?;
+        Ok(Self { writer, audit, writes: Vec::new(), bytes: 0, done: 0 })
+    }
+
+    fn add(&mut self, name: String, request: Option<(i32, Record)>) -> Result<()> {
+        if self.audit.count >= EVENTS || self.bytes >= BYTES {
+            self.commit()?;
+        }
+        self.audit.count += 1;
+        self.audit.events.extend((self.audit.count <= NAMED).then_some(name));
+        if let Some((partition, record)) = request {
+            self.bytes += record.size();
+            self.writes.push(Write { to: Destination::Redirected, partition, record });
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, partition: i32, offset: i64) {
+        let ranges = self.audit.closed.get_or_insert_default().ranges.entry(partition).or_default();
+        match ranges.last_mut() {
+            Some((_, last)) if *last + 1 == offset => *last = offset,
+            _ => ranges.push((offset, offset)),
+        }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.writes.push(Write { to: Destination::Redirected, partition: 0, record: self.audit.record() });
+        let mut transact = || -> Result<(), Trouble> {
+            self.writer.producer.begin()?;
+            self.writer.write(&self.writes)?;
+            Ok(self.writer.producer.commit(STEP)?)
+        };
+        transact().map_err(|trouble| {
+            let (done, error) = (self.done, Error::from(trouble));
+            failed!("stopped after {done} events: {error}\nAnother operator's command may have taken over. It is safe to run this one again.")
+        })?;
+        self.done += std::mem::take(&mut self.audit.count);
+        // The first copy of the request could yet land on the next transaction, and commit half of it.
+        if self.writer.producer.has_repeated_itself() && !self.audit.last {
+            return Err(failed!(
+                "stopped after {} events, because a connection was cut; run the command again",
+                self.done
+            ));
+        }
+        (self.bytes, self.audit.step) = (0, self.audit.step + 1);
+        self.writes.clear();
+        self.audit.events.clear();
+        self.audit.closed.iter_mut().for_each(|closed| closed.ranges.clear());
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<usize> {
+        self.audit.last = true;
+        if self.audit.count > 0 {
+            self.commit()?;
+        }
+        Ok(self.done)
+    }
+}

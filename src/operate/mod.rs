@@ -1,0 +1,71 @@
+//! What an operator can see and change, with nothing but the broker. Every call here blocks.
+
+mod books;
+mod change;
+mod choice;
+pub mod json;
+mod letters;
+mod parked;
+mod status;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+
+pub use books::Books;
+pub use change::{Mended, check_mending, who};
+pub use choice::{Choice, LetterId};
+pub use letters::{Cause, DeadLetter, Letters, Postbag};
+pub use parked::{Parked, ParkedEvent};
+use siding_patterns::engine::Partition;
+pub use status::Status;
+
+use crate::config::Connection;
+use crate::error::{Result, refused};
+use crate::kafka::cluster::Cluster;
+use crate::kafka::layout::{Layout, OFFSET_METADATA};
+use crate::kafka::lookup::{Isolation, Lookup};
+use crate::kafka::redirected::read_manifest;
+
+/// A view of one pipeline.
+pub struct Operator {
+    cluster: Cluster,
+    lookup: Lookup,
+    pub layout: Layout,
+    /// The in-process cluster forgets a group's offsets, so the demo keeps its own here.
+    pub demo_offset: Option<Arc<AtomicI64>>,
+}
+
+impl Operator {
+    pub fn connect(connection: &Connection, group: &str, redirected: Option<&str>) -> Result<Self> {
+        let cluster = Cluster::new(connection)?;
+        let lookup = Lookup::connect(&cluster, group, Isolation::Uncommitted)?;
+        let usual = redirected.map_or_else(|| format!("{group}-redirected"), str::to_owned);
+        let missing = || {
+            refused!(
+                "siding has not run as group {group} on this cluster: there is no manifest in a topic {usual}; check --group and --brokers"
+            )
+        };
+        let redirected = match lookup.count(&usual)? {
+            Some(_) => usual.clone(),
+            None => named_by_offsets(&lookup, group)?.ok_or_else(missing)?,
+        };
+        let manifest = read_manifest(&cluster, &lookup, group, &redirected)?.filter(|manifest| manifest.group == group);
+        let layout = Layout { manifest: manifest.ok_or_else(missing)?, redirected, target: None, batch_size: 500_000 };
+        Ok(Self { cluster, lookup, layout, demo_offset: None })
+    }
+
+    pub fn group(&self) -> &str {
+        &self.layout.manifest.group
+    }
+}
+
+/// The Redirected topic that the group's offsets name, on whichever topic it has them.
+fn named_by_offsets(lookup: &Lookup, group: &str) -> Result<Option<String>> {
+    let topics = lookup.insist("Describe the topics", Lookup::topics)?;
+    let firsts: Vec<_> = topics.into_iter().map(|topic| Partition { topic: topic.into(), index: 0 }).collect();
+    if firsts.is_empty() {
+        return Ok(None);
+    }
+    let positions = lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&firsts))?;
+    Ok(positions.iter().find_map(|position| Some(position.metadata.strip_prefix(OFFSET_METADATA)?.to_owned())))
+}

@@ -1,0 +1,199 @@
+//! The parked events, as Redirected and Retry show them. Their markers are on a shelf, so a million
+//! take little memory.
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
+
+use siding_patterns::engine::Shelf;
+use siding_patterns::format::envelope::{self, Envelope};
+use siding_patterns::format::marker::Marker;
+use siding_patterns::format::note::Note;
+use siding_patterns::key::{KeyHasher, KeyId};
+use siding_patterns::record::Record;
+use uuid::Uuid;
+
+use super::{Books, Operator};
+use crate::error::{Error, Result, failed};
+use crate::kafka::lookup::Isolation;
+use crate::kafka::scan::Scan;
+use crate::kafka::scratch::Scratch;
+
+pub struct ParkedEvent {
+    pub id: Uuid,
+    /// The partition of Retry and Redirected.
+    pub partition: i32,
+    pub marker: Marker,
+    /// Its record is gone from Retry.
+    pub lost: bool,
+}
+
+struct Entry {
+    queue: KeyId,
+    /// Rises with the marker's offset.
+    place: u64,
+    since_seconds: u32,
+    holds_key: bool,
+    /// Only the head of a queue has been called, and only its marker is ever written again.
+    was_called: bool,
+    lost: bool,
+}
+
+/// The live markers, before they are put in order. By partition, since smaller maps grow gently.
+pub struct Markers {
+    live: Vec<HashMap<Uuid, Entry>>,
+    shelf: Scratch,
+}
+
+/// The parked events in queues, the oldest queue first.
+pub struct Parked {
+    entries: Vec<(Uuid, i32, Entry)>,
+    queues: Vec<Range<u32>>,
+    shelf: Scratch,
+}
+
+impl Operator {
+    pub fn parked(&self) -> Result<Parked> {
+        self.find_lost(self.markers()?.0)
+    }
+
+    /// Reads all of Redirected.
+    pub(super) fn markers(&self) -> Result<(Markers, Books)> {
+        let (manifest, hasher) = (&self.layout.manifest, KeyHasher::new(fastrand::u64(..)));
+        let mut markers =
+            Markers { live: (0..manifest.partitions).map(|_| HashMap::new()).collect(), shelf: Scratch::default() };
+        let mut books = Books::default();
+        self.read_redirected(0..manifest.partitions, |mut fetched| {
+            let live = &mut markers.live[fetched.partition.index as usize];
+            let old = match Note::read(fetched.message.key(), fetched.message.value()) {
+                Note::Marker(id, Err(_)) if live.contains_key(&id) => None,
+                Note::Marker(id, marker) => {
+                    let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
+                    let key = marker.key.as_deref().filter(|_| manifest.pattern.rules().holds_keys);
+                    let entry = Entry {
+                        queue: key
+                            .map_or_else(|| hasher.alone(id), |key| hasher.key(&marker.topic, marker.partition, key)),
+                        place: markers.shelf.put(0, &fetched.record()?).map_err(broken)?,
+                        since_seconds: (marker.since / 1000) as u32,
+                        holds_key: key.is_some(),
+                        was_called: marker.attempts > 0,
+                        lost: true,
+                    };
+                    live.insert(id, entry)
+                }
+                Note::Tombstone(id) => live.remove(&id),
+                other => return books.take(other),
+            };
+            old.inspect(|old| markers.shelf.free(old.place));
+            Ok(())
+        })?;
+        Ok((markers, books))
+    }
+
+    /// Reads Retry until each marker has met its record.
+    pub(super) fn find_lost(&self, Markers { mut live, shelf }: Markers) -> Result<Parked> {
+        let mut unmet: usize = live.iter().map(HashMap::len).sum();
+        let mut entries = Vec::with_capacity(unmet);
+        let partitions: Vec<_> =
+            (0..).zip(&live).filter(|(_, live)| !live.is_empty()).map(|(index, _)| index).collect();
+        self.read_retry(partitions, |index, id, _| {
+            if let Some(entry) = live[index as usize].get_mut(&id).filter(|entry| entry.lost) {
+                (entry.lost, unmet) = (false, unmet - 1);
+            }
+            Ok(if unmet == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        for (index, live) in (0..).zip(live) {
+            entries.extend(live.into_iter().map(|(id, entry)| (id, index, entry)));
+        }
+        entries.sort_unstable_by_key(|(.., entry)| (entry.queue, !entry.was_called, entry.place));
+        let lengths = entries.chunk_by(|a, b| a.2.queue == b.2.queue).map(|queue| queue.len() as u32);
+        let mut queues: Vec<_> = lengths
+            .scan(0, |start, length| {
+                Some(
+                    *start..{
+                        *start += length;
+                        *start
+                    },
+                )
+            })
+            .collect();
+        queues.sort_unstable_by_key(|queue| {
+            (entries[queue.start as usize].2.since_seconds, entries[queue.start as usize].2.place)
+        });
+        Ok(Parked { entries, queues, shelf })
+    }
+
+    /// The content of a parked event.
+    pub fn content(&self, event: &ParkedEvent) -> Result<Option<Record>> {
+        let mut found = None;
+        self.read_retry(vec![event.partition], |_, id, fetched| {
+            if id == event.id {
+                found = Envelope::open(fetched.record()?).ok().map(|envelope| envelope.event.record);
+            }
+            Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(found)
+    }
+
+    fn read_retry(
+        &self,
+        partitions: Vec<i32>,
+        mut visit: impl FnMut(i32, Uuid, &mut crate::kafka::reader::Fetched<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let Some(topic) = self.layout.manifest.retry_topic.as_deref().filter(|_| !partitions.is_empty()) else {
+            return Ok(());
+        };
+        let count = self.lookup.count(topic)?.unwrap_or(0);
+        let scan = Scan::of(&self.lookup, topic, partitions.into_iter().filter(|index| *index < count))?;
+        scan.read(&self.cluster, self.group(), Isolation::Committed, |mut fetched| {
+            match fetched.message.header(envelope::ID).and_then(|id| Uuid::try_parse_ascii(id).ok()) {
+                Some(id) => visit(fetched.partition.index, id, &mut fetched),
+                None => Ok(ControlFlow::Continue(())),
+            }
+        })
+    }
+}
+
+impl Parked {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn held_keys(&self) -> usize {
+        self.queues.iter().filter(|queue| self.entries[queue.start as usize].2.holds_key).count()
+    }
+
+    pub fn lost(&self) -> usize {
+        self.entries.iter().filter(|(.., entry)| entry.lost).count()
+    }
+
+    /// Each queue, as the indexes of its events in order.
+    pub fn queues(&self) -> &[Range<u32>] {
+        &self.queues
+    }
+
+    /// The queue that has this event, and the event's index.
+    pub fn find(&self, id: Uuid) -> Option<(&Range<u32>, u32)> {
+        let index = self.entries.iter().position(|(known, ..)| *known == id)? as u32;
+        Some((self.queues.iter().find(|queue| queue.contains(&index))?, index))
+    }
+
+    pub fn event(&self, index: u32) -> Result<ParkedEvent> {
+        let (id, partition, entry) = &self.entries[index as usize];
+        let (_, record) = self.shelf.get(entry.place).map_err(broken)?;
+        let Note::Marker(_, marker) = Note::read(record.key.as_deref(), record.value.as_deref()) else {
+            return Err(broken("it has changed"));
+        };
+        let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
+        Ok(ParkedEvent { id: *id, partition: *partition, marker, lost: entry.lost })
+    }
+}
+
+impl super::Choice {
+    pub fn takes_parked(&self, ParkedEvent { id, marker, .. }: &ParkedEvent) -> bool {
+        self.takes(id, marker.key.as_deref(), &marker.code, marker.since)
+    }
+}
+
+fn broken(error: impl std::fmt::Display) -> Error {
+    failed!("cannot use a scratch file: {error}; point TMPDIR at a writable disk")
+}

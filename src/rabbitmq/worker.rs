@@ -1,0 +1,241 @@
+//! The loop that joins the work queues to the handler.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use siding_patterns::Millis;
+use siding_patterns::engine::Fate;
+use siding_patterns::gate::{Gate, Pass, Suspicion};
+use siding_patterns::journal::Journal;
+use siding_patterns::judge::{Judge, Move, Verdict};
+use siding_patterns::ladder::Ladder;
+use siding_patterns::outcome::Outcome;
+use siding_patterns::pattern::Pattern;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::Queues;
+use super::broker::Parcel;
+use super::message::{self, Message};
+use super::session::{Messages, Session};
+use crate::clock;
+use crate::error::{Result, failed};
+use crate::handler::{self, Handler};
+use crate::monitor::Monitor;
+
+/// RabbitMQ takes a message back after 30 minutes, and a quorum queue drops one that it has taken
+/// back 20 times. So one that is held for long, or has come back often, goes round the ladder,
+/// which makes it a new message and costs it no attempt.
+const MAX_HELD: Millis = 5 * 60_000;
+const MAX_DELIVERIES: i64 = 10;
+/// How long calls and confirms may put off the exit.
+const PARTING: Duration = Duration::from_secs(6);
+
+/// A message that is not acknowledged yet.
+struct Held {
+    message: Message,
+    session: Arc<Session>,
+    since: Millis,
+    suspicion: Option<Suspicion>,
+}
+
+pub struct Worker<'a, H> {
+    queues: &'a Queues,
+    handler: Arc<H>,
+    monitor: Monitor,
+    ladder: Ladder,
+    gate: Gate,
+    judge: Judge,
+    journal: Journal,
+    untried: VecDeque<Held>,
+    /// By the time of their next call, and then in turn.
+    waiting: BTreeMap<(Millis, u64), Held>,
+    waits: u64,
+    calls: JoinSet<(Held, Pass, Outcome)>,
+    settlements: JoinSet<Result<()>>,
+}
+
+impl<'a, H: Handler> Worker<'a, H> {
+    pub fn new(queues: &'a Queues, handler: H, monitor: Monitor) -> Self {
+        let policy = queues.calls.policy(Pattern::RetryTopic);
+        Self {
+            queues,
+            handler: Arc::new(handler),
+            monitor,
+            ladder: Ladder::new(&policy.backoff, policy.jitter),
+            gate: Gate::new(queues.calls.concurrency.get()),
+            judge: Judge::new(policy, fastrand::u64(..)),
+            journal: Journal::default(),
+            untried: VecDeque::new(),
+            waiting: BTreeMap::new(),
+            waits: 0,
+            calls: JoinSet::new(),
+            settlements: JoinSet::new(),
+        }
+    }
+
+    /// Only the first connection has to succeed.
+    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {
+        let mut current = None;
+        tokio::select! {
+            result = self.work(&mut current) => return result,
+            () = pin!(stop) => info!("stopping"),
+        }
+        self.monitor.beat(false, false);
+        timeout(PARTING, self.finish()).await.ok();
+        if let Some(session) = current {
+            timeout(Duration::from_secs(2), session.close()).await.ok();
+        }
+        Ok(())
+    }
+
+    async fn work(&mut self, current: &mut Option<Arc<Session>>) -> Result<()> {
+        let mut opened = Ok(Session::open(self.queues, &self.ladder).await?);
+        loop {
+            let error = match opened {
+                Ok((session, messages)) => {
+                    info!("consuming {}", self.queues.queue.join(", "));
+                    let error = self.consume(current.insert(session), messages).await;
+                    self.forget(current.take()).await;
+                    error
+                }
+                Err(error) => error,
+            };
+            warn!("{error}; connecting again");
+            self.monitor.beat(false, false);
+            sleep(Duration::from_secs(1)).await;
+            opened = Session::open(self.queues, &self.ladder).await;
+        }
+    }
+
+    /// Runs until the session breaks.
+    async fn consume(&mut self, session: &Arc<Session>, mut messages: Messages) -> crate::Error {
+        let mut ticks = tokio::time::interval(Duration::from_millis(25));
+        loop {
+            self.begin_calls();
+            let has_timers = self.gate.is_probing() || !self.waiting.is_empty();
+            let result = tokio::select! {
+                biased;
+                Some(Ok(call)) = self.calls.join_next() => Ok(self.end_call(call)),
+                Some(Ok(settled)) = self.settlements.join_next() => settled,
+                next = messages.next() => next.unwrap_or_else(|| Err(failed!("RabbitMQ has gone"))).map(|message| self.receive(message, session)),
+                _ = ticks.tick() => {
+                    ticks.reset_after(Duration::from_millis(if has_timers { 25 } else { 200 }));
+                    Ok(self.tick())
+                }
+            };
+            if let Err(error) = result {
+                return error;
+            }
+        }
+    }
+
+    /// The broker delivers all of a broken session's messages again.
+    async fn forget(&mut self, session: Option<Arc<Session>>) {
+        (self.untried, self.waiting, self.calls, self.settlements) = Default::default();
+        self.gate = Gate::new(self.queues.calls.concurrency.get());
+        if let Some(session) = session {
+            timeout(Duration::from_secs(2), session.close()).await.ok();
+        }
+    }
+
+    async fn finish(&mut self) {
+        while let Some(Ok(call)) = self.calls.join_next().await {
+            self.end_call(call);
+        }
+        while self.settlements.join_next().await.is_some() {}
+    }
+
+    fn receive(&mut self, message: Message, session: &Arc<Session>) {
+        let held = Held { message, session: session.clone(), since: clock::now(), suspicion: None };
+        match held.message.due().filter(|due| *due > held.since) {
+            Some(due) => self.delay(held, due),
+            None if held.message.deliveries >= MAX_DELIVERIES => self.delay(held, 0),
+            None => self.untried.push_back(held),
+        }
+    }
+
+    fn tick(&mut self) {
+        self.monitor.beat(true, self.gate.is_probing());
+        let (now, mut overdue) = (clock::now(), Vec::new());
+        overdue.extend(
+            self.waiting.extract_if(.., |_, held| now - held.since > MAX_HELD).map(|((until, _), held)| (held, until)),
+        );
+        overdue.extend(
+            std::iter::from_fn(|| self.untried.pop_front_if(|held| now - held.since > MAX_HELD)).map(|held| (held, 0)),
+        );
+        overdue.into_iter().for_each(|(held, until)| self.delay(held, until));
+    }
+
+    fn begin_calls(&mut self) {
+        let now = clock::now();
+        while self.gate.opens().is_some_and(|opens| opens <= now) {
+            let tried = self.waiting.first_entry().filter(|first| first.key().0 <= now);
+            // A probe with an untried message tells a handler that is down from one bad message.
+            let tried = tried.filter(|_| !self.gate.is_probing() || self.untried.is_empty());
+            let Some(held) = tried.map(|first| first.remove()).or_else(|| self.untried.pop_front()) else { return };
+            let (pass, handler, monitor, limit) =
+                (self.gate.begin(now), self.handler.clone(), self.monitor.clone(), self.queues.calls.handler_timeout);
+            self.calls.spawn(async move {
+                let began = Instant::now();
+                let outcome = handler::call(&*handler, held.message.event.clone(), limit).await;
+                monitor.metrics().called(&outcome, Some(began.elapsed()));
+                (held, pass, outcome)
+            });
+        }
+    }
+
+    fn end_call(&mut self, (mut held, pass, outcome): (Held, Pass, Outcome)) {
+        let (now, message) = (clock::now(), &mut held.message);
+        let blame = self.gate.end(pass, None, &outcome, &mut held.suspicion, now);
+        let outcome = outcome.vetted(self.queues.target.as_ref().map(|_| message::refusal));
+        let verdict = self.judge.judge(outcome, blame, message.event.attempt, now);
+        self.journal.note(&message.event, &verdict, self.gate.is_probing(), now);
+        let (parcels, fate) = match verdict {
+            Verdict::Move(Move::Deliver(outputs)) => {
+                let target = self.queues.target.as_deref().unwrap_or_default();
+                (outputs.into_iter().map(|output| message.output(output, target)).collect(), Fate::Delivered)
+            }
+            Verdict::Move(Move::Park(failure, due)) => {
+                // The judge adds a millisecond for the clock's rounding, which a TTL does not need.
+                let (rung, due) = self.rung(due - 1, now);
+                (vec![held.message.delayed(Some(&failure), rung, due)], Fate::Parked)
+            }
+            Verdict::Move(Move::DeadLetter(failure)) | Verdict::Halt(failure) => {
+                (vec![message.dead_letter(&failure)], Fate::DeadLetter)
+            }
+            Verdict::Wait { until, .. } => {
+                self.waits += 1;
+                return drop(self.waiting.insert((until, self.waits), held));
+            }
+        };
+        self.settle(held, parcels, fate);
+    }
+
+    /// Sends a message round the ladder with no call.
+    fn delay(&mut self, held: Held, until: Millis) {
+        let (rung, due) = self.rung(until, clock::now());
+        let parcel = held.message.delayed(None, rung, due);
+        self.settle(held, vec![parcel], Fate::Parked);
+    }
+
+    /// The rung for a wait, and the end of that wait if the rung is too short.
+    fn rung(&self, until: Millis, now: Millis) -> (Millis, Option<Millis>) {
+        let rung = self.ladder.rung_for(until - now);
+        (rung, (now + rung < until).then_some(until + 1))
+    }
+
+    fn settle(&mut self, Held { message, session, .. }: Held, parcels: Vec<Parcel>, fate: Fate) {
+        let (monitor, began) = (self.monitor.clone(), Instant::now());
+        self.settlements.spawn(async move {
+            session.settle(&parcels, &message.acker).await?;
+            monitor.metrics().commit_seconds.observe(began.elapsed().as_secs_f64());
+            monitor.metrics().ended(fate);
+            Ok(())
+        });
+    }
+}
