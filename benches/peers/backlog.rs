@@ -10,15 +10,23 @@ use crate::workloads::latencies;
 use crate::{Bench, handler};
 
 pub(crate) fn run(bench: &mut Bench) {
-    let url = handler::start(Duration::ZERO);
-    let only = bench.options.only.clone();
+    park_and_drain(bench, &[("siding, 1,000 keys", 1000, 1_000_000)]);
+}
+
+pub(crate) fn other_shapes(bench: &mut Bench) {
     let shapes = [
-        ("siding, 1,000 keys", 1000, 1_000_000),
         ("siding, one key", 1, 1_000_000),
         ("siding, 100,000 keys of one event", 100_000, 100_000),
         ("siding, a million keys of one event", 1_000_000, 1_000_000),
     ];
-    for (name, keys, count) in shapes.into_iter().filter(|(name, ..)| name.contains(&only)) {
+    park_and_drain(bench, &shapes);
+    healthy_key(bench);
+}
+
+/// Each shape is a name, a number of keys and a number of events.
+fn park_and_drain(bench: &mut Bench, shapes: &[(&str, usize, usize)]) {
+    let url = handler::start(Duration::ZERO);
+    for (name, keys, count) in shapes.iter().copied() {
         // With every event a head, the retry app would spend the whole run on calls that fail.
         let role = if keys == count { "main" } else { "all" };
         let parking = siding(&[
@@ -57,6 +65,10 @@ pub(crate) fn run(bench: &mut Bench) {
         });
         bench.kafka.delete(&source);
     }
+}
+
+fn healthy_key(bench: &mut Bench) {
+    let url = handler::start(Duration::ZERO);
     let contenders = [("siding", siding(&["--handler", &url, "--backoff", "1m"]))];
     bench.contest("A healthy key beside a million parked events", None, &contenders, |pipe, program| {
         let (_process, shape) = (program.start(pipe), Shape { keys: 1000, size: 200 });

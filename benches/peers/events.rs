@@ -110,7 +110,8 @@ pub fn time_growth(pipe: &Pipe<'_>, from: usize, to: usize) -> (f64, usize) {
             let mut ends = rdkafka::TopicPartitionList::new();
             ends.add_partition_range(&pipe.target, 0, partitions - 1);
             ends.set_all_offsets(rdkafka::Offset::End).unwrap();
-            let ends = client.offsets_for_times(ends, Duration::from_secs(10)).unwrap();
+            // A new topic has no leader at first.
+            let ends = client.offsets_for_times(ends, Duration::from_secs(10)).unwrap_or_default();
             let total = ends.elements().iter().map(|end| end.offset().to_raw().unwrap().max(0) as usize).sum::<usize>();
             if total >= goal {
                 return (Instant::now(), total.min(to));

@@ -8,6 +8,8 @@ mod contender;
 mod events;
 mod growth;
 mod handler;
+mod ladder;
+mod operating;
 mod report;
 mod workloads;
 
@@ -18,7 +20,7 @@ use siding_rig::pipe::*;
 
 #[derive(Parser)]
 struct Options {
-    /// copy, slow, failures, latency, backlog, growth [default: all]
+    /// latency, slow, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
     workloads: Vec<String>,
     #[arg(long, default_value_t = 3)]
     runs: usize,
@@ -31,6 +33,9 @@ struct Options {
     /// Be the bare loop: BROKERS GROUP SOURCE TARGET
     #[arg(long, num_args = 4, hide = true)]
     bare: Option<Vec<String>>,
+    /// Be the bare loop on RabbitMQ: URL QUEUE TARGET
+    #[arg(long, num_args = 3, hide = true)]
+    bare_lapin: Option<Vec<String>>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -47,18 +52,28 @@ fn main() {
     if let Some([brokers, group, source, target]) = options.bare.as_deref() {
         return bare::run(brokers, group, source, target);
     }
+    if let Some([url, work, target]) = options.bare_lapin.as_deref() {
+        return tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(ladder::bare(url, work, target));
+    }
     let properties = "log.cleaner.backoff.ms=15000\nlog.retention.check.interval.ms=300000\nlog.segment.delete.delay.ms=0\nlog.index.size.max.bytes=10485760".into();
     let cluster = Cluster::start(&Plan { java_options: &["-Xms1g", "-Xmx1g"], properties, ..Plan::default() });
     let mut bench = Bench { kafka: cluster.client(), options, report: Report::default() };
     workloads::warm_broker(&bench);
     type Workload = fn(&mut Bench);
-    let all: [(&str, Workload); 6] = [
+    let all: [(&str, Workload); 9] = [
         ("latency", workloads::latency),
         ("slow", workloads::slow_handler),
         ("failures", workloads::failures),
         ("copy", workloads::copy),
         ("backlog", backlog::run),
+        ("shapes", backlog::other_shapes),
         ("growth", growth::run),
+        ("operating", operating::run),
+        ("rabbitmq", ladder::run),
     ];
     for (name, run) in all {
         if bench.options.workloads.is_empty() || bench.options.workloads.iter().any(|chosen| chosen == name) {

@@ -98,3 +98,24 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
     pipe.dead_letters(refused);
     assert!(pipe.kafka.end(&pipe.retry, 0) > 100, "events were parked");
 }
+
+#[test]
+fn the_handlers_in_python_and_node_give_each_outcome() {
+    let port = siding_rig::free_port().to_string();
+    let node = Process::start(std::process::Command::new("node").args([
+        "examples/handlers/prices.mjs",
+        "examples/prices.json",
+        &port,
+    ]));
+    let url = wait_for("the example", || node.stdout().strip_suffix('\n').map(str::to_owned));
+    for handler in [["--handler", &url], ["--exec", "python3 examples/handlers/prices.py examples/prices.json"]] {
+        let (pipe, order) = (Pipe::new(ORDERED), |item: &str| rec(item, format!(r#"{{"item":"{item}","qty":2}}"#)));
+        pipe.kafka.send(&pipe.source, [order("pears"), rec("beans", "two, please"), order("beans")]);
+        let _app = pipe.start(&handler);
+        assert_eq!(pipe.outputs(1)[0].replace(' ', ""), r#"{"item":"beans","cents":170}"#);
+        assert_eq!(
+            (pipe.dead_letters(1)[0].header("siding.error.code"), &pipe.parked(1)[0]["code"]),
+            ("malformed".into(), &"no-price".into())
+        );
+    }
+}

@@ -70,3 +70,12 @@ fn the_file_in_config_runs(pattern: &'static str) {
     pipe.outputs(1);
     app.wait_for_log(&format!("running {pattern}"));
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    let (_file, script) = file(siding(&["completions", "bash"]).expect(0, &[]).stdout);
+    let complete = format!(
+        "source {script}; COMP_WORDS=(siding run --ins); COMP_CWORD=2; _siding siding --ins run; echo $COMPREPLY"
+    );
+    assert_eq!(Process::run("bash", &["-c", &complete]).stdout, "--instance-id\n");
+}

@@ -6,8 +6,11 @@ pub mod client;
 pub mod handler;
 pub mod jars;
 pub mod pipe;
+pub mod pki;
 pub mod process;
 pub mod proxy;
+pub mod rabbit;
+pub mod web;
 
 use std::net::TcpListener;
 use std::sync::LazyLock;

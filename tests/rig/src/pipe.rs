@@ -123,6 +123,19 @@ impl<'a> Pipe<'a> {
         self.start(&usual.chain(args).copied().collect::<Vec<_>>())
     }
 
+    /// One of the operator's commands on this pipeline, such as `parked list`.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = binary();
+        command.args(words.split(' ')).args(["-b", &self.kafka.brokers, "--group", &self.group]);
+        command
+    }
+
+    /// Runs it with `--json`, and gives its lines.
+    #[track_caller]
+    pub fn ask(&self, words: &str) -> Vec<serde_json::Value> {
+        Process::start(self.command(words).arg("--json")).wait_long(180).json()
+    }
+
     /// Waits for this many records on Target, and gives their values.
     #[track_caller]
     pub fn outputs(&self, count: usize) -> Vec<String> {

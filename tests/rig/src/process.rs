@@ -126,8 +126,9 @@ impl Process {
     /// The most memory that it has had resident, in MiB. Linux only.
     pub fn peak_mib(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+        // A process that is ending has no memory left to speak of.
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0");
+        peak.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     /// The processor time that it has used. Linux only.

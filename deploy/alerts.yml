@@ -1,0 +1,33 @@
+# Prometheus rules for siding. Each alert says which command to run first.
+groups:
+  - name: siding
+    rules:
+      - alert: SidingHandlerDown
+        expr: max by (group, queue) (siding_handler_down) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The handler is down, or fails every call. Events wait; siding's log names the cause.
+      - alert: SidingEventsLost
+        expr: sum by (group) (siding_lost_events) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Parked events are gone from the Retry topic, and their keys are held. Run siding status.
+      - alert: SidingStalled
+        expr: >-
+          sum by (group) (siding_lag_events) > 0
+          and sum by (group) (increase(siding_commit_seconds_count[5m])) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Events wait, and nothing is committed. Look at siding's log.
+      - alert: SidingParkedForLong
+        expr: max by (group) (siding_oldest_parked_seconds) > 3600
+        labels: { severity: warning }
+        annotations:
+          summary: An event has been parked for over an hour. Run siding parked list --first.
+      - alert: SidingDeadLetters
+        expr: sum by (group, queue) (increase(siding_dead_letters_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Events were given up on. Run siding dead-letters groups.

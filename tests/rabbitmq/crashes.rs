@@ -1,0 +1,99 @@
+//! Nothing is lost when siding or the broker fails.
+
+use serde_json::json;
+use siding_rig::pipe::*;
+use siding_rig::rabbit::Rabbit;
+
+use crate::{Queues, RABBIT};
+
+#[test]
+fn ten_thousand_messages_all_end_through_kills_of_siding_and_of_the_broker() {
+    let mut rabbit = Rabbit::start();
+    let Queues { work, target, dead, .. } = Queues::on(&rabbit);
+    let handler = Server::start(|call| match call.attempt() {
+        ..3 => status(409),
+        _ if call.value().ends_with("00") => status(400),
+        _ => call.echo(),
+    });
+    let args = [
+        "rabbitmq",
+        "--url",
+        &rabbit.url(),
+        "--queue",
+        &work,
+        "--target",
+        &target,
+        "--handler",
+        &handler.url,
+        "--backoff",
+        "15s,3s",
+        "--jitter",
+        "0.2",
+    ];
+    let start = || Process::start(binary().args(args).args(["--concurrency", "64", "--log-level", "warn"]));
+    let calls_of_attempt = |attempt, count| {
+        let has_come =
+            || (handler.calls().iter().filter(|call| call.attempt() == attempt).count() >= count).then_some(());
+        siding_rig::wait_long(&format!("{count} calls of attempt {attempt}"), 180, has_come);
+    };
+    rabbit.publish(&work, 1..=10_000);
+    let mut app = start();
+    calls_of_attempt(1, 2000);
+    app.kill();
+    app = start();
+
+    // First while they wait, and then while they expire.
+    for (attempt, count) in [(1, 10_000), (3, 1500)] {
+        calls_of_attempt(attempt, count);
+        sleep_ms(if attempt == 1 { 3000 } else { 0 });
+        rabbit.kill();
+        rabbit.revive();
+    }
+    calls_of_attempt(3, 6000);
+    app.kill();
+    let _app = start();
+    assert!(rabbit.take(&target, 9900).iter().all(|output| !output["body"].as_str().unwrap().ends_with("00")));
+    assert!(rabbit.take(&dead, 100).iter().all(|letter| letter["body"].as_str().unwrap().ends_with("00")));
+}
+
+#[test]
+fn a_blocked_connection_is_waited_out() {
+    let (rabbit, handler) = (Rabbit::start(), Server::start(Call::echo));
+    let queues = Queues::on(&rabbit);
+    rabbit.publish(&queues.work, 0..500);
+    rabbit.control(&["set_vm_memory_high_watermark", "absolute", "1MB"]);
+    let mut app = queues.run(&handler, &[]);
+    wait_until("calls", || !handler.calls().is_empty());
+    sleep_ms(2000);
+    assert!(handler.calls().len() < 500);
+    rabbit.control(&["set_vm_memory_high_watermark", "0.6"]);
+    assert_eq!(rabbit.take(&queues.target, 500).len(), 500);
+    assert!(!app.stop().stderr.contains("connecting again"));
+}
+
+#[test]
+fn a_message_is_kept_while_its_output_has_nowhere_to_go() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(Call::echo));
+    let app = queues.run(&handler, &[]);
+    app.wait_for_log("consuming");
+    RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.target}));
+    RABBIT.publish(&queues.work, ["A"]);
+    app.wait_for_log("does not exist");
+    RABBIT.pika(&RABBIT.url(), json!({"do": "declare", "queue": queues.target}));
+    assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
+}
+
+#[test]
+fn restarts_in_an_outage_do_not_use_up_a_quorum_queues_deliveries() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(503)));
+    RABBIT.publish(&queues.work, ["A"]);
+    for _ in 0..23 {
+        let (calls, mut app) = (handler.calls().len(), queues.run(&handler, &[]));
+        handler.wait_for_calls("A", calls + 1);
+        app.kill();
+    }
+    handler.now(Call::echo);
+    let _app = queues.run(&handler, &[]);
+    assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
+    assert!(handler.calls().iter().all(|call| call.attempt() == 1));
+}

@@ -1,0 +1,52 @@
+//! `siding rabbitmq`, against a real broker. pika is the judge.
+
+mod crashes;
+mod ladder;
+mod letters;
+mod refusals;
+
+use std::sync::LazyLock;
+
+use siding_rig::pipe::*;
+use siding_rig::rabbit::Rabbit;
+
+static RABBIT: LazyLock<Rabbit> = LazyLock::new(Rabbit::start);
+
+/// A work queue and its target.
+struct Queues<'a> {
+    rabbit: &'a Rabbit,
+    work: String,
+    target: String,
+    dead: String,
+}
+
+impl<'a> Queues<'a> {
+    fn on(rabbit: &'a Rabbit) -> Self {
+        let work = rabbit.queue();
+        Self { rabbit, target: rabbit.queue(), dead: format!("{work}.dead-letter"), work }
+    }
+
+    /// Unless `args` say otherwise, delays are short and exact.
+    fn run(&self, handler: &Server, args: &[&str]) -> Process {
+        let url = self.rabbit.url();
+        let usual = [
+            ["--url", &url],
+            ["--queue", &self.work],
+            ["--target", &self.target],
+            ["--handler", &handler.url],
+            ["--backoff", "200ms"],
+            ["--jitter", "0"],
+        ];
+        let usual = usual.iter().filter(|[flag, _]| !args.contains(flag)).flatten();
+        Process::start(binary().arg("rabbitmq").args(usual).args(args))
+    }
+
+    fn bodies(&self, queue: &str, count: usize) -> Vec<String> {
+        self.rabbit.take(queue, count).iter().map(|message| message["body"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+/// The milliseconds between one call of a message and the next.
+fn gaps(handler: &Server, body: &str) -> Vec<i64> {
+    handler.calls_of(body).windows(2).map(|pair| pair[1].at - pair[0].at).collect()
+}

@@ -1,0 +1,51 @@
+"""Runs one command against RabbitMQ, and prints the result. Usage: pika_client.py URL COMMAND_FILE."""
+
+import json
+import sys
+from pathlib import Path
+
+import pika
+
+command = json.loads(Path(sys.argv[2]).read_text())
+connection = pika.BlockingConnection(pika.URLParameters(sys.argv[1]))
+channel = connection.channel()
+queue = command["queue"]
+
+
+def declare():
+    channel.queue_declare(queue, durable=True, arguments=command.get("arguments", {"x-queue-type": "quorum"}))
+
+
+def delete():
+    channel.queue_delete(queue)
+
+
+def length():
+    return channel.queue_declare(queue, passive=True).method.message_count
+
+
+def publish():
+    properties = pika.BasicProperties(**{"delivery_mode": 2, **command.get("properties", {})})
+    for index, body in enumerate(command["bodies"]):
+        # Only the last is confirmed. A queue confirms in order, so that is enough.
+        if index == len(command["bodies"]) - 1:
+            channel.confirm_delivery()
+        channel.basic_publish("", queue, body, properties, mandatory=True)
+
+
+def take():
+    messages, bodies = [], set()
+    channel.basic_qos(prefetch_count=500)
+    for method, properties, body in channel.consume(queue, inactivity_timeout=60):
+        if method is None:
+            sys.exit(f"{queue} had only {len(bodies)} of {command['count']} bodies")
+        channel.basic_ack(method.delivery_tag)
+        messages.append({"body": body.decode(), **{name: value for name, value in vars(properties).items() if value}})
+        bodies.add(body)
+        if len(bodies) == command["count"]:
+            break
+    return messages
+
+
+print(json.dumps(globals()[command["do"]](), default=str))
+connection.close()
