@@ -37,6 +37,11 @@ impl Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The innermost cause of a library's error, which is the one that says most.
+pub(crate) fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+}
+
 /// Makes an [`Error::Refused`] from a format string.
 macro_rules! refused {
     ($($message:tt)*) => { $crate::error::Error::Refused(format!($($message)*)) };

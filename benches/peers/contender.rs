@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use siding_rig::jars;
 use siding_rig::pipe::*;
-use siding_rig::{jars, root};
 
 use crate::Bench;
 use crate::report::Figures;
@@ -27,18 +27,8 @@ impl Program {
             Self::Siding(flags) => pipe.start(&flags.iter().map(String::as_str).collect::<Vec<_>>()),
             Self::Bare => Process::start(Command::new(std::env::current_exe().unwrap()).arg("--bare").args(names)),
             Self::Java(class, mode, url) => {
-                let directory = root().join("benches/peers").join(class.to_lowercase());
-                let jars = jars::fetch(&class.to_lowercase(), &directory.join("pom.xml"), &[]);
-                let (path, source) = (format!("{0}:{0}/*", jars.display()), directory.join(format!("{class}.java")));
-                Process::start(
-                    Command::new("javac")
-                        .args(["-Xlint:all,-classfile", "-Werror", "-cp", &path, "-d"])
-                        .args([&jars, &source]),
-                )
-                .wait()
-                .expect(0, &[]);
-                let options = ["-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", &path, class, mode];
-                Process::start(Command::new("java").args(options).args(names).args(url))
+                let directory = format!("benches/peers/{}", class.to_lowercase());
+                Process::start(jars::compiled(&directory, &[], class).arg(mode).args(names).args(url))
             }
         }
     }

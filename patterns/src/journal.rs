@@ -31,10 +31,10 @@ impl Journal {
             Verdict::Move(Move::Park(failure, _)) if is_probing => {
                 self.warn(event, "is parked, and calls are slowed because they all fail", failure, now)
             }
-            Verdict::Move(Move::Park(failure, _)) if attempt == 1 => info!(code = ?failure.code(), "{event} is parked"),
-            Verdict::Move(Move::Park(failure, _)) => debug!(code = ?failure.code(), attempt, "{event} stays parked"),
+            Verdict::Move(Move::Park(failure, _)) if attempt == 1 => info!(code = failure.code(), "{event} is parked"),
+            Verdict::Move(Move::Park(failure, _)) => debug!(code = failure.code(), attempt, "{event} stays parked"),
             Verdict::Move(Move::DeadLetter(failure)) => {
-                warn!(code = ?failure.code(), attempt, "{event} is a dead letter")
+                warn!(code = failure.code(), attempt, "{event} is a dead letter")
             }
         }
     }
@@ -42,7 +42,7 @@ impl Journal {
     fn warn(&mut self, event: &Event, what: &str, failure: &Failure, now: Millis) {
         if self.warned_at.is_none_or(|at| now - at >= WARN_EVERY) {
             self.warned_at = Some(now);
-            warn!(code = ?failure.code(), cause = failure.hint(), "{event} {what}");
+            warn!(code = failure.code(), cause = failure.hint(), "{event} {what}");
         }
     }
 }

@@ -102,7 +102,7 @@ pub fn main() -> ExitCode {
 
 /// Replies are taken a few at a time. Taken all at once they move through each stage as a convoy,
 /// and every call waits for all the others.
-const IO_BATCH: usize = 2;
+const IO_BATCH: usize = 8;
 
 /// The engine and its HTTP calls share one thread, so that no call has to wake another.
 fn on_one_thread(command: Command) -> Result<()> {

@@ -8,7 +8,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 
 use crate::error::{Result, refused};
-use crate::handler::Traced;
+use crate::handler::{TraceIds, Traced};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -44,7 +44,11 @@ impl Traces {
             Resource::builder().with_service_name("siding")
         };
         Ok(Exporter(Some(
-            SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build(),
+            SdkTracerProvider::builder()
+                .with_id_generator(TraceIds)
+                .with_batch_exporter(exporter)
+                .with_resource(resource.build())
+                .build(),
         )))
     }
 }

@@ -59,8 +59,7 @@ pub fn translate(mut file: Properties, overridden: impl Fn(&str) -> bool) -> Res
         *check = "none".into();
     }
     if file.contains_key("sasl.oauthbearer.token.endpoint.url") {
-        file.entry("sasl.oauthbearer.method".into()).or_insert("oidc".into());
-        // Kafka's own handler is what librdkafka does by itself. Any other is refused below.
+        // Kafka's own handler is what siding does by itself. Any other is refused below.
         file.retain(|name, class| {
             name != "sasl.login.callback.handler.class" || !class.starts_with("org.apache.kafka.")
         });

@@ -18,7 +18,7 @@ pub use json::Json;
 pub use schema::{Checked, Schema};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
-pub(crate) use traced::Traced;
+pub(crate) use traced::{TraceIds, Traced};
 
 /// Handles events. An async closure or function from [`Event`] to [`Outcome`] is a handler too.
 ///

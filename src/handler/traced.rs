@@ -1,16 +1,15 @@
 //! A span for each call, by OpenTelemetry's conventions for messaging.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use opentelemetry::context::FutureExt;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{
-    Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceFlags, TraceId, TraceState, Tracer,
-};
+use opentelemetry::trace::{Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceId, Tracer};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::SdkTracer;
+use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
 use uuid::Uuid;
@@ -40,7 +39,10 @@ impl<H: Handler> Handler for Traced<H> {
         let span = (tracer.span_builder(format!("process {}", event.topic())).with_kind(SpanKind::Consumer))
             .with_attributes(self.attributes(&event))
             .with_links(creation.iter().cloned().map(Link::with_context).collect());
-        let parent = Context::new().with_remote_span_context(creation.unwrap_or_else(|| own_trace(&event)));
+        NEXT_TRACE.set(TraceId::from_bytes(
+            Uuid::new_v5(&Uuid::NAMESPACE_OID, event.idempotency_key().as_bytes()).into_bytes(),
+        ));
+        let parent = creation.map_or_else(Context::new, |creation| Context::new().with_remote_span_context(creation));
         let context = parent.with_span(tracer.build_with_context(span, &parent));
         let outcome = self.handler.handle_within(event, limit).with_context(context.clone()).await;
         let span = context.span();
@@ -86,10 +88,23 @@ fn creation(event: &Event) -> Option<SpanContext> {
     Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
 }
 
-/// An event that came with no trace gets one of its own, the same on every attempt.
-fn own_trace(event: &Event) -> SpanContext {
-    let id = Uuid::new_v5(&Uuid::NAMESPACE_OID, event.idempotency_key().as_bytes());
-    SpanContext::new(TraceId::from_bytes(id.into_bytes()), SpanId::INVALID, TraceFlags::SAMPLED, true, TraceState::NONE)
+/// Gives an event that came with no trace one of its own, the same on every attempt.
+#[derive(Debug)]
+pub struct TraceIds;
+
+thread_local! {
+    /// The SDK asks for an id without saying for which span.
+    static NEXT_TRACE: Cell<TraceId> = const { Cell::new(TraceId::INVALID) };
+}
+
+impl IdGenerator for TraceIds {
+    fn new_trace_id(&self) -> TraceId {
+        NEXT_TRACE.get()
+    }
+
+    fn new_span_id(&self) -> SpanId {
+        RandomIdGenerator::default().new_span_id()
+    }
 }
 
 /// The headers that put a handler's own spans under the current call's, or else under the writer's.

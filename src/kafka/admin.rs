@@ -12,6 +12,7 @@ use tracing::info;
 use super::cluster::Cluster;
 use super::context::Context;
 use super::lookup::{self, Lookup};
+use super::native::Queue;
 use super::topics::{self, Topic};
 use crate::error::{Result, refused};
 
@@ -25,7 +26,10 @@ pub struct Admin {
 impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT));
-        Ok(Self { client: cluster.client(&[], &[])?, options })
+        let client: AdminClient<_> = cluster.client(&[], &[])?;
+        // It is never polled, and does not outlive its first token.
+        Queue::of(client.inner());
+        Ok(Self { client, options })
     }
 
     /// A topic, unless it does not exist.

@@ -8,6 +8,7 @@ use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::context::Context;
+use super::oauth::Tokens;
 use crate::config::Connection;
 use crate::error::{Error, Result, refused};
 
@@ -77,7 +78,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(connection: &Connection) -> Result<Self> {
-        let properties = connection.resolve()?;
+        let mut properties = connection.resolve()?;
         for (name, value) in &properties {
             check(name, value)?;
         }
@@ -87,7 +88,8 @@ impl Cluster {
         let secrets = (properties.iter())
             .filter(|(name, value)| is_secret(name) && !value.is_empty())
             .map(|(_, value)| value.clone());
-        let cluster = Self { context: Context::hiding(secrets.collect()), properties, is_mock: connection.is_mock };
+        let context = Context::new(secrets.collect(), Tokens::start(&mut properties)?);
+        let cluster = Self { context, properties, is_mock: connection.is_mock };
         cluster.config(&[], &[]).create_native_config().map_err(|error| cluster.refusal(error))?;
         Ok(cluster)
     }

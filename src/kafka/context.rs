@@ -9,6 +9,8 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::{debug, warn};
 
+use super::oauth::{Token, Tokens};
+
 /// A process has many clients, and in an outage each repeats itself.
 const WARN_EVERY: Duration = Duration::from_secs(5);
 
@@ -19,6 +21,7 @@ pub struct Context(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     secrets: Vec<String>,
+    tokens: Option<Tokens>,
     state: Mutex<State>,
 }
 
@@ -29,9 +32,13 @@ struct State {
 }
 
 impl Context {
-    /// These strings are struck from all that librdkafka says.
-    pub fn hiding(secrets: Vec<String>) -> Self {
-        Self(Arc::new(Shared { secrets, state: Mutex::default() }))
+    /// `secrets` are struck from all that librdkafka says.
+    pub fn new(secrets: Vec<String>, tokens: Option<Tokens>) -> Self {
+        Self(Arc::new(Shared { secrets, tokens, state: Mutex::default() }))
+    }
+
+    pub fn token(&self) -> Option<Arc<Token>> {
+        self.0.tokens.as_ref().map(Tokens::latest)
     }
 
     pub fn redact(&self, text: &str) -> String {

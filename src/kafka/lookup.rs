@@ -1,5 +1,6 @@
 //! Short questions to the brokers. Every call here blocks.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
@@ -43,16 +44,16 @@ pub struct Position {
 
 /// A client that asks on behalf of a group, without joining it.
 pub struct Lookup {
+    /// Dropped before its consumer.
+    queue: Mutex<native::Queue>,
     consumer: BaseConsumer<Context>,
     is_mock: bool,
 }
 
 impl Lookup {
     pub fn new(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
-        Ok(Self {
-            consumer: cluster.client(&[], &[("group.id", group), isolation.property()])?,
-            is_mock: cluster.is_mock,
-        })
+        let consumer: BaseConsumer<_> = cluster.client(&[], &[("group.id", group), isolation.property()])?;
+        Ok(Self { queue: Mutex::new(native::Queue::of(consumer.client())), consumer, is_mock: cluster.is_mock })
     }
 
     /// Makes sure that a broker answers, and otherwise says why none does.
@@ -64,7 +65,8 @@ impl Lookup {
                 Some((Code::Authentication, cause)) => {
                     return Err(refused!("cannot log in to Kafka at {brokers}: {cause}; check the sasl.* properties"));
                 }
-                Some((Code::SSL, cause)) => {
+                // Under TLS 1.3 a client's certificate is refused only after the handshake.
+                Some((code, cause)) if code == Code::SSL || cause.contains("SSL alert") => {
                     return Err(refused!(
                         "cannot set up TLS with Kafka at {brokers}: {cause}; check security.protocol and the ssl.* properties"
                     ));
@@ -87,7 +89,7 @@ impl Lookup {
 
     /// Passes on what the client has logged. This does not block.
     pub fn serve(&self) {
-        let mut queue = native::Queue::of(self.consumer.client());
+        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
         while queue.poll(Duration::ZERO).is_some() {}
     }
 
@@ -95,6 +97,7 @@ impl Lookup {
     pub fn insist<T>(&self, what: &str, ask: impl Fn(&Self) -> Result<T, Code>) -> Result<T> {
         let began = Instant::now();
         loop {
+            self.serve();
             match ask(self) {
                 Ok(answer) => return Ok(answer),
                 Err(code) if is_denial(code) || began.elapsed() >= PATIENCE => {
@@ -102,7 +105,6 @@ impl Lookup {
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(50)),
             }
-            self.serve();
         }
     }
 

@@ -53,15 +53,16 @@ impl Member {
             Listener { context: cluster.context.clone(), rebalances: Mutex::default(), closing: false.into() };
         let mut consumer: BaseConsumer<_> =
             config.create_with_context(listener).map_err(|error| cluster.refusal(error))?;
+        let queue = native::Queue::new(consumer.client(), &cluster.context);
         lookup::warm(consumer.client(), topics.iter().copied());
         consumer.set_nonempty_callback(move || wake.notify_one());
         consumer.subscribe(topics).map_err(|error| failed!("cannot join group {group}: {error}"))?;
-        let queue = native::Queue::new(consumer.client(), &cluster.context);
         Ok(Self { queue, consumer, group: group.to_owned(), revoking: false })
     }
 
     /// The next rebalance, if there has been one.
     pub fn poll(&mut self) -> Result<Option<Rebalance>> {
+        self.queue.renew_token();
         // A poll serves one thing, be it only a log line, and the bell rings only for the first.
         self.serve()?;
         while !self.queue.is_empty() {
@@ -78,7 +79,7 @@ impl Member {
             match self.consumer.client().fatal_error().unwrap_or_else(|| (lookup::code(error), String::new())) {
                 (Code::FencedInstanceId, _) => {
                     return Err(failed!(
-                        "another instance has joined group {group} with this --instance-id; give each its own"
+                        "another instance has joined group {group} with this --instance-id; give each its own. If there is no other, the coordinator has failed over, and it is safe to start again"
                     ));
                 }
                 (code @ Code::GroupAuthorizationFailed, _) => {

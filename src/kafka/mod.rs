@@ -12,6 +12,7 @@ pub mod lookup;
 mod member;
 pub mod mock;
 mod native;
+mod oauth;
 mod oracle;
 pub mod preflight;
 pub mod reader;

@@ -79,8 +79,9 @@ impl Reader {
         topics: &[&str],
     ) -> Result<Self> {
         let consumer: BaseConsumer<_> = cluster.client(fetches, &[("group.id", group), isolation.property()])?;
+        let queue = Queue::of(consumer.client());
         lookup::warm(consumer.client(), topics.iter().copied());
-        Ok(Self { queue: Queue::of(consumer.client()), consumer, feeds: Vec::new(), last: 0 })
+        Ok(Self { queue, consumer, feeds: Vec::new(), last: 0 })
     }
 
     #[must_use]

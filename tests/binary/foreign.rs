@@ -1,11 +1,9 @@
 //! Dead letters that other tools wrote. Spring Kafka, Kafka Streams and Kafka Connect write theirs
 //! here and now.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
+use siding_rig::jars;
 use siding_rig::pipe::*;
-use siding_rig::{jars, root};
 
 fn read(kafka: &Kafka, words: &[&str], topic: &str) -> Vec<Value> {
     siding(&[&["dead-letters"], words, &["--topic", topic, "-b", &kafka.brokers, "--json"]].concat()).json()
@@ -17,12 +15,7 @@ fn written_by(tool: &str, writer: &str, code: &str, reason: &str) {
     let dead = format!("{}-dlt", pipe.source);
     pipe.kafka.create(&dead, 3, &[]);
     pipe.kafka.send(&pipe.source, [rec("A", "{}").on(2), rec("B", "{bad").on(2)]);
-    let directory = root().join("tests/rig/writers");
-    let path = format!("{}/*", jars::fetch("writers", &directory.join("pom.xml"), &[]).display());
-    let mut java = Command::new("java");
-    java.args(jars::QUICK_START)
-        .args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", &path])
-        .arg(directory.join("Writers.java"));
+    let mut java = jars::compiled("tests/rig/writers", jars::QUICK_START, "Writers");
     let _tool = Process::start(java.args([tool, &pipe.kafka.brokers, &pipe.group, &pipe.source, &dead]));
     siding_rig::wait_long("the dead letter", 150, || pipe.kafka.read(&dead).pop());
 

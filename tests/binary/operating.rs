@@ -138,7 +138,9 @@ fn a_replay_reaches_only_this_pipeline_and_can_mend_the_value(pattern: &'static 
     Process::start(&pipe.command(&format!("dead-letters replay --all --value-file {mended}")))
         .wait()
         .expect(2, &["3 are chosen"]);
-    for words in ["replay --key A", &format!("replay --id 0:1 --value-file {mended}"), "archive --all"] {
+    for words in
+        ["replay --key A", &format!("replay --id 0:{} --value-file {mended}", before[1].offset), "archive --all"]
+    {
         assert_eq!(pipe.ask(&format!("dead-letters {words}"))[0]["count"], 1);
     }
     assert_eq!(pipe.outputs(2), ["A1", "mended"]);

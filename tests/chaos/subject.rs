@@ -108,7 +108,9 @@ impl<'a> Subject<'a> {
                 let is_expected = match exit.status {
                     // SIGTERM may come before the process listens for it.
                     None | Some(0) => instance.signal.is_some(),
-                    Some(1) => !exit.stderr.contains("INFO running"),
+                    // The brokers were down at its start, or they handled its own JoinGroup requests out
+                    // of order, and so took it for its namesake.
+                    Some(1) => !exit.stderr.contains("INFO running") || exit.stderr.contains("this --instance-id"),
                     status => status == Some(3) && self.pattern == Pattern::StopOnError,
                 };
                 assert!(

@@ -4,9 +4,11 @@
 const TABS = { queue: "keys", letters: "causes", letter: "causes" };
 const FOCUSABLE = "a, button, input, pre";
 let renders = 0;
+/** The address that was last drawn. @type {string | undefined} */
+let drawn;
 
 /** Draws the view that the address names. A redraw keeps the focus where it was. */
-const render = async (isRedraw = false) => {
+const render = async () => {
   const [turn, query, view] = [++renders, location.hash.slice(1), byId("view")];
   const place = { view: state.parks ? "keys" : "causes", ...Object.fromEntries(new URLSearchParams(query)) };
   for (const tab of document.querySelectorAll("nav a")) {
@@ -14,6 +16,8 @@ const render = async (isRedraw = false) => {
   }
   const children = await (Object.hasOwn(VIEWS, place.view) ? VIEWS[place.view] : VIEWS.keys)(place, query).catch((error) => [soft(error.message)]);
   if (turn !== renders) return;
+  const isRedraw = query === drawn;
+  drawn = query;
   const focused = [...view.querySelectorAll(FOCUSABLE)].indexOf(/** @type {Element} */ (document.activeElement));
   view.replaceChildren(el("div", {}, ...children));
   if (!isRedraw || focused >= 0) /** @type {HTMLElement} */ ((isRedraw && view.querySelectorAll(FOCUSABLE)[focused]) || view).focus({ preventScroll: true });
@@ -31,12 +35,12 @@ const survey = async () => {
 const follow = async () => {
   if (!document.hidden) await survey().catch(complain);
   const isBusy = document.querySelector("dialog[open], input:focus") || String(getSelection());
-  if (!document.hidden && !isBusy && !/view=(queue|letter)/.test(location.hash)) await render(true);
+  if (!document.hidden && !isBusy && !/view=(queue|letter)/.test(location.hash)) await render();
   setTimeout(follow, 2000);
 };
 
-addEventListener("hashchange", () => render());
-addEventListener("changed", () => survey().then(() => render(true), complain));
+addEventListener("hashchange", render);
+addEventListener("changed", () => survey().then(render, complain));
 addEventListener("keydown", (press) => {
   if (press.ctrlKey || press.metaKey || press.altKey || document.querySelector("dialog[open], input:focus")) return;
   const rows = [...document.querySelectorAll("tbody tr")].filter((row) => row.querySelector("a"));
@@ -48,4 +52,4 @@ addEventListener("keydown", (press) => {
   press.preventDefault();
 });
 
-survey().then(() => render(), complain).then(() => setTimeout(follow, 2000));
+survey().then(render, complain).then(() => setTimeout(follow, 2000));

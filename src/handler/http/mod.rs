@@ -21,7 +21,7 @@ use siding_patterns::outcome::{Failure, Outcome};
 use url::{Position, Url};
 
 use super::Handler;
-use crate::error::{Result, failed, refused};
+use crate::error::{Result, failed, refused, root_cause};
 
 /// Calls an HTTP endpoint.
 #[derive(Debug)]
@@ -117,10 +117,6 @@ impl Handler for Http {
 fn unreachable(code: &str, error: &(dyn Error + 'static)) -> Outcome {
     let cause = root_cause(error);
     Outcome::Unavailable(Failure::new(code, cause).with_hint(cause))
-}
-
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }
 
 fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {

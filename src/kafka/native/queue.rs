@@ -10,7 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 use siding_patterns::engine::Partition;
 
-use super::{Message, Owned, string};
+use super::{Message, Owned, c_string, string};
 use crate::kafka::context::Context;
 
 /// What a poll found.
@@ -31,7 +31,13 @@ pub struct Queue {
     event: Owned<c::rd_kafka_event_t>,
     queue: Owned<c::rd_kafka_queue_t>,
     context: Context,
+    client: *mut c::rd_kafka_t,
+    /// When the token that the client was last given expires.
+    token_expires: i64,
 }
+
+// SAFETY: librdkafka's clients may be used from any thread.
+unsafe impl Send for Queue {}
 
 impl Queue {
     /// A consumer's queue, or else the client's main one.
@@ -46,10 +52,41 @@ impl Queue {
             let consumer = c::rd_kafka_queue_get_consumer(client.native_ptr());
             if consumer.is_null() { c::rd_kafka_queue_get_main(client.native_ptr()) } else { consumer }
         };
-        Self {
+        let mut this = Self {
             event: Owned(ptr::null_mut(), c::rd_kafka_event_destroy),
             queue: Owned(queue, c::rd_kafka_queue_destroy),
             context: context.clone(),
+            client: client.native_ptr(),
+            token_expires: 0,
+        };
+        this.renew_token();
+        this
+    }
+
+    /// Gives the client the latest OAUTHBEARER token. A poll that finds nothing does this too.
+    pub fn renew_token(&mut self) {
+        let Some(token) = self.context.token().filter(|token| token.expires != self.token_expires) else { return };
+        self.token_expires = token.expires;
+        let (value, principal) = (c_string(&token.value), c_string(&token.principal));
+        let extensions: Vec<_> = token.extensions.iter().map(|part| c_string(part)).collect();
+        let (mut parts, mut error) = (Vec::from_iter(extensions.iter().map(|part| part.as_ptr())), [0; 256]);
+        // SAFETY: the client outlives its queue, all strings are alive and are copied, and `error`
+        // stays a C string.
+        unsafe {
+            let (count, size) = (parts.len(), error.len());
+            c::rd_kafka_oauthbearer_set_token(
+                self.client,
+                value.as_ptr(),
+                token.expires,
+                principal.as_ptr(),
+                parts.as_mut_ptr(),
+                count,
+                error.as_mut_ptr(),
+                size,
+            );
+            if error[0] != 0 {
+                self.context.trouble(RDKafkaErrorCode::Authentication, &string(error.as_ptr()));
+            }
         }
     }
 
@@ -66,7 +103,10 @@ impl Queue {
                 let event = c::rd_kafka_queue_poll(self.queue.0, timeout.as_millis() as i32);
                 self.event = Owned(event, c::rd_kafka_event_destroy);
                 match c::rd_kafka_event_type(event) {
-                    c::RD_KAFKA_EVENT_NONE if event.is_null() => return None,
+                    c::RD_KAFKA_EVENT_NONE if event.is_null() => {
+                        self.renew_token();
+                        return None;
+                    }
                     kind @ (c::RD_KAFKA_EVENT_FETCH | c::RD_KAFKA_EVENT_DR) => {
                         let Some(message) = c::rd_kafka_event_message_next(event).as_ref() else {
                             continue;

@@ -1,13 +1,15 @@
 //! Java programs from Maven Central, kept under `target/jars`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use crate::process::Process;
 use crate::root;
 
 /// The directory with the jars that a `pom.xml` depends on. They are fetched at first use.
-pub fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
+fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _guard = ONE_AT_A_TIME.lock();
     let directory = root().join("target/jars").join(name);
@@ -21,6 +23,28 @@ pub fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
         std::fs::rename(partial, &directory).ok();
     }
     directory
+}
+
+/// A command that runs a class from a directory with Java files and a `pom.xml`. They are compiled
+/// at first use, with every warning an error.
+pub fn compiled(directory: &str, options: &[&str], class: &str) -> Command {
+    static DONE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let directory = root().join(directory);
+    let jars = fetch(directory.file_name().unwrap().to_str().unwrap(), &directory.join("pom.xml"), &[]);
+    let (path, mut done) = (format!("{0}:{0}/*:{1}", jars.display(), directory.display()), DONE.lock().unwrap());
+    if done.insert(directory.clone()) {
+        let sources = directory
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.extension() == Some("java".as_ref()));
+        let mut javac = Command::new("javac");
+        javac.args(["-Xlint:all,-classfile,-path,-processing", "-Werror", "-cp", &path, "-d"]).arg(&jars).args(sources);
+        Process::start(&javac).wait_long(120).expect(0, &[]);
+    }
+    let mut java = Command::new("java");
+    java.args(options).args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", &path, class]);
+    java
 }
 
 /// The class path of the Kafka release in `SIDING_TEST_KAFKA_VERSION`, or else of 4.4.0.

@@ -105,7 +105,7 @@ public final class Writers {
     String sink =
         """
         name=%s
-        connector.class=org.apache.kafka.connect.file.FileStreamSinkConnector
+        connector.class=Discard
         topics=%s
         errors.tolerance=all
         errors.deadletterqueue.topic.name=%s

@@ -1,0 +1,144 @@
+//! Tokens for OAUTHBEARER, by the client credentials grant. librdkafka can fetch them itself only
+//! where it finds the system's libcurl, so siding does, once for all of its clients.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use reqwest::Certificate;
+use reqwest::blocking::Client;
+use serde::Deserialize;
+use siding_patterns::Millis;
+use tracing::warn;
+
+use crate::clock;
+use crate::config::read_text;
+use crate::error::{Result, failed, refused};
+
+pub struct Token {
+    pub value: String,
+    pub principal: String,
+    pub expires: Millis,
+    /// Names and values, in turn.
+    pub extensions: Vec<String>,
+}
+
+/// The latest token. A thread renews it for as long as this lives.
+pub struct Tokens(Arc<Mutex<Arc<Token>>>);
+
+impl Tokens {
+    /// Takes the properties of the grant out, if there are any, and fetches the first token.
+    pub fn start(properties: &mut BTreeMap<String, String>) -> Result<Option<Self>> {
+        let Some(grant) = Grant::take(properties)? else { return Ok(None) };
+        // reqwest's blocking client must not be made on a thread of tokio's.
+        let first = std::thread::scope(|threads| threads.spawn(|| grant.fetch()).join());
+        let latest = Arc::new(Mutex::new(Arc::new(first.map_err(|_| failed!("a thread panicked"))??)));
+        let (mut expires, weak) = (Self(latest.clone()).latest().expires, Arc::downgrade(&latest));
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep((clock::until(expires) / 2).max(Duration::from_secs(1)));
+                let Some(latest) = weak.upgrade() else { return };
+                match grant.fetch() {
+                    Ok(token) => {
+                        (expires, *latest.lock().unwrap_or_else(PoisonError::into_inner)) =
+                            (token.expires, Arc::new(token))
+                    }
+                    Err(error) => warn!("{error}"),
+                }
+            }
+        });
+        Ok(Some(Self(latest)))
+    }
+
+    pub fn latest(&self) -> Arc<Token> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+struct Grant {
+    url: String,
+    client_id: String,
+    secret: String,
+    scope: Option<String>,
+    extensions: Vec<String>,
+    roots: Option<String>,
+}
+
+impl Grant {
+    fn take(properties: &mut BTreeMap<String, String>) -> Result<Option<Self>> {
+        let roots = properties.remove("https.ca.location").map(|path| read_text(Path::new(&path))).transpose()?;
+        let mut take = |name: &str| properties.remove(&format!("sasl.oauthbearer.{name}"));
+        let Some(url) = take("token.endpoint.url") else { return Ok(None) };
+        take("method");
+        let mut credential = |name: &str| {
+            let value = take(&format!("client.credentials.{name}")).or(take(name));
+            value.ok_or_else(|| refused!("a token endpoint needs sasl.oauthbearer.{name} too"))
+        };
+        let (client_id, secret) = (credential("client.id")?, credential("client.secret")?);
+        let pairs = take("extensions").unwrap_or_default();
+        let extensions =
+            pairs.split(',').filter_map(|pair| pair.split_once('=')).flat_map(|(name, value)| [name, value]);
+        Ok(Some(Self {
+            url,
+            client_id,
+            secret,
+            scope: take("scope"),
+            extensions: extensions.map(|part| part.trim().to_owned()).collect(),
+            roots,
+        }))
+    }
+
+    fn fetch(&self) -> Result<Token> {
+        #[derive(Deserialize)]
+        struct Granted {
+            access_token: String,
+        }
+        #[derive(Deserialize)]
+        struct Claims {
+            #[serde(default)]
+            sub: String,
+            exp: f64,
+        }
+        let unreachable = |error: reqwest::Error| {
+            failed!(
+                "cannot get a token from sasl.oauthbearer.token.endpoint.url: {}",
+                crate::error::root_cause(&error.without_url())
+            )
+        };
+        let roots =
+            Certificate::from_pem_bundle(self.roots.as_deref().unwrap_or_default().as_bytes()).map_err(unreachable)?;
+        let client =
+            Client::builder().tls_certs_merge(roots).timeout(Duration::from_secs(5)).build().map_err(unreachable)?;
+        let fields = [("grant_type", "client_credentials")]
+            .into_iter()
+            .chain(self.scope.as_deref().map(|scope| ("scope", scope)));
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let request = client
+            .post(&self.url)
+            .basic_auth(&self.client_id, Some(&self.secret))
+            .header("content-type", "application/x-www-form-urlencoded");
+        let response = request.body(form).send().map_err(unreachable)?;
+        if !response.status().is_success() {
+            return Err(refused!(
+                "the token endpoint answers {}; check sasl.oauthbearer.client.id, client.secret and scope",
+                response.status()
+            ));
+        }
+        let token = serde_json::from_slice(&response.bytes().map_err(unreachable)?).ok().and_then(
+            |Granted { access_token }| {
+                let Claims { sub, exp } =
+                    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(access_token.split('.').nth(1)?).ok()?).ok()?;
+                Some(Token {
+                    value: access_token,
+                    principal: sub,
+                    expires: (exp * 1000.0) as Millis,
+                    extensions: self.extensions.clone(),
+                })
+            },
+        );
+        token.ok_or_else(|| refused!("the token endpoint's answer has no access_token that is a JWT with an exp claim"))
+    }
+}
