@@ -112,7 +112,7 @@ test("dead letters are paged, shown as text, mended, replayed and archived", asy
   await press("Archive", "dialog");
   await see("There are no open dead letters");
   await page.keyboard.press("3");
-  await see("archive");
+  await see("Audit trail, newest first");
   assert.equal(await page.locator("tbody tr").count(), 5);
   await shot("audit");
 });
