@@ -14,7 +14,7 @@ use crate::kafka::driver::Driver;
 use crate::kafka::layout::Layout;
 use crate::kafka::lookup::{Isolation, Lookup};
 use crate::kafka::preflight::Preflight;
-use crate::kafka::redirected::count_parked;
+use crate::kafka::redirected::waiting;
 use crate::monitor::Monitor;
 
 impl Pipeline {
@@ -63,9 +63,9 @@ async fn nothing_parked(cluster: &Cluster, layout: &Layout) -> Result<()> {
         let (cluster, Layout { manifest, redirected, .. }, began) = (cluster.clone(), layout.clone(), Instant::now());
         let parked = blocking(move || {
             let lookup = Lookup::new(&cluster, &manifest.group, Isolation::Uncommitted)?;
-            count_parked(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
+            waiting(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
         });
-        match parked.await? {
+        match parked.await?.parked {
             0 => return Ok(()),
             parked => info!("{parked} events are still parked"),
         }

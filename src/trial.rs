@@ -6,6 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use siding_patterns::engine::{Destination, Engine, Fate, Stop, TargetLimits, Transaction, Write};
+use siding_patterns::format::envelope::Envelope;
+use siding_patterns::format::note::Note;
+use siding_patterns::outcome::Failure;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 
@@ -60,6 +63,8 @@ pub struct Report {
     pub ends: Vec<(usize, End, u32)>,
     /// The records on Target, in order.
     pub outputs: Vec<Record>,
+    /// The last failure of each event that had one, by its index.
+    pub failures: BTreeMap<usize, Failure>,
 }
 
 /// Where an event ended.
@@ -159,7 +164,7 @@ impl Progress {
         match self.count - ends.len() {
             0 => Ok(self.report),
             left => Err(failed!(
-                "{left} events still wait, because the handler is unavailable or fails every call; is it running?"
+                "{left} events still wait, because the handler is unavailable or fails every call; is it running? `--log-level warn` shows the cause"
             )),
         }
     }
@@ -171,6 +176,7 @@ impl Watch for Arc<Mutex<Progress>> {
         for share in &transaction.shares {
             let outputs = share.work.writes.iter().filter(|write| write.to == Destination::Target);
             progress.report.outputs.extend(outputs.map(|write| write.record.clone()));
+            progress.report.failures.extend(share.work.writes.iter().filter_map(failure));
             for ending in &share.work.endings {
                 let index = ending.offset as usize;
                 let end = match ending.fate {
@@ -193,9 +199,23 @@ impl Watch for Arc<Mutex<Progress>> {
     fn turned(&mut self, engine: &Engine) {
         let mut progress = lock(self);
         progress.calls_in_flight = engine.calls_in_flight();
-        if let Some(Stop::Halted { offset, .. }) = engine.stop() {
+        if let Some(Stop::Halted { offset, failure, .. }) = engine.stop() {
             progress.halted_at = Some(*offset as usize);
+            progress.report.failures.insert(*offset as usize, failure.clone());
         }
+    }
+}
+
+/// The event and the cause of a dead letter or a marker.
+fn failure(Write { to, record, .. }: &Write) -> Option<(usize, Failure)> {
+    match (to, Note::read(record.key.as_deref(), record.value.as_deref())) {
+        (Destination::DeadLetter, _) => {
+            Envelope::open(record.clone()).ok().map(|dead| (dead.event.offset as usize, dead.failure))
+        }
+        (Destination::Redirected, Note::Marker(_, Ok(marker))) => {
+            Some((marker.offset as usize, Failure::new(&marker.code, marker.reason)))
+        }
+        _ => None,
     }
 }
 

@@ -6,12 +6,19 @@ use std::path::PathBuf;
 use super::{java, read_text, reveal};
 use crate::error::{Result, refused};
 
-/// librdkafka's other names for properties that siding sets.
+/// librdkafka's other names for a property. With two names set, chance would decide between them.
 const ALIASES: &[(&str, &str)] = &[
     ("metadata.broker.list", "bootstrap.servers"),
     ("request.required.acks", "acks"),
     ("queue.buffering.max.ms", "linger.ms"),
     ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("compression.codec", "compression.type"),
+    ("message.timeout.ms", "delivery.timeout.ms"),
+    ("message.send.max.retries", "retries"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
+    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
     ("auto.commit.enable", "enable.auto.commit"),
 ];
 
@@ -43,7 +50,11 @@ impl Connection {
             let (name, value) = property.split_once('=').ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
             flags.insert(canonical(name.trim()), value.to_owned());
         }
-        flags.extend(self.brokers.clone().map(|brokers| ("bootstrap.servers".to_owned(), brokers)));
+        if let Some(brokers) = &self.brokers
+            && flags.insert("bootstrap.servers".to_owned(), brokers.clone()).is_some_and(|other| other != *brokers)
+        {
+            return Err(refused!("--brokers and -X bootstrap.servers name different brokers; give only one of them"));
+        }
         let mut file = BTreeMap::from([("bootstrap.servers".to_owned(), "localhost:9092".to_owned())]);
         if let Some(path) = &self.properties_file {
             let text = read_text(path)?;

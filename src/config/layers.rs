@@ -15,7 +15,7 @@ use super::read_text;
 use crate::error::{Result, refused};
 
 /// Setting one of a pair also hides the other in the layers below.
-const RIVALS: &[[&str; 2]] = &[["handler", "exec"], ["target", "no-target"]];
+const RIVALS: &[[&str; 2]] = &[["handler", "exec"], ["target", "no-target"], ["group", "queue"]];
 /// These add up across layers. Where two set the same name, the higher layer wins.
 const ADDITIVE: &str = "property";
 /// Flags that choose or confirm what a command changes count only on the command line.

@@ -128,7 +128,8 @@ impl Api {
             Ok((parked.event(index)?, json!({ "rows": rows.collect::<Result<Vec<_>>>()?, "total": queue.len(), "place": index - queue.start })))
         })?;
         let content = if event.lost { None } else { self.operator.content(&event)? };
-        page["event"] = content.iter().fold(objects::parked(&event), objects::with_content);
+        page["event"] =
+            content.iter().map(|envelope| &envelope.event.record).fold(objects::parked(&event), objects::with_content);
         Ok(page)
     }
 

@@ -103,6 +103,8 @@ impl Demo {
         }
         if tells_story {
             print(AFTER).map(drop)?;
+        } else if !self.json {
+            view::causes(&runs)?;
         }
         Ok(())
     }

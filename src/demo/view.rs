@@ -1,13 +1,13 @@
 //! Shows what became of the demo's events.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use comfy_table::{Cell, Color};
 use serde_json::json;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 
-use crate::cli::output::{nullable, print, print_json, table};
+use crate::cli::output::{nullable, print, print_json, shown, table};
 use crate::error::Result;
 use crate::operate::json::set_bytes;
 use crate::trial::{End, Report};
@@ -19,6 +19,9 @@ const ROWS: usize = 40;
 pub fn json_lines(events: &[Record], pattern: Pattern, report: &Report) -> Result<()> {
     for (index, end, attempts) in &report.ends {
         let mut line = json!({ "pattern": pattern, "result": end, "attempts": attempts });
+        if let Some(failure) = report.failures.get(index) {
+            (line["code"], line["reason"]) = (failure.code().into(), failure.reason().into());
+        }
         set_bytes(&mut line, "key", events[*index].key.as_deref());
         set_bytes(&mut line, "value", events[*index].value.as_deref());
         if print_json(&line)?.is_break() {
@@ -49,6 +52,17 @@ pub fn side_by_side(events: &[Record], runs: &[(Pattern, Report)]) -> Result<()>
     total("kept each key's order", &|report| yes(keeps_order(events, report)));
     total("kept going", &|report| yes(count(report, End::Halted) == 0));
     print(format!("{}\n\nThe numbers give the order in which the events ended.", table.trim_fmt())).map(drop)
+}
+
+/// Each kind of failure, with one of its reasons.
+pub fn causes(runs: &[(Pattern, Report)]) -> Result<()> {
+    let failures = runs.iter().flat_map(|(_, report)| report.failures.values());
+    let causes: BTreeMap<_, _> = failures.map(|failure| (failure.code(), failure.reason())).collect();
+    let rows = causes.iter().take(ROWS).map(|(code, reason)| [shown(code, 40), shown(reason, 200)]);
+    if causes.is_empty() {
+        return Ok(());
+    }
+    print(format!("\n{}", table(["failed with", "reason"].map(String::from)).add_rows(rows).trim_fmt())).map(drop)
 }
 
 fn cell(index: usize, report: &Report) -> Cell {

@@ -85,8 +85,9 @@ impl Cluster {
         let is_secret = |name: &str| {
             ["password", "secret", "key.pem", "passphrase", "oauthbearer.config"].iter().any(|word| name.contains(word))
         };
+        // Striking out a very short one would garble every message, and so give it away.
         let secrets = (properties.iter())
-            .filter(|(name, value)| is_secret(name) && !value.is_empty())
+            .filter(|(name, value)| is_secret(name) && value.len() >= 6)
             .map(|(_, value)| value.clone());
         let context = Context::new(secrets.collect(), Tokens::start(&mut properties)?);
         let cluster = Self { context, properties, is_mock: connection.is_mock };

@@ -73,10 +73,8 @@ impl Grant {
         let mut take = |name: &str| properties.remove(&format!("sasl.oauthbearer.{name}"));
         let Some(url) = take("token.endpoint.url") else { return Ok(None) };
         take("method");
-        let mut credential = |name: &str| {
-            let value = take(&format!("client.credentials.{name}")).or(take(name));
-            value.ok_or_else(|| refused!("a token endpoint needs sasl.oauthbearer.{name} too"))
-        };
+        let mut credential =
+            |name: &str| take(name).ok_or_else(|| refused!("a token endpoint needs sasl.oauthbearer.{name} too"));
         let (client_id, secret) = (credential("client.id")?, credential("client.secret")?);
         let pairs = take("extensions").unwrap_or_default();
         let extensions =

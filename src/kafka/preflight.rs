@@ -9,7 +9,7 @@ use super::admin::Admin;
 use super::cluster::Cluster;
 use super::layout::{Layout, OFFSET_METADATA};
 use super::lookup::{Isolation, Lookup};
-use super::redirected::{count_parked, read_manifest};
+use super::redirected::{Waiting, read_manifest, waiting};
 use super::rights;
 use super::scan::Scan;
 use super::topics::Topic;
@@ -27,6 +27,8 @@ pub struct Preflight<'a> {
     /// Those of the topics written to that exist.
     found: BTreeMap<Destination, Topic>,
     stored: Option<Manifest>,
+    /// The manifest's partition count, where the topics have grown while events wait.
+    kept_partitions: Option<i32>,
 }
 
 impl<'a> Preflight<'a> {
@@ -52,7 +54,16 @@ impl<'a> Preflight<'a> {
     pub fn connect(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Self> {
         let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)?;
         let (sources, found) = Default::default();
-        Ok(Self { pipeline, cluster, lookup, admin: Admin::new(cluster)?, sources, found, stored: None })
+        Ok(Self {
+            pipeline,
+            cluster,
+            lookup,
+            admin: Admin::new(cluster)?,
+            sources,
+            found,
+            stored: None,
+            kept_partitions: None,
+        })
     }
 
     /// All that is wrong. It changes nothing.
@@ -75,7 +86,9 @@ impl<'a> Preflight<'a> {
             .filter(|(role, _)| *role != Destination::Target && !self.found.contains_key(role));
         let creations = missing.map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.partitions()));
         let (groups, layout) = (self.pipeline.groups(), self.layout());
-        let commits = groups.iter().map(|group| rights::check_commit(self.cluster, self.pipeline, &layout, group));
+        let source = self.sources.keys().next();
+        let commits =
+            groups.iter().map(|group| rights::check_commit(self.cluster, self.pipeline, &layout, group, source));
         let mut errors: Vec<_> = creations.chain(commits).filter_map(Result::err).collect();
         errors.dedup_by_key(|error| error.to_string());
         errors
@@ -191,17 +204,21 @@ impl<'a> Preflight<'a> {
                 stored.group
             ));
         }
-        let changes = stored.changes(&self.layout().manifest).join(", and ");
-        // An instance of the last pattern may have parked events while the manifest was changed.
-        if changes.is_empty() || !stored.pattern.rules().parks {
+        if stored.changes(&self.layout().manifest).is_empty() {
             return Ok(());
         }
-        match count_parked(self.cluster, &self.lookup, &stored.group, &redirected, self.partitions())? {
-            0 => Ok(()),
-            parked => Err(refused!(
-                "{parked} events are parked, and changing {changes} could orphan them; first finish them, by running with the old settings and --drain"
-            )),
+        let Waiting { parked, replays } =
+            waiting(self.cluster, &self.lookup, &stored.group, &redirected, self.partitions())?;
+        // Partitions can't be taken away again, so new ones are left unused until nothing waits.
+        self.kept_partitions = Some(stored.partitions).filter(|old| parked + replays > 0 && *old < self.partitions());
+        let changes = stored.changes(&self.layout().manifest).join(", and ");
+        // An instance of the last pattern may have parked events while the manifest was changed.
+        if changes.is_empty() || parked == 0 || !stored.pattern.rules().parks {
+            return Ok(());
         }
+        Err(refused!(
+            "{parked} events are parked, and changing {changes} could orphan them; first finish them, by running with the old settings and --drain"
+        ))
     }
 
     fn create_topics(&mut self) -> Result<()> {
@@ -221,7 +238,10 @@ impl<'a> Preflight<'a> {
         };
         let target = self.found.get(&Destination::Target);
         Layout {
-            manifest: self.pipeline.manifest(self.sources.iter().map(original).collect(), self.partitions()),
+            manifest: self.pipeline.manifest(
+                self.sources.iter().map(original).collect(),
+                self.kept_partitions.unwrap_or(self.partitions()),
+            ),
             redirected: self.pipeline.redirected_topic(),
             target: target.map(|topic| TargetLimits { max_size: topic.max_size(), needs_key: topic.is_compacted() }),
             batch_size: self.found.values().map(Topic::max_size).fold(Layout::BATCH_SIZE, usize::min).max(1),

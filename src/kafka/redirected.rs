@@ -29,22 +29,23 @@ pub fn read_manifest(cluster: &Cluster, lookup: &Lookup, group: &str, redirected
     latest
 }
 
-/// How many markers are live.
-pub fn count_parked(
-    cluster: &Cluster,
-    lookup: &Lookup,
-    group: &str,
-    redirected: &str,
-    partitions: i32,
-) -> Result<usize> {
-    let mut parked = HashSet::new();
+/// What waits on a Redirected topic.
+pub struct Waiting {
+    pub parked: usize,
+    pub replays: usize,
+}
+
+pub fn waiting(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str, partitions: i32) -> Result<Waiting> {
+    let (mut parked, mut replays) = (HashSet::new(), HashSet::new());
     Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
         match Note::read(fetched.message.key(), fetched.message.value()) {
             Note::Marker(id, _) => parked.insert(id),
             Note::Tombstone(id) => parked.remove(&id),
+            Note::Replay(id, Ok(_)) => replays.insert(id),
+            Note::Closed(ticket) => replays.remove(&ticket.id),
             _ => false,
         };
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(parked.len())
+    Ok(Waiting { parked: parked.len(), replays: replays.len() })
 }

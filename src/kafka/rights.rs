@@ -40,7 +40,13 @@ pub fn check_topic(lookup: &Lookup, topic: &str, needed: &[&str]) -> Result<()> 
 
 /// Sends an offset as a member that the group does not have, in a transaction that is never
 /// committed. The broker checks the ACLs before it finds that out.
-pub fn check_commit(cluster: &Cluster, pipeline: &Pipeline, layout: &Layout, group: &str) -> Result<()> {
+pub fn check_commit(
+    cluster: &Cluster,
+    pipeline: &Pipeline,
+    layout: &Layout,
+    group: &str,
+    source: Option<&String>,
+) -> Result<()> {
     let writer = Writer::new(cluster, layout, Some(&format!("{}:check:{}", pipeline.group, Uuid::new_v4())))?;
     let denied = |what: String| move |error: super::native::ProducerError| lookup::error(&what, error.code);
     let producer = &writer.producer;
@@ -48,8 +54,9 @@ pub fn check_commit(cluster: &Cluster, pipeline: &Pipeline, layout: &Layout, gro
         .init(STEP)
         .and_then(|()| producer.begin())
         .map_err(denied(format!("Write the transactional ids that begin with {}:", pipeline.group)))?;
+    let Some(source) = source else { return Ok(()) };
     let mut offsets = TopicPartitionList::new();
-    offsets.add_partition_offset(&pipeline.sources[0], 0, Offset::Offset(0)).ok();
+    offsets.add_partition_offset(source, 0, Offset::Offset(0)).ok();
     let sent = producer.send_offsets(
         &offsets,
         (group, None),

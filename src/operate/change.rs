@@ -62,15 +62,21 @@ impl Operator {
             return Ok(Change { count: heads.len(), scope: Scope::Heads(parked, heads), ..change });
         }
         let books = self.books()?;
-        let (mut letters, mut count) = (self.letters(&books)?, 0);
-        let ends = change
-            .unfinished(&books)
-            .unwrap_or_else(|| letters.scan.ranges.iter().map(|(index, range)| (*index, range.end)).collect());
-        limit(&mut letters, &ends);
-        letters.each(&change.choice, |_, dead| {
-            count += 1;
-            change.replayed(dead).map(|_| ControlFlow::Continue(()))
-        })?;
+        let mut letters = self.letters(&books)?;
+        let mut ends = letters.scan.ranges.iter().map(|(index, range)| (*index, range.end)).collect();
+        let mut count = 0;
+        // A run that was cut short is finished first, unless it has left nothing to do.
+        if let Some(old_ends) = change.unfinished(&books, &letters.topic_id) {
+            let all = letters.scan.clone();
+            limit(&mut letters, &old_ends);
+            (count, letters.scan) = (change.count_in(&letters)?, all);
+            if count > 0 {
+                ends = old_ends;
+            }
+        }
+        if count == 0 {
+            count = change.count_in(&letters)?;
+        }
         check_mending(&change.mended, count)?;
         (change.scope, change.count) = (Scope::Letters(ends), count);
         Ok(change)
@@ -110,7 +116,7 @@ impl Change<'_> {
         match &self.scope {
             Scope::Heads(parked, heads) => {
                 for index in heads {
-                    let ParkedEvent { id, partition, marker, .. } = parked.event(*index)?;
+                    let ParkedEvent { id, partition, marker, .. } = operator.made_readable(parked.event(*index)?)?;
                     let name = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
                     steps.add(name, Some((partition, Ticket { action: self.action, id }.about(&marker))))?;
                 }
@@ -143,6 +149,16 @@ impl Change<'_> {
         steps.finish()
     }
 
+    /// Fails if a chosen dead letter can't be replayed.
+    fn count_in(&self, letters: &Letters<'_>) -> Result<usize> {
+        let mut count = 0;
+        letters.each(&self.choice, |_, dead| {
+            count += 1;
+            self.replayed(dead).map(|_| ControlFlow::Continue(()))
+        })?;
+        Ok(count)
+    }
+
     fn audit(&self, who: &str) -> Audit {
         let (run, who, at) = (Uuid::new_v4().to_string(), who.to_owned(), clock::now());
         Audit {
@@ -165,9 +181,9 @@ impl Change<'_> {
     }
 
     /// Where the last run of this very command would have stopped, if it was cut short.
-    fn unfinished(&self, books: &Books) -> Option<BTreeMap<i32, i64>> {
+    fn unfinished(&self, books: &Books, topic_id: &str) -> Option<BTreeMap<i32, i64>> {
         let last = books.trail.iter().rfind(|audit| audit.action == self.action && audit.choice == self.flags())?;
-        Some(last.closed.as_ref().filter(|_| !last.last)?.ends.clone())
+        Some(last.closed.as_ref().filter(|closed| !last.last && closed.topic_id == topic_id)?.ends.clone())
     }
 
     /// The event to hand to the pipeline, if this is a replay.

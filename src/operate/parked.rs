@@ -9,7 +9,6 @@ use siding_patterns::format::envelope::{self, Envelope};
 use siding_patterns::format::marker::Marker;
 use siding_patterns::format::note::Note;
 use siding_patterns::key::{KeyHasher, KeyId};
-use siding_patterns::record::Record;
 use uuid::Uuid;
 
 use super::{Books, Operator};
@@ -122,12 +121,19 @@ impl Operator {
         Ok(Parked { entries, queues, shelf })
     }
 
-    /// The content of a parked event.
-    pub fn content(&self, event: &ParkedEvent) -> Result<Option<Record>> {
+    /// Where a marker is damaged, the event's own record says whose key it holds.
+    pub(super) fn made_readable(&self, event: ParkedEvent) -> Result<ParkedEvent> {
+        let envelope = if event.marker.offset < 0 { self.content(&event)? } else { None };
+        let marker = envelope.map_or(event.marker, |envelope| Marker::new(&envelope.event, &envelope.failure, 0, 0));
+        Ok(ParkedEvent { marker, ..event })
+    }
+
+    /// A parked event's record in Retry.
+    pub fn content(&self, event: &ParkedEvent) -> Result<Option<Envelope>> {
         let mut found = None;
         self.read_retry(vec![event.partition], |_, id, fetched| {
             if id == event.id {
-                found = Envelope::open(fetched.record()?).ok().map(|envelope| envelope.event.record);
+                found = Envelope::open(fetched.record()?).ok();
             }
             Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;

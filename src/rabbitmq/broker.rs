@@ -1,12 +1,14 @@
 //! Connects to RabbitMQ, and publishes so that nothing is lost. No error here shows the password.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::tcp::OwnedTLSConfig;
 use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, DefaultConnectionBuilder, ErrorKind};
+use tokio::sync::{Mutex, Semaphore};
 use tracing::warn;
 
 use crate::config::{read_text, reveal};
@@ -70,21 +72,37 @@ pub struct Parcel {
     pub body: bytes::Bytes,
 }
 
-pub struct Publisher(Channel);
+/// lapin pins a returned message on whichever publish of its channel is confirmed next. So each
+/// channel has one publish in flight, or one that was returned could pass for confirmed.
+pub struct Publisher {
+    connection: Arc<Connection>,
+    idle: Mutex<Vec<Channel>>,
+    channels: Semaphore,
+}
 
 impl Publisher {
-    pub async fn new(connection: &Connection) -> Result<Self> {
-        let channel = connection.create_channel().await.map_err(broken)?;
-        channel.confirm_select(ConfirmSelectOptions::default()).await.map_err(broken)?;
-        Ok(Self(channel))
+    const MAX_CHANNELS: usize = 256;
+
+    pub fn new(connection: Arc<Connection>) -> Self {
+        Self { connection, idle: Mutex::default(), channels: Semaphore::new(Self::MAX_CHANNELS) }
+    }
+
+    async fn channel(&self) -> lapin::Result<Channel> {
+        if let Some(channel) = self.idle.lock().await.pop() {
+            return Ok(channel);
+        }
+        let channel = self.connection.create_channel().await?;
+        channel.confirm_select(ConfirmSelectOptions::default()).await.map(|()| channel)
     }
 
     /// Ends when a queue has the message on disk. While the broker is blocked, or the queue is
     /// full, it waits.
     pub async fn publish(&self, Parcel { exchange, routing_key, properties, body }: &Parcel) -> Result<()> {
         let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
+        let _permit = self.channels.acquire().await;
+        let channel = self.channel().await.map_err(broken)?;
         for refusals in 0.. {
-            let sent = self.0.basic_publish(
+            let sent = channel.basic_publish(
                 (*exchange).into(),
                 routing_key.as_str().into(),
                 options,
@@ -101,6 +119,7 @@ impl Publisher {
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+        self.idle.lock().await.push(channel);
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! A queue can be read only by taking its messages. They are taken without being acknowledged, so
 //! the broker puts them back however this process ends.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,7 +23,7 @@ use crate::progress;
 
 pub struct DeadLetterQueue {
     runtime: Handle,
-    connection: Connection,
+    connection: Arc<Connection>,
     queue: Arc<str>,
 }
 
@@ -37,22 +38,26 @@ impl DeadLetterQueue {
     pub fn connect(address: &Address, queue: &str) -> Result<Self> {
         topology::check_name(queue)?;
         let runtime = Handle::current();
-        Ok(Self { connection: runtime.block_on(address.connect())?, runtime, queue: queue.into() })
+        Ok(Self { connection: runtime.block_on(address.connect())?.into(), runtime, queue: queue.into() })
     }
 
-    pub fn plan(&self, choice: &Choice, mended: &Mended) -> Result<usize> {
-        let mut count = 0;
-        self.walk(choice, |_, _| {
-            count += 1;
+    /// The ids of the chosen dead letters.
+    pub fn plan(&self, choice: &Choice, mended: &Mended) -> Result<Vec<String>> {
+        let mut ids = Vec::new();
+        self.walk(choice, |_, dead| {
+            ids.push(dead.id);
             Ok(Next::PutBack)
         })?;
-        check_mending(mended, count).map(|()| count)
+        check_mending(mended, ids.len()).map(|()| ids)
     }
 
-    /// A dead letter is removed only after its replay is confirmed.
-    pub fn change(&self, action: Action, choice: &Choice, mended: &Mended) -> Result<usize> {
-        let (publisher, mut count) = (self.runtime.block_on(Publisher::new(&self.connection))?, 0);
-        self.walk(choice, |message, _| {
+    /// Touches only what was planned. A dead letter is removed after its replay is confirmed.
+    pub fn change(&self, action: Action, ids: &[String], mended: &Mended) -> Result<usize> {
+        let (publisher, ids, mut count) = (Publisher::new(self.connection.clone()), HashSet::<_>::from_iter(ids), 0);
+        self.walk(&Choice::default(), |message, dead| {
+            if !ids.contains(&dead.id) {
+                return Ok(Next::PutBack);
+            }
             if action == Action::Replay {
                 self.runtime.block_on(publisher.publish(&message.replay(mended.clone())))?;
             }

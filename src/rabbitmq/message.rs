@@ -91,6 +91,11 @@ impl Message {
         Self { event, acker, deliveries, properties, theirs, ours }
     }
 
+    /// Whether a copy has room for siding's headers within RabbitMQ's usual frame of 128 KiB.
+    pub fn can_be_copied(&self) -> bool {
+        self.event.record.size() - self.event.value().map_or(0, <[u8]>::len) < 124 << 10
+    }
+
     /// When its wait ends, if that was longer than any delay queue's.
     pub fn due(&self) -> Option<Millis> {
         number(&self.ours, DUE)

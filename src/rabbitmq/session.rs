@@ -22,14 +22,14 @@ pub type Messages = BoxStream<'static, Result<Message>>;
 /// A broker that is short of memory stops reading from a connection that publishes, so
 /// acknowledgements have one of their own.
 pub struct Session {
-    connections: [Connection; 2],
+    connections: [Arc<Connection>; 2],
     publisher: Publisher,
 }
 
 impl Session {
     /// The messages end with an error as soon as any consumer does.
     pub async fn open(queues: &Queues, ladder: &Ladder) -> Result<(Arc<Self>, Messages)> {
-        let connections = [queues.address.connect().await?, queues.address.connect().await?];
+        let connections = [queues.address.connect().await?, queues.address.connect().await?].map(Arc::new);
         let channel = connections[0].create_channel().await.map_err(broken)?;
         for queue in queues.queue.iter().chain(&queues.target) {
             topology::length(&channel, queue).await?;
@@ -53,7 +53,7 @@ impl Session {
                 .map(move |delivery| Ok(Message::read(delivery.map_err(broken)?, &name)));
             consumers.push(messages.chain(futures_util::stream::iter([end])).boxed());
         }
-        let publisher = Publisher::new(&connections[1]).await?;
+        let publisher = Publisher::new(connections[1].clone());
         Ok((Arc::new(Self { connections, publisher }), select_all(consumers).boxed()))
     }
 

@@ -23,7 +23,7 @@ use super::broker::Parcel;
 use super::message::{self, Message};
 use super::session::{Messages, Session};
 use crate::clock;
-use crate::error::{Result, failed};
+use crate::error::{Error, Result, failed};
 use crate::handler::{self, Handler};
 use crate::monitor::Monitor;
 
@@ -105,6 +105,9 @@ impl<'a, H: Handler> Worker<'a, H> {
                 }
                 Err(error) => error,
             };
+            if let Error::Halted(_) = error {
+                return Err(error);
+            }
             warn!("{error}; connecting again");
             self.monitor.beat(false, false);
             sleep(Duration::from_secs(1)).await;
@@ -113,19 +116,23 @@ impl<'a, H: Handler> Worker<'a, H> {
     }
 
     /// Runs until the session breaks.
-    async fn consume(&mut self, session: &Arc<Session>, mut messages: Messages) -> crate::Error {
+    async fn consume(&mut self, session: &Arc<Session>, mut messages: Messages) -> Error {
         let mut ticks = tokio::time::interval(Duration::from_millis(25));
         loop {
             self.begin_calls();
             let has_timers = self.gate.is_probing() || !self.waiting.is_empty();
             let result = tokio::select! {
                 biased;
-                Some(Ok(call)) = self.calls.join_next() => Ok(self.end_call(call)),
+                Some(Ok(call)) = self.calls.join_next() => {
+                    self.end_call(call);
+                    Ok(())
+                }
                 Some(Ok(settled)) = self.settlements.join_next() => settled,
                 next = messages.next() => next.unwrap_or_else(|| Err(failed!("RabbitMQ has gone"))).map(|message| self.receive(message, session)),
                 _ = ticks.tick() => {
                     ticks.reset_after(Duration::from_millis(if has_timers { 25 } else { 200 }));
-                    Ok(self.tick())
+                    self.tick();
+                    Ok(())
                 }
             };
             if let Err(error) = result {
@@ -232,6 +239,10 @@ impl<'a, H: Handler> Worker<'a, H> {
     fn settle(&mut self, Held { message, session, .. }: Held, parcels: Vec<Parcel>, fate: Fate) {
         let (monitor, began) = (self.monitor.clone(), Instant::now());
         self.settlements.spawn(async move {
+            if !parcels.is_empty() && !message.can_be_copied() {
+                let event = &message.event;
+                return Err(Error::Halted(format!("halted at {event}: its headers are over 124 KiB, and leave no room for siding's; take it off the queue")));
+            }
             session.settle(&parcels, &message.acker).await?;
             monitor.metrics().commit_seconds.observe(began.elapsed().as_secs_f64());
             monitor.metrics().ended(fate);

@@ -99,3 +99,11 @@ fn a_child_that_cannot_start_is_an_outage() {
 fn a_command_that_does_not_exist_is_refused() {
     Pipe::new(DEAD).start(&["--exec", "no-such-handler --fast"]).wait().expect(2, &["no-such-handler", "not found"]);
 }
+
+#[test]
+fn a_child_that_takes_longer_to_start_than_a_call_may_costs_no_attempt() {
+    let (pipe, (_script, command)) = (Pipe::new(STOP), child("echo()"));
+    pipe.send("A1");
+    let _app = pipe.start(&["--exec", &format!("sleep 9; {command}"), "--handler-timeout", "3s"]);
+    assert_eq!(pipe.outputs(1), ["A1"]);
+}

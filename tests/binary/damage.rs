@@ -186,3 +186,12 @@ fn an_event_that_is_gone_from_retry_is_reported_and_holds_its_key() {
     sleep_ms(1000);
     assert_eq!((pipe.outputs(1), handler.calls_of("A2").len()), (vec!["B1".into()], 0));
 }
+
+#[test]
+fn an_event_whose_marker_is_damaged_can_be_skipped() {
+    let (pipe, handler, id) = with_a1_parked();
+    pipe.kafka.send(&pipe.redirected, [Rec { value: None, ..rec(&id, "") }, rec(&id, "{not json")]);
+    assert_eq!(pipe.ask("parked skip --code unreadable-marker")[0]["count"], 1);
+    let _app = pipe.run(&handler, &["--backoff", "1h"]);
+    assert_eq!(values(&pipe.dead_letters(1)), ["A1"]);
+}

@@ -44,6 +44,8 @@ fn it_runs_a_users_events_and_handler() {
         json!(["7", null, "parked", 0]),
     ];
     assert_eq!(run(ORDERED), expected);
+    let table = siding(&["demo", "--events", &events, "--pattern", DEAD, "--handler", &handler.url]).stdout;
+    assert!(table.contains("http-400"), "{table}");
     assert_eq!(run(STOP)[..2], [json!(["A", "late", "halted", 1]), json!(["A", "{\"n\": 1.0}", "halted", 0])]);
 }
 

@@ -43,7 +43,7 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
     apps.iter().for_each(|app| app.wait_for_log("took over"));
 
     let (mut stock, mut expected, mut refused) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new(), 0);
-    for round in 0..4 {
+    for round in 0..=names.len() {
         let events: Vec<_> = (0..25_000)
             .map(|_| {
                 let (item, qty) = (format!("item-{}", random.u32(..1000)), random.i32(-5..=6));
@@ -60,10 +60,10 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
             .collect();
         let before = pipe.kafka.end(&pipe.target, 0);
         pipe.kafka.send(&pipe.source, events);
-        if let Some((role, id)) = names.get(round) {
+        if let Some(((role, id), app)) = names.get(round).zip(apps.get_mut(round)) {
             wait_until("work under way", || pipe.kafka.end(&pipe.target, 0) > before + 500);
-            apps[round].kill();
-            apps[round] = start(role, id);
+            app.kill();
+            *app = start(role, id);
         }
     }
     pipe.drained_within(240);

@@ -86,3 +86,11 @@ fn case_04_an_event_that_the_dead_letter_topic_refuses_is_never_passed() {
     pipe.drained();
     assert_eq!((values(&pipe.dead_letters(1)), pipe.outputs(1)), (vec!["A1".into()], vec!["B1".into()]));
 }
+
+#[test]
+fn a_tls_handshake_that_hangs_is_an_outage() {
+    let (pipe, silent) = (Pipe::new(STOP), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    pipe.send("A1");
+    let url = format!("https://{}", silent.local_addr().unwrap());
+    pipe.start(&["--handler", &url, "--handler-timeout", "4s"]).wait_for_log("no-connection");
+}

@@ -43,6 +43,7 @@ fn a_bad_setting_is_named_with_its_cure() {
         (&["-X", "topic.request.required.acks=1"], &["would break a guarantee"]),
         (&["-X", "group.id=x"], &["use --group"]),
         (&["-X", "sasl.pasword=hunter2"], &["sasl.pasword"]),
+        (&["-b", "127.0.0.1:1", "-X", "bootstrap.servers=127.0.0.1:2"], &["different brokers"]),
         (&["-X", "hunter2"], &["NAME=VALUE"]),
         (&["-c", &typo], &["unknown setting", "backof"]),
         (&["-c", &broken], &["line 3"]),

@@ -128,3 +128,24 @@ fn another_groups_redirected_topic_is_refused() {
         .wait()
         .expect(2, &["belongs to group", &theirs.group]);
 }
+
+#[test]
+fn growing_retry_and_redirected_orphans_no_parked_event_and_no_replay() {
+    let pipe = Pipe::on(broker::shared(), ORDERED, 2);
+    pipe.kafka.create(&pipe.retry, 1, KEEP);
+    pipe.kafka.create(&pipe.redirected, 1, COMPACT);
+    let handler = Server::start(|call| status(if call.value() == "B1" { 400 } else { 409 }));
+    pipe.kafka.send(&pipe.source, [rec("A", "A1").on(1), rec("B", "B1").on(1)]);
+    let mut app = pipe.run(&handler, &[]);
+    pipe.dead_letters(1);
+    app.stop();
+    pipe.ask("dead-letters replay --all");
+    [&pipe.retry, &pipe.redirected].iter().for_each(|topic| pipe.kafka.grow(topic, 2));
+
+    handler.now(refusing("A1", 409));
+    pipe.kafka.send(&pipe.source, [rec("A", "A2").on(1)]);
+    let app = pipe.run(&handler, &[]);
+    assert_eq!((pipe.outputs(1), pipe.parked(2).len()), (vec!["B1".into()], 2));
+    handler.now(Call::echo);
+    assert!(pipe.outputs(3).into_iter().filter(|name| name != "B1").eq(["A1", "A2"]) && !app.stderr().contains("lost"));
+}

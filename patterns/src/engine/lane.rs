@@ -25,6 +25,9 @@ pub(super) trait Lane: Send {
     /// How to take the partition over.
     fn takeover(&self) -> &'static [Step];
 
+    /// The partition of Redirected that serves it.
+    fn redirected(&self, cx: &Context) -> i32;
+
     /// Takes in a record of Redirected, during the restore or after it.
     fn note(&mut self, note: &Note, cx: &mut Context);
 

@@ -60,7 +60,7 @@ impl Owner {
     pub fn new(tenure: Tenure, partition: Partition, lane: Box<dyn Lane>, cx: &mut Context, out: &mut Effects) -> Self {
         let mut owner = Self {
             tenure,
-            redirected: cx.settings.manifest.partition_for(partition.index),
+            redirected: lane.redirected(cx),
             partition,
             stage: Stage::TakingOver { steps: lane.takeover(), facts: Facts::default() },
             lane,

@@ -48,7 +48,7 @@ pub struct Place {
 #[derive(Args)]
 pub struct Reading {
     /// Read any dead-letter topic, in place of --group: siding's, Spring's, Connect's, Streams',
-    /// SmallRye's or a share group's
+    /// SmallRye's or a share group's. It shows every record, closed or not
     #[arg(long, help_heading = FLAG_ONLY)]
     topic: Option<String>,
     #[command(flatten)]
@@ -112,6 +112,9 @@ impl Command {
 
 impl Place {
     fn queue(&self) -> Result<Option<DeadLetterQueue>> {
+        if self.queue.is_some() && self.subject.group.is_some() {
+            return Err(refused!("both a group and a queue are set; say which is meant with --group or --queue"));
+        }
         self.queue.as_deref().map(|queue| DeadLetterQueue::connect(&self.address, queue)).transpose()
     }
 }
@@ -122,8 +125,8 @@ impl Change {
         let Some(queue) = self.place.queue()? else {
             return self.changing.execute(action, &self.place.subject, mended);
         };
-        let choice = &self.changing.choice;
-        self.changing.conclude(action, queue.plan(choice, &mended)?, || queue.change(action, choice, &mended))
+        let ids = queue.plan(&self.changing.choice, &mended)?;
+        self.changing.conclude(action, ids.len(), || queue.change(action, &ids, &mended))
     }
 }
 

@@ -39,7 +39,11 @@ const follow = async () => {
   setTimeout(follow, 2000);
 };
 
-addEventListener("hashchange", render);
+addEventListener("hashchange", () => {
+  notify("");
+  scrollTo(0, 0);
+  render();
+});
 addEventListener("changed", () => survey().then(render, complain));
 addEventListener("keydown", (press) => {
   if (press.ctrlKey || press.metaKey || press.altKey || document.querySelector("dialog[open], input:focus")) return;

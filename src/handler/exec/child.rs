@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use futures_util::StreamExt;
 use rustix::process::{Pid, Signal, kill_process_group};
 use siding_patterns::event::Event;
 use siding_patterns::format::line;
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::{Failure, Outcome};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStdout, Command};
 use tokio::sync::{mpsc, watch};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::warn;
+use tracing::{error, warn};
 
 use super::pending::{Pending, Standing};
 use crate::handler::timed_out;
@@ -39,13 +39,25 @@ pub struct Child {
     requests: mpsc::UnboundedSender<Vec<u8>>,
     pending: Arc<Mutex<Pending>>,
     death: watch::Receiver<Option<Death>>,
+    input: Arc<Input>,
     doom: CancellationToken,
     _kill_on_drop: DropGuard,
 }
 
+/// siding keeps the reading end of the child's input too, to see what the child has taken.
+struct Input {
+    reader: PipeReader,
+    written: AtomicU64,
+}
+
+impl Input {
+    fn unread(&self) -> u64 {
+        rustix::io::ioctl_fionread(&self.reader).unwrap_or(0)
+    }
+}
+
 impl Child {
     pub fn spawn(command: &str) -> io::Result<Arc<Self>> {
-        // siding keeps the reading end too, to see afterwards whether the child took its lines.
         let (unread, stdin) = io::pipe()?;
         let stdin = pipe::Sender::from_owned_fd(OwnedFd::from(stdin))?;
         // In a group of its own, the child does not get the terminal's Ctrl-C while calls drain.
@@ -57,9 +69,10 @@ impl Child {
 
         let ((requests, queue), (died, death)) = (mpsc::unbounded_channel(), watch::channel(None));
         let (pending, doom) = (Arc::default(), CancellationToken::new());
-        let life = Life { process, group, unread, pending: Arc::clone(&pending), doom: doom.clone() };
+        let input = Arc::new(Input { reader: unread, written: 0.into() });
+        let life = Life { process, group, input: input.clone(), pending: Arc::clone(&pending), doom: doom.clone() };
         tokio::spawn(async move { died.send(Some(life.run(stdin, stdout, queue).await)) });
-        Ok(Arc::new(Self { requests, pending, death, _kill_on_drop: doom.clone().drop_guard(), doom }))
+        Ok(Arc::new(Self { requests, pending, death, input, _kill_on_drop: doom.clone().drop_guard(), doom }))
     }
 
     pub fn is_doomed(&self) -> bool {
@@ -88,8 +101,12 @@ impl Child {
             match lock(&self.pending).review(id, limit) {
                 Standing::Waiting(left) => wait = left,
                 Standing::Overtaken => return Ok(timed_out(limit)),
+                Standing::Blocking if self.input.unread() == self.input.written.load(Ordering::Relaxed) => {
+                    let cause = "the child has not read anything yet";
+                    return Ok(Outcome::Unavailable(Failure::new("child-starting", cause).with_hint(cause)));
+                }
                 Standing::Blocking => {
-                    warn!(
+                    error!(
                         "the child has not answered {event} in time, nor anything after it, and will be started again; does it flush its output?"
                     );
                     self.doom.cancel();
@@ -114,7 +131,7 @@ impl Drop for Group {
 struct Life {
     process: tokio::process::Child,
     group: Group,
-    unread: PipeReader,
+    input: Arc<Input>,
     pending: Arc<Mutex<Pending>>,
     doom: CancellationToken,
 }
@@ -130,7 +147,10 @@ impl Life {
         let write = async {
             while let Some(line) = requests.recv().await {
                 writing.store(true, Ordering::Relaxed);
-                stdin.write_all(&line).await?;
+                let mut rest = &line[..];
+                while !rest.is_empty() {
+                    self.input.written.fetch_add(stdin.write_buf(&mut rest).await? as u64, Ordering::Relaxed);
+                }
                 writing.store(false, Ordering::Relaxed);
             }
             io::Result::Ok(())
@@ -148,8 +168,7 @@ impl Life {
         };
         self.doom.cancel();
         requests.close();
-        let read_all =
-            !writing.into_inner() && requests.is_empty() && rustix::io::ioctl_fionread(&self.unread) == Ok(0);
+        let read_all = !writing.into_inner() && requests.is_empty() && self.input.unread() == 0;
         // A child that closed its output is about to exit, and its status says why.
         drop(stdin);
         tokio::time::timeout(Duration::from_millis(50), self.process.wait()).await.ok();

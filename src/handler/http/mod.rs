@@ -23,11 +23,14 @@ use url::{Position, Url};
 use super::Handler;
 use crate::error::{Result, failed, refused, root_cause};
 
+/// The time limit covers the name's lookup and TLS too.
+type Connector = hyper_timeout::TimeoutConnector<HttpsConnector<HttpConnector>>;
+
 /// Calls an HTTP endpoint.
 #[derive(Debug)]
 pub struct Http {
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    connector: HttpsConnector<HttpConnector>,
+    client: Client<Connector, Full<Bytes>>,
+    connector: Connector,
     uri: Uri,
     headers: HeaderMap,
     keeps_outputs: bool,
@@ -72,6 +75,8 @@ impl Http {
         }
         let connector =
             HttpsConnector::from((tcp, tls.build().map_err(|error| failed!("cannot set up TLS: {error}"))?.into()));
+        let mut connector = Connector::new(connector);
+        connector.set_connect_timeout(Some(timeout / 2));
         let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector.clone());
         Ok(Self {
             client,

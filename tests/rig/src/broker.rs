@@ -45,6 +45,9 @@ pub fn shared() -> &'static Kafka {
     &SHARED.0
 }
 
+/// A name, a security protocol, a port, and the port that clients are told.
+type Listener = (&'static str, &'static str, u16, u16);
+
 /// What kind of cluster to start.
 pub struct Plan {
     /// Each node is both broker and controller, and each topic has a replica on every node.
@@ -113,9 +116,7 @@ impl Cluster {
             let mut listeners = vec![("DIRECT", "PLAINTEXT", port, port)];
             listeners.extend(plan.proxies.get(id).map(|proxy| ("PROXIED", "PLAINTEXT", proxied_port, *proxy)));
             listeners.extend(plan.listeners.iter().map(|(name, protocol, port)| (*name, *protocol, *port, *port)));
-            let list = |entry: &dyn Fn(&(&str, &str, u16, u16)) -> String| {
-                listeners.iter().map(entry).collect::<Vec<_>>().join(",")
-            };
+            let list = |entry: &dyn Fn(&Listener) -> String| listeners.iter().map(entry).collect::<Vec<_>>().join(",");
             let properties = [
                 format!("process.roles=broker,controller\nnode.id={id}\ncontroller.quorum.voters={}", voters.join(",")),
                 "controller.listener.names=CONTROLLER\ninter.broker.listener.name=DIRECT".into(),

@@ -151,6 +151,10 @@ impl Lane for MainLane {
         takeover::MAIN
     }
 
+    fn redirected(&self, cx: &Context) -> i32 {
+        cx.settings.manifest.partition_for(self.partition.index)
+    }
+
     fn note(&mut self, note: &Note, cx: &mut Context) {
         match note {
             Note::Marker(id, Ok(marker)) if self.is_ours(&marker.topic, marker.partition) => {
@@ -193,7 +197,7 @@ impl Lane for MainLane {
         self.anchored = claimed;
         if !claimed {
             let claim = Claim { topic: topic.to_string(), partition: index, topic_id: facts.topic_id.clone() };
-            self.finished.write(Destination::Redirected, cx.settings.manifest.partition_for(index), claim.record());
+            self.finished.write(Destination::Redirected, self.redirected(cx), claim.record());
         }
         let scope = format!("{}\0{topic}\0{}", cx.settings.manifest.group, facts.topic_id);
         let prefix = format!("{}-{index}", Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple());
@@ -276,7 +280,7 @@ impl Lane for MainLane {
         while let Some((slot, event, end)) = self.window.pop() {
             self.write(event, end, cx);
             if let Some((_, id, _)) = self.replaying.pop_front_if(|(replay, ..)| *replay == slot) {
-                let index = cx.settings.manifest.partition_for(self.partition.index);
+                let index = self.redirected(cx);
                 self.finished.write(Destination::Redirected, index, Ticket { action: Action::Replay, id }.tombstone());
             }
         }

@@ -198,6 +198,10 @@ impl Lane for RetryLane {
         takeover::RETRY
     }
 
+    fn redirected(&self, _: &Context) -> i32 {
+        self.partition.index
+    }
+
     fn note(&mut self, note: &Note, cx: &mut Context) {
         match (note, &self.stage) {
             (Note::Marker(id, Ok(marker)), Stage::Restoring) => {

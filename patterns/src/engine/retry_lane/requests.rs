@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tracing::info;
+
 use super::{RetryLane, Stage};
 use crate::Millis;
 use crate::engine::context::Context;
@@ -59,7 +61,11 @@ impl RetryLane {
             cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()).unwrap_or_else(|| cx.hasher.alone(id));
         let head = self.schedule.head(queue).and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
         let Some((entry, head)) = head.filter(|(_, head)| head.parking.id == id) else {
-            return cx.now - *request.first_missed.get_or_insert(cx.now) >= PATIENCE;
+            let has_expired = cx.now - *request.first_missed.get_or_insert(cx.now) >= PATIENCE;
+            if has_expired {
+                info!("the request to {} {id} is dropped: that is no key's first parked event any more", action.name());
+            }
+            return has_expired;
         };
         if self.called.contains_key(&(entry.offset as u64)) || !self.schedule.take(queue) {
             // It is in a call or behind a lost event, so a retry has nothing to add.

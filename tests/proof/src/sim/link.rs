@@ -271,6 +271,10 @@ impl Link {
                     engine.read(self.role, &partition, offset, timestamp, record.clone());
                 }
                 (next, delivered) = (offset + 1, delivered + 1);
+                // Between two fetches there is time for the cleaner, and for the rest of a take-over.
+                if is_notes && world.has_slow_notes && world.stormy && world.random.u8(..4) == 0 {
+                    self.stalled_until[1] = world.now + world.random.i64(..).rem_euclid(1500);
+                }
             }
             self.reading.insert(place, (next, end));
         }

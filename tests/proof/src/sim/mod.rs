@@ -91,7 +91,15 @@ impl Sim {
         roles.extend(roles.repeat(2).into_iter().filter(|_| random.bool()));
         let keys = random.u32(1..12);
         let kafka = Kafka::new(source_partitions, partitions);
-        let mut world = World { random, now: 0, lapsed: 0, kafka, handler: Default::default(), stormy: true };
+        let mut world = World {
+            random,
+            now: 0,
+            lapsed: 0,
+            kafka,
+            handler: Default::default(),
+            stormy: true,
+            has_slow_notes: seed % 4 == 3,
+        };
         world.handler.relents = pattern == Pattern::StopOnError;
         let processes: Vec<_> = roles.iter().map(|roles| Process::start(roles, &settings, None, &mut world)).collect();
         let (lives, never) = (processes.len(), Millis::MAX);
@@ -168,7 +176,7 @@ impl Sim {
         }
         let (wall, was_busy) = (world.wall(), world.kafka.is_busy());
         world.kafka.tick(now, wall, &mut world.random);
-        if world.stormy && world.random.u8(..32) == 0 {
+        if world.stormy && world.random.u8(..8) == 0 {
             let redirected = world.kafka.logs.iter_mut().filter(|(place, _)| place.0 == Some(Destination::Redirected));
             redirected.for_each(|(_, log)| log.compact(wall));
         }

@@ -15,6 +15,8 @@ pub struct World {
     pub handler: Handler,
     /// While this is set, some requests are slow and some connections are cut.
     pub stormy: bool,
+    /// In a storm, Redirected is read in fits and starts.
+    pub has_slow_notes: bool,
 }
 
 impl World {
