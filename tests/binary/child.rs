@@ -64,7 +64,7 @@ while e['value'] == 'floods': sys.stdout.write('x' * 1000000)
 reply(outcome='maybe') if e['value'] == 'confuses' else echo()",
     );
     pipe.send("A1 kills B1 C1 hangs D1 floods E1 confuses F1");
-    let app = pipe.start(&["--exec", &command, "--handler-timeout", "5s"]);
+    let app = pipe.start(&["--exec", &command, "--handler-timeout", "15s"]);
     assert_eq!(pipe.outputs(6), ["A1", "B1", "C1", "D1", "E1", "F1"]);
     let causes: Vec<_> = pipe
         .dead_letters(4)

@@ -4,6 +4,7 @@
 
 mod cases;
 mod faults;
+mod hanging;
 mod subject;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -61,6 +62,11 @@ fn storm() {
     }
     stage.mend();
     println!("faults: {:?}; {} requests harmed", storm.counts, stage.proxy.harmed());
+    let topics: Vec<_> = subjects.iter().flat_map(Subject::topics).collect();
+    println!(
+        "{} hanging transactions aborted",
+        hanging::abort_all(&kafka, &topics, || subjects.iter_mut().for_each(|subject| subject.step(0)))
+    );
     for phase in [Phase::Calm, Phase::Cured] {
         subject::settle(&mut subjects, phase);
         for subject in &subjects {

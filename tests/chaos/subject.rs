@@ -91,6 +91,11 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// The topics that siding writes to.
+    pub fn topics(&self) -> [String; 4] {
+        [&self.pipe.target, &self.pipe.retry, &self.pipe.redirected, &self.pipe.dead].map(String::clone)
+    }
+
     pub fn outage(&mut self, mood: Mood, span: i64) {
         self.handler.lock().unwrap().mood = mood;
         self.handler_recovers_at = now() + span;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::context::Context;
 use super::effect::{Answer, Effect, Partition, Question, Stop, Tenure};
@@ -20,6 +20,9 @@ use crate::record::Record;
 /// was fetched ahead, which is a waste when it is about to have room.
 const GRACE: Millis = 20;
 
+/// A take-over that takes this long is named in the log.
+const SLOW: Millis = 60_000;
+
 pub(super) struct Owner {
     pub tenure: Tenure,
     pub partition: Partition,
@@ -31,6 +34,7 @@ pub(super) struct Owner {
     /// It is being revoked.
     pub leaving: bool,
     began: Millis,
+    warned_at: Millis,
     stage: Stage,
     mirror: Option<Mirror>,
     /// Set while the latest manifest read is not this process's.
@@ -67,6 +71,7 @@ impl Owner {
             calls: 0,
             leaving: false,
             began: cx.now,
+            warned_at: cx.now,
             mirror: None,
             conflict: None,
             refused: None,
@@ -199,7 +204,7 @@ impl Owner {
 
     /// Pauses and resumes the partition, and keeps the mirror fresh.
     pub fn tick(&mut self, room: Load, cx: &mut Context, out: &mut Effects) {
-        let Stage::Running { position, flow } = &mut self.stage else { return };
+        let Stage::Running { position, flow } = &mut self.stage else { return self.warn_if_slow(cx) };
         self.lane.advance(room, cx);
         if !self.lane.unfinished().reaches(room.share(2)) {
             if std::mem::replace(flow, Flow::Open) == Flow::Paused {
@@ -212,6 +217,18 @@ impl Owner {
         out.extend(self.lane.take_trim(cx).map(|below| Effect::Trim(self.partition.clone(), below)));
         if self.mirror.as_mut().is_some_and(|mirror| mirror.begins_check(cx.now)) {
             out.push_back(Effect::Ask(self.tenure, Question::RedirectedEnd(self.redirected)));
+        }
+    }
+
+    fn warn_if_slow(&mut self, cx: &Context) {
+        if let Stage::TakingOver { steps: [step, ..], .. } = self.stage
+            && cx.now >= self.warned_at + SLOW
+        {
+            self.warned_at = cx.now;
+            warn!(
+                "{} is still being taken over, at the step {step:?}; if the brokers are up, look for a hanging transaction on partition {} of Redirected with `kafka-transactions.sh find-hanging`",
+                self.partition, self.redirected
+            );
         }
     }
 

@@ -1,7 +1,7 @@
 //! A proxy in front of one broker, which cuts or delays connections in the middle of a commit.
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ pub struct Proxy(Arc<State>);
 struct State {
     planned: Mutex<Option<(i16, Harm)>>,
     done: AtomicUsize,
+    /// Until this time, EndTxn requests are dropped.
+    no_commits_until: AtomicI64,
     /// Counts EndTxn requests while an ambush waits.
     ends: tokio::sync::watch::Sender<usize>,
 }
@@ -58,6 +60,11 @@ impl Proxy {
     /// Harms the next request with this API key.
     pub fn plan(&self, api: i16, harm: Harm) {
         *self.0.planned.lock().unwrap() = Some((api, harm));
+    }
+
+    /// Lets no transaction be decided for a while.
+    pub fn stop_commits(&self, millis: i64) {
+        self.0.no_commits_until.store(crate::now() + millis, Ordering::Relaxed);
     }
 
     /// How many requests have been harmed.
@@ -79,6 +86,9 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
             request.resize(4 + size as usize, 0);
             from_client.read_exact(&mut request[4..]).await?;
             let api = i16::from_be_bytes([request[4], request[5]]);
+            if api == END_TXN && crate::now() < state.no_commits_until.load(Ordering::Relaxed) {
+                return Ok((request, Harm::Drop));
+            }
             let planned = state.planned.lock().unwrap().take_if(|(planned, _)| *planned == api);
             state.done.fetch_add(planned.iter().len(), Ordering::Relaxed);
             match planned {
