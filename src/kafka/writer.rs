@@ -43,7 +43,7 @@ impl From<Trouble> for Error {
 pub struct Writer {
     pub producer: Producer,
     layout: Layout,
-    /// By [`Destination`], opened at first use.
+    /// By [`Destination`].
     topics: [Option<Topic>; 4],
 }
 
@@ -56,9 +56,14 @@ impl Writer {
         if let Some(id) = transactional_id {
             config.set("transactional.id", id);
         }
-        let producer = Producer::new(&config, cluster.context.clone()).map_err(|error| cluster.refusal(error))?;
-        lookup::warm(producer.client(), layout.topics());
-        Ok(Self { producer, layout: layout.clone(), topics: [None; 4] })
+        let mut producer = Producer::new(&config, cluster.context.clone()).map_err(|error| cluster.refusal(error))?;
+        // librdkafka keeps the settings that a topic was first opened with, and warming opens it.
+        let mut topics = [None; 4];
+        for (role, name) in layout.topics() {
+            topics[role as usize] = Some(producer.open(name, role != Destination::Target).map_err(Trouble::from)?);
+        }
+        lookup::warm(producer.client(), layout.topics().map(|(_, name)| name));
+        Ok(Self { producer, layout: layout.clone(), topics })
     }
 
     /// Writes the records in order, and waits until the broker has them all.
@@ -77,14 +82,8 @@ impl Writer {
         }
     }
 
-    fn send(&mut self, write: &Write) -> Result<(), ProducerError> {
-        let topic = match &mut self.topics[write.to as usize] {
-            Some(topic) => *topic,
-            unopened => {
-                let name = self.layout.topic(write.to).ok_or(Code::UnknownTopic)?;
-                *unopened.insert(self.producer.open(name, write.to != Destination::Target)?)
-            }
-        };
+    fn send(&self, write: &Write) -> Result<(), ProducerError> {
+        let topic = self.topics[write.to as usize].ok_or(Code::UnknownTopic)?;
         match write.to {
             Destination::Retry | Destination::Redirected => {
                 self.producer.send_to(topic, write.partition, &write.record)

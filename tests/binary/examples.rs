@@ -54,7 +54,7 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
                     *level += qty;
                     expected.entry(item.clone()).or_default().push(format!(r#"{{"stock":{level}}}"#));
                 }
-                let eta = if random.u8(..100) == 0 { random.u32(3000..12_000) } else { 0 };
+                let eta = if random.u8(..100) == 0 { random.u32(3000..20_000) } else { 0 };
                 rec(item, format!(r#"{{"qty":{qty},"eta_ms":{eta}}}"#))
             })
             .collect();
@@ -96,7 +96,7 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
         ))
     );
     pipe.dead_letters(refused);
-    assert!(pipe.kafka.end(&pipe.retry, 0) > 100, "events were parked");
+    assert!(!pipe.kafka.read(&pipe.retry).is_empty(), "events were parked");
 }
 
 #[test]

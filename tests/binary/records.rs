@@ -164,6 +164,7 @@ fn a_keyless_output_for_a_compacted_target_is_a_reject() {
 #[test]
 fn an_event_that_fitted_source_only_compressed_can_be_parked_and_given_up_on() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(|_| status(409)));
+    pipe.kafka.create(&pipe.dead, 1, &[]);
     let writer = pipe.kafka.writer(&[("compression.type", "gzip")]);
     queue(&writer, &pipe.source, &rec("A", vec![b'x'; 5 << 20]));
     flush(&writer);

@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use siding_rig::broker::{Cluster, Plan};
-use siding_rig::jars::{QUICK_START, java};
 use siding_rig::pipe::*;
 use siding_rig::pki::{KEY_PASSWORD, Pki};
 
@@ -213,14 +212,7 @@ fn the_topics_and_acls_of_the_plan_are_enough_and_a_missing_one_is_named() {
         line.contains("acls")
             && [&pipe.target, &format!("--group {}-retry", pipe.group)].iter().any(|name| line.ends_with(*name))
     };
-    let apply = |line: &str| {
-        let class = if line.starts_with("kafka-acls") {
-            "org.apache.kafka.tools.AclCommand"
-        } else {
-            "org.apache.kafka.tools.TopicCommand"
-        };
-        Process::start(java(QUICK_START, class).args(line.split(' ').skip(1))).wait().expect(0, &[]);
-    };
+    let apply = |line: &str| follow_advice(line, "");
     let (later, first): (Vec<_>, Vec<_>) =
         needed.lines().filter(|line| line.starts_with("kafka-")).partition(is_held_back);
     first.into_iter().for_each(apply);

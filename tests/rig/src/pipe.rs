@@ -197,7 +197,8 @@ pub fn follow_advice(message: &str, offset: &str) {
     let classes: &[&str] = match words.next().unwrap() {
         "kafka-consumer-groups.sh" => &["org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"],
         "kafka-topics.sh" => &["org.apache.kafka.tools.TopicCommand"],
-        // It has moved between releases.
+        // These have moved between releases.
+        "kafka-acls.sh" => &["org.apache.kafka.tools.AclCommand", "kafka.admin.AclCommand"],
         _ => &["org.apache.kafka.tools.ConfigCommand", "kafka.admin.ConfigCommand"],
     };
     let run =
