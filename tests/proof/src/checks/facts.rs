@@ -93,7 +93,7 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_final(&self, event: Id) -> bool {
-        self.state(event).is_some_and(|state| state != State::Parked)
+        self.results.get(&event).is_some_and(|states| !states.contains(&State::Parked))
     }
 
     /// The call whose outcome was committed as the event's final one.
