@@ -1,7 +1,7 @@
 //! Why siding stops, shaped by what its caller can do next.
 
 /// Why a pipeline or a command ended early. Nothing is lost in any of these cases.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Something broke. Starting again may help.
     #[error("{0}")]

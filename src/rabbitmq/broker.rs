@@ -1,15 +1,11 @@
-//! Connects to RabbitMQ, and publishes so that nothing is lost. No error here shows the password.
+//! Connects to RabbitMQ. No error here shows the password.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::tcp::OwnedTLSConfig;
 use lapin::uri::AMQPUri;
-use lapin::{BasicProperties, Channel, Confirmation, Connection, DefaultConnectionBuilder, ErrorKind};
-use tokio::sync::{Mutex, Semaphore};
-use tracing::warn;
+use lapin::{Connection, DefaultConnectionBuilder, ErrorKind};
 
 use crate::config::{read_text, reveal};
 use crate::error::{Error, Result, failed, refused};
@@ -62,64 +58,4 @@ pub fn reply_code(error: &lapin::Error) -> Option<u16> {
 
 pub fn broken(error: lapin::Error) -> Error {
     if reply_code(&error) == Some(403) { refused!("RabbitMQ refuses: {error}") } else { failed!("RabbitMQ: {error}") }
-}
-
-/// A message on its way out.
-pub struct Parcel {
-    pub exchange: &'static str,
-    pub routing_key: String,
-    pub properties: BasicProperties,
-    pub body: bytes::Bytes,
-}
-
-/// lapin pins a returned message on whichever publish of its channel is confirmed next. So each
-/// channel has one publish in flight, or one that was returned could pass for confirmed.
-pub struct Publisher {
-    connection: Arc<Connection>,
-    idle: Mutex<Vec<Channel>>,
-    channels: Semaphore,
-}
-
-impl Publisher {
-    const MAX_CHANNELS: usize = 256;
-
-    pub fn new(connection: Arc<Connection>) -> Self {
-        Self { connection, idle: Mutex::default(), channels: Semaphore::new(Self::MAX_CHANNELS) }
-    }
-
-    async fn channel(&self) -> lapin::Result<Channel> {
-        if let Some(channel) = self.idle.lock().await.pop() {
-            return Ok(channel);
-        }
-        let channel = self.connection.create_channel().await?;
-        channel.confirm_select(ConfirmSelectOptions::default()).await.map(|()| channel)
-    }
-
-    /// Ends when a queue has the message on disk. While the broker is blocked, or the queue is
-    /// full, it waits.
-    pub async fn publish(&self, Parcel { exchange, routing_key, properties, body }: &Parcel) -> Result<()> {
-        let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
-        let _permit = self.channels.acquire().await;
-        let channel = self.channel().await.map_err(broken)?;
-        for refusals in 0.. {
-            let sent = channel.basic_publish(
-                (*exchange).into(),
-                routing_key.as_str().into(),
-                options,
-                body,
-                properties.clone(),
-            );
-            match sent.await.map_err(broken)?.await.map_err(broken)? {
-                Confirmation::Ack(None) => break,
-                Confirmation::Ack(Some(_)) => return Err(failed!("RabbitMQ has no queue {routing_key} any more")),
-                _ if refusals % 10 == 0 => {
-                    warn!("queue {routing_key} refuses a message; is it full? It will be sent again")
-                }
-                _ => {}
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-        self.idle.lock().await.push(channel);
-        Ok(())
-    }
 }

@@ -14,8 +14,9 @@ use lapin::options::{BasicAckOptions, BasicGetOptions};
 use siding_patterns::format::request::Action;
 use tokio::runtime::Handle;
 
-use super::broker::{Address, Publisher, broken};
+use super::broker::{Address, broken};
 use super::message::Message;
+use super::publisher::Publisher;
 use super::topology;
 use crate::error::Result;
 use crate::operate::{Choice, DeadLetter, Mended, Postbag, check_mending};
@@ -23,7 +24,7 @@ use crate::progress;
 
 pub struct DeadLetterQueue {
     runtime: Handle,
-    connection: Arc<Connection>,
+    connection: Connection,
     queue: Arc<str>,
 }
 
@@ -38,7 +39,7 @@ impl DeadLetterQueue {
     pub fn connect(address: &Address, queue: &str) -> Result<Self> {
         topology::check_name(queue)?;
         let runtime = Handle::current();
-        Ok(Self { connection: runtime.block_on(address.connect())?.into(), runtime, queue: queue.into() })
+        Ok(Self { connection: runtime.block_on(address.connect())?, runtime, queue: queue.into() })
     }
 
     /// The ids of the chosen dead letters.
@@ -53,7 +54,8 @@ impl DeadLetterQueue {
 
     /// Touches only what was planned. A dead letter is removed after its replay is confirmed.
     pub fn change(&self, action: Action, ids: &[String], mended: &Mended) -> Result<usize> {
-        let (publisher, ids, mut count) = (Publisher::new(self.connection.clone()), HashSet::<_>::from_iter(ids), 0);
+        let publisher = self.runtime.block_on(Publisher::open(&self.connection))?;
+        let (ids, mut count) = (HashSet::<_>::from_iter(ids), 0);
         self.walk(&Choice::default(), |message, dead| {
             if !ids.contains(&dead.id) {
                 return Ok(Next::PutBack);

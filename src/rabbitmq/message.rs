@@ -15,7 +15,7 @@ use siding_patterns::outcome::Failure;
 use siding_patterns::record::{Header, Record};
 use uuid::Uuid;
 
-use super::broker::Parcel;
+use super::publisher::Parcel;
 use super::topology::{self, RETRY};
 use crate::clock;
 use crate::operate::DeadLetter;

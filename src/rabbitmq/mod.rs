@@ -6,6 +6,7 @@
 mod broker;
 mod letters;
 mod message;
+mod publisher;
 mod session;
 mod topology;
 mod worker;

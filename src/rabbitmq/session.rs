@@ -9,8 +9,9 @@ use lapin::types::FieldTable;
 use lapin::{Acker, Connection};
 use siding_patterns::ladder::Ladder;
 
-use super::broker::{Parcel, Publisher, broken};
+use super::broker::broken;
 use super::message::Message;
+use super::publisher::{Parcel, Publisher};
 use super::{Queues, topology};
 use crate::error::{Result, failed};
 
@@ -22,14 +23,14 @@ pub type Messages = BoxStream<'static, Result<Message>>;
 /// A broker that is short of memory stops reading from a connection that publishes, so
 /// acknowledgements have one of their own.
 pub struct Session {
-    connections: [Arc<Connection>; 2],
+    connections: [Connection; 2],
     publisher: Publisher,
 }
 
 impl Session {
     /// The messages end with an error as soon as any consumer does.
     pub async fn open(queues: &Queues, ladder: &Ladder) -> Result<(Arc<Self>, Messages)> {
-        let connections = [queues.address.connect().await?, queues.address.connect().await?].map(Arc::new);
+        let connections = [queues.address.connect().await?, queues.address.connect().await?];
         let channel = connections[0].create_channel().await.map_err(broken)?;
         for queue in queues.queue.iter().chain(&queues.target) {
             topology::length(&channel, queue).await?;
@@ -53,7 +54,7 @@ impl Session {
                 .map(move |delivery| Ok(Message::read(delivery.map_err(broken)?, &name)));
             consumers.push(messages.chain(futures_util::stream::iter([end])).boxed());
         }
-        let publisher = Publisher::new(connections[1].clone());
+        let publisher = Publisher::open(&connections[1]).await?;
         Ok((Arc::new(Self { connections, publisher }), select_all(consumers).boxed()))
     }
 

@@ -19,8 +19,8 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::Queues;
-use super::broker::Parcel;
 use super::message::{self, Message};
+use super::publisher::Parcel;
 use super::session::{Messages, Session};
 use crate::clock;
 use crate::error::{Error, Result, failed};

@@ -84,6 +84,20 @@ fn a_message_is_kept_while_its_output_has_nowhere_to_go() {
 }
 
 #[test]
+fn a_returned_output_is_not_lost_among_confirmed_dead_letters() {
+    let queues = Queues::on(&RABBIT);
+    let handler = Server::start(|call| if call.value().starts_with('R') { status(400) } else { call.echo() });
+    let app = queues.run(&handler, &[]);
+    app.wait_for_log("consuming");
+    RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.target}));
+    RABBIT.publish(&queues.work, (0..200).map(|n| format!("{}{n}", if n % 10 == 9 { 'S' } else { 'R' })));
+    app.wait_for_log("does not exist");
+    RABBIT.pika(&RABBIT.url(), json!({"do": "declare", "queue": queues.target}));
+    let outputs = std::collections::BTreeSet::from_iter(queues.bodies(&queues.target, 20));
+    assert_eq!(outputs, (9..200).step_by(10).map(|n| format!("S{n}")).collect());
+}
+
+#[test]
 fn restarts_in_an_outage_do_not_use_up_a_quorum_queues_deliveries() {
     let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(503)));
     RABBIT.publish(&queues.work, ["A"]);
