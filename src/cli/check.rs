@@ -1,14 +1,14 @@
 //! `siding check`: all that is wrong, at once. It handles no event, and creates nothing.
 
-use super::Run;
 use super::output::print;
+use super::{Run, Service};
 use crate::config::Pipeline;
 use crate::error::{Error, Result};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::preflight::Preflight;
 use crate::run::blocking;
 
-pub async fn check(Run { pipeline, handler, logs, .. }: Run) -> Result<()> {
+pub async fn check(Run { pipeline, service: Service { handler, logs, .. } }: Run) -> Result<()> {
     logs.start()?;
     let reached = async { handler.start(&pipeline.calls, true).await?.reach().await };
     let mut findings = vec![

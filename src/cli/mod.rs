@@ -13,15 +13,16 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser};
 
-use crate::config::{self, HandlerChoice, Pipeline};
+use crate::config::{self, Calls, HandlerChoice, Pipeline};
 use crate::console::Console;
 use crate::demo::Demo;
 use crate::error::{Result, failed};
+use crate::handler::{Builtin, Traced};
 use crate::progress;
 use crate::rabbitmq::Queues;
 use crate::run::{blocking, termination};
 use logs::Logs;
-use traces::Traces;
+use traces::{Exporter, Traces};
 
 /// Hands each Kafka event to your handler, and keeps order, progress and exactly-once when the
 /// handler fails
@@ -62,11 +63,7 @@ struct Run {
     #[command(flatten)]
     pipeline: Pipeline,
     #[command(flatten)]
-    handler: HandlerChoice,
-    #[command(flatten)]
-    logs: Logs,
-    #[command(flatten)]
-    traces: Traces,
+    service: Service,
 }
 
 #[derive(Args)]
@@ -74,11 +71,28 @@ struct Consume {
     #[command(flatten)]
     queues: Queues,
     #[command(flatten)]
+    service: Service,
+}
+
+/// What a command that runs until it is stopped needs, whatever the broker.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+struct Service {
+    #[command(flatten)]
     handler: HandlerChoice,
     #[command(flatten)]
     logs: Logs,
     #[command(flatten)]
     traces: Traces,
+}
+
+impl Service {
+    /// The exporter must live as long as the handler is called.
+    async fn start(&self, calls: &Calls, has_target: bool, group: Option<&str>) -> Result<(Traced<Builtin>, Exporter)> {
+        self.logs.start()?;
+        let exporter = self.traces.start()?;
+        Ok((exporter.traced(self.handler.start(calls, has_target).await?, group), exporter))
+    }
 }
 
 #[derive(Args)]
@@ -117,20 +131,17 @@ async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Demo(demo) => demo.execute().await,
         Command::Run(run) => {
-            let Run { pipeline, handler, logs, traces } = *run;
-            logs.start()?;
-            let (stop, exporter) = (termination()?, traces.start()?);
+            let (Run { pipeline, service }, stop) = (*run, termination()?);
             pipeline.validate()?;
-            let handler = handler.start(&pipeline.calls, pipeline.target.is_some()).await?;
-            let handler = exporter.traced(handler, Some(&pipeline.group));
+            let (handler, _exporter) =
+                service.start(&pipeline.calls, pipeline.target.is_some(), Some(&pipeline.group)).await?;
             pipeline.run_until(handler, stop).await
         }
         Command::Rabbitmq(consume) => {
-            let Consume { queues, handler, logs, traces } = *consume;
-            logs.start()?;
-            let (stop, exporter) = (termination()?, traces.start()?);
-            let handler = handler.start(&queues.calls, queues.target.is_some()).await?;
-            queues.run_until(exporter.traced(handler, None), stop).await
+            let (Consume { queues, service }, stop) = (*consume, termination()?);
+            queues.validate()?;
+            let (handler, _exporter) = service.start(&queues.calls, queues.target.is_some(), None).await?;
+            queues.run_until(handler, stop).await
         }
         Command::Check(run) => check::check(*run).await,
         Command::Plan(plan) => brief(|| plan.execute()).await,

@@ -79,11 +79,10 @@ impl DeadLetterQueue {
             let Some(got) = got.map_err(broken)? else { break };
             let message = Message::read(got.delivery, &self.queue);
             let dead = message.as_dead_letter();
-            match if choice.takes(&dead.id, None, &dead.letter.code, dead.at) {
-                visit(&message, dead)?
-            } else {
-                Next::PutBack
-            } {
+            if !choice.takes(&dead.id, None, &dead.letter.code, dead.at) {
+                continue;
+            }
+            match visit(&message, dead)? {
                 Next::PutBack => {}
                 Next::Stop => break,
                 Next::Remove => {

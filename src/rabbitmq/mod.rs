@@ -48,12 +48,17 @@ pub struct Queues {
 }
 
 impl Queues {
-    /// Runs until `stop` ends, and then settles the messages whose calls end in time.
-    pub async fn run_until(&self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
+    /// Checks what can be checked without a broker.
+    pub fn validate(&self) -> Result<()> {
         self.queue.iter().chain(&self.target).try_for_each(|name| topology::check_name(name))?;
         if let Some(both) = self.target.as_ref().filter(|target| self.queue.contains(target)) {
             return Err(refused!("--queue and --target both name {both}, so each output would be handled again"));
         }
+        Ok(())
+    }
+
+    /// Runs until `stop` ends, and then settles the messages whose calls end in time.
+    pub async fn run_until(&self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         let monitor = Monitor::new(("queue", &self.queue.join(",")));
         let _server = monitor.serve(self.listen.as_deref()).await?;
         worker::Worker::new(self, self.calls.checked(handler)?, monitor).run(stop).await

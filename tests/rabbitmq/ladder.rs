@@ -102,13 +102,19 @@ fn jitter_spreads_a_burst_over_several_queues() {
     assert!(lengths.iter().all(|length| (10..100).contains(length)), "{lengths:?}");
 }
 
-#[test]
-fn changing_the_backoff_strands_no_message() {
+/// Leaves the message A in a delay queue, with no instance running.
+fn left_waiting(backoff: &str) -> (Queues<'static>, Server) {
     let (queues, handler) = (Queues::on(&RABBIT), ready_at(2));
-    let mut app = queues.run(&handler, &["--backoff", "4321ms"]);
+    let mut app = queues.run(&handler, &["--backoff", backoff]);
     RABBIT.publish(&queues.work, ["A"]);
     handler.wait_for_calls("A", 1);
     app.stop();
+    (queues, handler)
+}
+
+#[test]
+fn changing_the_backoff_strands_no_message() {
+    let (queues, handler) = left_waiting("4321ms");
     let _app = queues.run(&handler, &["--backoff", "1h"]);
     assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
     assert!(gaps(&handler, "A")[0] >= 4321);
@@ -132,11 +138,7 @@ fn an_outage_costs_no_attempts_and_a_failing_handler_makes_few_dead_letters() {
 
 #[test]
 fn a_message_whose_work_queue_is_gone_becomes_a_dead_letter() {
-    let (queues, handler) = (Queues::on(&RABBIT), ready_at(2));
-    let mut app = queues.run(&handler, &["--backoff", "6s"]);
-    RABBIT.publish(&queues.work, ["A"]);
-    handler.wait_for_calls("A", 1);
-    app.stop();
+    let (queues, _) = left_waiting("6s");
     RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.work}));
     assert_eq!(queues.bodies(&queues.dead, 1), ["A"]);
 }
