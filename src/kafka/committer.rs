@@ -90,7 +90,7 @@ impl Committer {
         }
         writer.producer.begin()?;
         writer.write(transaction.shares.iter().flat_map(|share| &share.work.writes))?;
-        writer.producer.send_offsets(&offsets, (&self.group, self.instance.as_deref()), &transaction.fence, STEP)?;
+        writer.producer.send_offsets(offsets, (&self.group, self.instance.as_deref()), &transaction.fence, STEP)?;
         Ok(writer.producer.commit(STEP)?)
     }
 

@@ -58,7 +58,7 @@ pub fn check_commit(
     let mut offsets = TopicPartitionList::new();
     offsets.add_partition_offset(source, 0, Offset::Offset(0)).ok();
     let sent = producer.send_offsets(
-        &offsets,
+        offsets,
         (group, None),
         &Fence { generation: i32::MAX, member: "siding-check".into() },
         STEP,

@@ -1,13 +1,25 @@
 //! Single faults of the cluster, each with its right result.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use siding_rig::broker::Node;
 use siding_rig::client::queue;
 use siding_rig::pipe::*;
 use siding_rig::proxy::{END_TXN, Harm, TXN_OFFSET_COMMIT};
 
-use crate::stage;
+use crate::{Stage, stage};
+
+impl Stage {
+    /// Starts a pipeline that copies its events, through the proxy.
+    fn forwarding(&self, pipe: &Pipe<'_>, args: &[&str]) -> Process {
+        let mut flags = pipe.flags();
+        flags[3] = &self.proxied_brokers;
+        let app = Process::start(binary().arg("run").args(flags).args(["--handler", "forward"]).args(args));
+        wait_until("the start", || pipe.offset() == Some(0));
+        app
+    }
+}
 
 #[test]
 fn case_04_and_18_a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() {
@@ -65,10 +77,7 @@ fn a_request_that_lands_on_a_later_transaction_does_no_harm() {
     let kafka = stage.cluster.client();
     for api in [TXN_OFFSET_COMMIT, END_TXN] {
         let pipe = Pipe::on(&kafka, DEAD, 1);
-        let mut flags = pipe.flags();
-        flags[3] = &stage.proxied_brokers;
-        let _app = Process::start(binary().arg("run").args(flags).args(["--handler", "forward"]));
-        wait_until("the start", || pipe.offset() == Some(0));
+        let _app = stage.forwarding(&pipe, &[]);
         let harmed = stage.proxy.harmed();
         stage.proxy.plan(api, Harm::Ambush);
         for (count, name) in [(1, "A1"), (2, "A2")] {
@@ -78,6 +87,19 @@ fn a_request_that_lands_on_a_later_transaction_does_no_harm() {
         sleep_ms(1000);
         assert_eq!((pipe.offset(), stage.proxy.harmed()), (Some(2), harmed + 1));
     }
+}
+
+/// librdkafka would wait for this answer far longer than it is told to.
+#[test]
+fn offsets_that_get_no_answer_do_not_stall_the_pipeline() {
+    let stage = stage();
+    let kafka = stage.cluster.client();
+    let pipe = Pipe::on(&kafka, DEAD, 1);
+    let app = stage.forwarding(&pipe, &["-X", "socket.timeout.ms=300000"]);
+    stage.proxy.plan(TXN_OFFSET_COMMIT, Harm::Delay(Duration::from_secs(3600)));
+    pipe.send("A1 A2");
+    app.wait_for_log("the group's coordinator did not answer");
+    assert_eq!(pipe.outputs(2), ["A1", "A2"]);
 }
 
 /// It is here, where tests run one at a time, because the handler must be faster than the events.

@@ -1,10 +1,10 @@
 //! A producer that writes any bytes as header names, sends offsets under a fence given by value,
 //! and knows when it has sent a request twice.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rdkafka::bindings as c;
@@ -42,6 +42,11 @@ pub struct Topic(usize);
 pub struct Producer {
     topics: Vec<Owned<c::rd_kafka_topic_t>>,
     queue: Queue,
+    shared: Arc<Shared>,
+}
+
+/// What a call that was left behind keeps alive.
+struct Shared {
     client: Client<Context>,
     decisive_requests: Arc<AtomicU32>,
 }
@@ -57,24 +62,28 @@ impl Producer {
             c::rd_kafka_conf_interceptor_add_on_new(native.ptr(), c"siding".as_ptr(), Some(on_new), counter);
         }
         let client = Client::new(config, native, RDKafkaType::RD_KAFKA_PRODUCER, context)?;
-        Ok(Self { topics: Vec::new(), queue: Queue::of(&client), client, decisive_requests })
+        Ok(Self {
+            topics: Vec::new(),
+            queue: Queue::of(&client),
+            shared: Arc::new(Shared { client, decisive_requests }),
+        })
     }
 
     pub fn client(&self) -> &Client<Context> {
-        &self.client
+        &self.shared.client
     }
 
     /// Opens a topic. Without `compress`, it is compressed as the user's properties say.
     pub fn open(&mut self, name: &str, compress: bool) -> Result<Topic, ProducerError> {
         // SAFETY: the client is alive, and the new topic takes the configuration over.
         let topic = unsafe {
-            let config = c::rd_kafka_default_topic_conf_dup(self.client.native_ptr());
+            let config = c::rd_kafka_default_topic_conf_dup(self.shared.client.native_ptr());
             c::rd_kafka_topic_conf_set_partitioner_cb(config, Some(partition));
             if compress {
                 c::rd_kafka_topic_conf_set(config, c"compression.codec".as_ptr(), c"zstd".as_ptr(), ptr::null_mut(), 0);
                 c::rd_kafka_topic_conf_set(config, c"compression.level".as_ptr(), c"1".as_ptr(), ptr::null_mut(), 0);
             }
-            c::rd_kafka_topic_new(self.client.native_ptr(), c_string(name).as_ptr(), config)
+            c::rd_kafka_topic_new(self.shared.client.native_ptr(), c_string(name).as_ptr(), config)
         };
         if topic.is_null() {
             return Err(RDKafkaErrorCode::InvalidTopic.into());
@@ -116,7 +125,7 @@ impl Producer {
             }
             #[rustfmt::skip]
             let code = c::rd_kafka_producev(
-                self.client.native_ptr(),
+                self.shared.client.native_ptr(),
                 RD_KAFKA_VTYPE_RKT, self.topics[topic.0].0,
                 RD_KAFKA_VTYPE_PARTITION, partition,
                 RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
@@ -138,7 +147,7 @@ impl Producer {
     /// failed counts as queued until it has been polled.
     pub fn flush(&self, timeout: Duration) -> bool {
         // SAFETY: the client is alive.
-        !unsafe { c::rd_kafka_flush(self.client.native_ptr(), timeout.as_millis() as c_int) }.is_error()
+        !unsafe { c::rd_kafka_flush(self.shared.client.native_ptr(), timeout.as_millis() as c_int) }.is_error()
     }
 
     pub fn poll(&mut self) -> Option<Polled<'_>> {
@@ -148,7 +157,7 @@ impl Producer {
     /// Drops the records not yet sent.
     pub fn purge(&self) {
         // SAFETY: the client is alive.
-        unsafe { c::rd_kafka_purge(self.client.native_ptr(), c::RD_KAFKA_PURGE_F_QUEUE) };
+        unsafe { c::rd_kafka_purge(self.shared.client.native_ptr(), c::RD_KAFKA_PURGE_F_QUEUE) };
     }
 
     pub fn init(&self, timeout: Duration) -> Result<(), ProducerError> {
@@ -156,32 +165,50 @@ impl Producer {
     }
 
     pub fn begin(&self) -> Result<(), ProducerError> {
-        self.decisive_requests.store(0, Ordering::SeqCst);
+        self.shared.decisive_requests.store(0, Ordering::SeqCst);
         // SAFETY: the client is alive.
-        unsafe { check(c::rd_kafka_begin_transaction(self.client.native_ptr())) }
+        unsafe { check(c::rd_kafka_begin_transaction(self.shared.client.native_ptr())) }
     }
 
+    /// librdkafka ignores this call's timeout while it looks or waits for the group's coordinator,
+    /// and may stop looking (its issues 5456 and 5511). So the call gets a thread that can be left
+    /// behind. After a timeout the producer is of no more use.
     pub fn send_offsets(
         &self,
-        offsets: &TopicPartitionList,
+        offsets: TopicPartitionList,
         (group, instance): (&str, Option<&str>),
         fence: &Fence,
         timeout: Duration,
     ) -> Result<(), ProducerError> {
         let (group, member, instance) = (c_string(group), c_string(&fence.member), instance.map(c_string));
-        let instance = instance.as_deref().map_or(ptr::null(), |id| id.as_ptr());
-        // SAFETY: all arguments are alive, and are copied.
-        unsafe {
-            let metadata = c::rd_kafka_consumer_group_metadata_new_with_genid(
-                group.as_ptr(),
-                fence.generation,
-                member.as_ptr(),
-                instance,
-            );
-            let metadata = Owned(metadata, c::rd_kafka_consumer_group_metadata_destroy);
-            let timeout = timeout.as_millis() as c_int;
-            check(c::rd_kafka_send_offsets_to_transaction(self.client.native_ptr(), offsets.ptr(), metadata.0, timeout))
-        }
+        let (shared, generation, (reply, result)) = (self.shared.clone(), fence.generation, mpsc::channel());
+        let call = move || {
+            let (client, instance) =
+                (shared.client.native_ptr(), instance.as_deref().map_or(ptr::null(), CStr::as_ptr));
+            // SAFETY: all arguments are alive, and are copied.
+            let sent = unsafe {
+                let metadata = c::rd_kafka_consumer_group_metadata_new_with_genid(
+                    group.as_ptr(),
+                    generation,
+                    member.as_ptr(),
+                    instance,
+                );
+                let metadata = Owned(metadata, c::rd_kafka_consumer_group_metadata_destroy);
+                check(c::rd_kafka_send_offsets_to_transaction(
+                    client,
+                    offsets.ptr(),
+                    metadata.0,
+                    timeout.as_millis() as c_int,
+                ))
+            };
+            reply.send(sent).ok();
+        };
+        let failure = |code, text: String| ProducerError { code, text };
+        std::thread::Builder::new()
+            .spawn(call)
+            .map_err(|error| failure(RDKafkaErrorCode::Fail, format!("cannot start a thread: {error}")))?;
+        let late = |_| failure(RDKafkaErrorCode::OperationTimedOut, "the group's coordinator did not answer".into());
+        result.recv_timeout(timeout).map_err(late)?
     }
 
     pub fn commit(&self, timeout: Duration) -> Result<(), ProducerError> {
@@ -194,7 +221,7 @@ impl Producer {
 
     /// Whether the last transaction sent more than one TxnOffsetCommit and one EndTxn.
     pub fn has_repeated_itself(&self) -> bool {
-        self.decisive_requests.load(Ordering::SeqCst) > 2
+        self.shared.decisive_requests.load(Ordering::SeqCst) > 2
     }
 
     fn call(
@@ -203,7 +230,7 @@ impl Producer {
         timeout: Duration,
     ) -> Result<(), ProducerError> {
         // SAFETY: each such function wants only a live client.
-        unsafe { check(function(self.client.native_ptr(), timeout.as_millis() as c_int)) }
+        unsafe { check(function(self.shared.client.native_ptr(), timeout.as_millis() as c_int)) }
     }
 }
 
