@@ -62,7 +62,7 @@ fn storm() {
     }
     stage.mend();
     println!("faults: {:?}; {} requests harmed", storm.counts, stage.proxy.harmed());
-    let topics: Vec<_> = subjects.iter().flat_map(Subject::topics).collect();
+    let topics: Vec<_> = subjects.iter().flat_map(Subject::topics).chain(["__consumer_offsets".into()]).collect();
     println!(
         "{} hanging transactions aborted",
         hanging::abort_all(&kafka, &topics, || subjects.iter_mut().for_each(|subject| subject.step(0)))

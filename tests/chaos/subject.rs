@@ -68,7 +68,8 @@ impl<'a> Subject<'a> {
             server,
             handler_recovers_at: 0,
             instances: roles.iter().map(|args| Instance { args, process: None, back_at: 0, signal: None }).collect(),
-            writer: kafka.writer(&[("linger.ms", "50"), ("message.timeout.ms", "0")]),
+            // With more in flight, a new leader can make librdkafka raise its epoch and write a batch twice.
+            writer: kafka.writer(&[("linger.ms", "50"), ("message.timeout.ms", "0"), ("max.in.flight", "1")]),
             sent: 0,
             lives: 0,
             peak_mib: 0.0,
@@ -190,31 +191,45 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Whether only events that can't succeed yet are left.
-    fn is_settled(&self, phase: Phase) -> bool {
+    /// What is left to do, but for events that can't succeed yet.
+    fn unsettled(&self, phase: Phase) -> Option<String> {
         let (pipe, mut heads) = (&self.pipe, std::collections::HashSet::new());
-        if self.instances.iter().any(|instance| instance.signal.is_some())
-            || pipe.kafka.group(&pipe.group).lag(&pipe.source) > 0
-        {
-            return false;
+        let group = pipe.kafka.group(&pipe.group);
+        if self.instances.iter().any(|instance| instance.signal.is_some()) {
+            return Some("an instance is away".into());
+        } else if let lag @ 1.. = group.lag(&pipe.source) {
+            return Some(format!("a lag of {lag} at the offsets {:?}", group.offsets(&pipe.source)));
         }
         // Other events succeed by their fifth call, outages aside.
         let is_poison = |marker: &serde_json::Value| {
             phase == Phase::Calm && self.pattern == Pattern::OrderedRedirect && marker["attempts"].as_i64() > Some(12)
         };
-        pipe.markers().iter().all(|marker| !heads.insert(marker["key"].to_string()) || is_poison(marker))
+        let head =
+            pipe.markers().into_iter().find(|marker| heads.insert(marker["key"].to_string()) && !is_poison(marker));
+        head.map(|marker| format!("the marker {marker}"))
+    }
+
+    fn last_lines(&self) -> String {
+        let line = |instance: &Instance| {
+            let log = instance.process.as_ref().map(Process::stderr).unwrap_or_default();
+            format!("\n{:?}: {}", instance.args, log.lines().last().unwrap_or_default())
+        };
+        self.instances.iter().map(line).collect()
     }
 }
 
 /// Runs with no faults until a phase is reached.
 pub fn settle(subjects: &mut [Subject<'_>], phase: Phase) {
     let run_until_settled = |subjects: &mut [Subject<'_>]| {
+        let deadline = now() + 300_000;
         for index in 0..subjects.len() {
             flush(&subjects[index].writer);
-            siding_rig::wait_long(&format!("{} to settle", subjects[index].pattern), 300, || {
+            while let Some(rest) = subjects[index].unsettled(phase) {
+                let subject = &subjects[index];
+                assert!(now() < deadline, "{} is stuck with {rest}{}", subject.pattern, subject.last_lines());
                 subjects.iter_mut().for_each(|subject| subject.step(0));
-                subjects[index].is_settled(phase).then_some(())
-            });
+                sleep_ms(250);
+            }
         }
     };
     if phase == Phase::Cured {
