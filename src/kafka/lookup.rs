@@ -7,6 +7,7 @@ use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use siding_patterns::Millis;
 use siding_patterns::engine::Partition;
 
 use super::cluster::Cluster;
@@ -129,6 +130,14 @@ impl Lookup {
         // The client's cache may be older than the partition, or than its leader.
         let refresh = |_: &Code| self.warm(topic);
         self.consumer.fetch_watermarks(topic, index, TRY).map_err(code).inspect_err(refresh)
+    }
+
+    /// The offset of a partition's first record from this time on, if it has one.
+    pub fn first_since(&self, partition: &Partition, time: Millis) -> Result<Option<i64>, Code> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(time)).map_err(code)?;
+        let list = self.consumer.offsets_for_times(list, TRY).map_err(code)?;
+        Ok(list.elements().iter().find_map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)))
     }
 
     /// The group's offsets. Under [`Isolation::Committed`] one open transaction holds up all of

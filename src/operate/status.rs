@@ -8,8 +8,12 @@ use siding_patterns::engine::Partition;
 use siding_patterns::format::manifest::Manifest;
 
 use super::{Cause, Choice, Operator, Parked};
+use crate::clock;
 use crate::error::{Result, failed};
 use crate::kafka::admin::Admin;
+
+/// Longer than a slow call, or a rebalance, keeps an event waiting under the defaults.
+const OVERDUE: Millis = 30_000;
 
 #[derive(Serialize)]
 pub struct Status {
@@ -19,6 +23,8 @@ pub struct Status {
     pub main_instances: Option<usize>,
     pub retry_instances: Option<usize>,
     pub lag: i64,
+    /// Each partition's next event, as `TOPIC:PARTITION:OFFSET`, if it is older than 30 s.
+    pub overdue: Vec<String>,
     pub parked: usize,
     pub held_keys: usize,
     pub lost: usize,
@@ -45,10 +51,12 @@ impl Operator {
         let oldest =
             parked.queues().first().map(|queue| parked.event(queue.start)).transpose()?.map(|event| event.marker);
         let first_letter = causes.iter().map(|cause| cause.first).min();
+        let (lag, overdue) = self.lag()?;
         let status = Status {
             main_instances: self.lookup.members(&manifest.group),
             retry_instances: manifest.retry_topic.as_ref().and_then(|_| self.lookup.members(&manifest.retry_group())),
-            lag: self.lag()?,
+            lag,
+            overdue,
             parked: parked.len(),
             held_keys: parked.held_keys(),
             lost: parked.lost(),
@@ -62,8 +70,8 @@ impl Operator {
         Ok((status, parked, causes))
     }
 
-    fn lag(&self) -> Result<i64> {
-        let mut lag = 0;
+    fn lag(&self) -> Result<(i64, Vec<String>)> {
+        let (mut lag, mut overdue) = (0, Vec::new());
         for topic in self.layout.manifest.sources.keys() {
             let count = self.lookup.count(topic)?.unwrap_or(0);
             let partitions: Vec<_> =
@@ -74,14 +82,22 @@ impl Operator {
             let positions = self
                 .lookup
                 .insist(&format!("Describe group {}", self.group()), |lookup| lookup.committed(&partitions))?;
-            for (index, position) in (0..).zip(positions) {
-                let (start, end) =
-                    self.lookup.insist(&format!("Describe topic {topic}"), |lookup| lookup.offsets(topic, index))?;
+            for (partition, position) in partitions.iter().zip(positions) {
+                let what = format!("Describe topic {topic}");
+                let (start, end) = self.lookup.insist(&what, |lookup| lookup.offsets(topic, partition.index))?;
                 let offset = position.offset.or(self.demo_offset.as_ref().map(|offset| offset.load(Ordering::Relaxed)));
-                lag += end - offset.unwrap_or(start).clamp(start, end);
+                let offset = offset.unwrap_or(start).clamp(start, end);
+                lag += end - offset;
+                if offset < end && !self.cluster.is_mock {
+                    let recent =
+                        self.lookup.insist(&what, |lookup| lookup.first_since(partition, clock::now() - OVERDUE))?;
+                    overdue.extend(
+                        (offset < recent.unwrap_or(end)).then(|| format!("{topic}:{}:{offset}", partition.index)),
+                    );
+                }
             }
         }
-        Ok(lag)
+        Ok((lag, overdue))
     }
 
     /// How long the dead-letter topic keeps its records, if that is limited and may be known.

@@ -23,6 +23,21 @@ fn table(pipe: &Pipe<'_>, words: &str) -> String {
 }
 
 #[test]
+fn status_names_an_old_event_that_waits_for_the_handler() {
+    let (pipe, handler) = (Pipe::on(broker::shared(), ORDERED, 2), Server::start(|_| status(503)));
+    let aged = |name, millis| Rec { timestamp: now() - millis, ..rec(name, name) };
+    pipe.kafka.send(&pipe.source, [aged("old", 60_000).on(1), aged("new", -600_000).on(0)]);
+    let app = pipe.run(&handler, &[]);
+    app.wait_for_log("waits for the handler");
+    let event = format!("{}:1:0", pipe.source);
+    assert_eq!(pipe.ask("status")[0]["overdue"], json!([event]));
+    assert!(table(&pipe, "status").contains(&format!("The event {event} is over 30 s old")));
+    handler.now(Call::echo);
+    pipe.drained();
+    assert!(table(&pipe, "status").contains("Nothing needs attention"));
+}
+
+#[test]
 fn status_and_the_lists_show_what_is_stuck_while_no_instance_runs() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(picky));
     let events = [

@@ -64,6 +64,11 @@ impl Command {
         }
         if status.main_instances == Some(0) && waiting {
             advice.insert(0, "- No main app is running, and work waits. Start one with `siding run`, or see why it stopped in its log.".into());
+        } else if let Some(event) = status.overdue.first() {
+            advice.insert(0, format!(
+                "- The event {} is over 30 s old, and neither finished nor parked. Unless the lag is falling, the\n  handler is down, or drops the calls for that event. The main app's log names the cause.",
+                shown(event, 300)
+            ));
         }
         if status.retry_instances == Some(0) && status.parked > 0 {
             advice.insert(

@@ -131,7 +131,7 @@ const picture = (status) => {
   const arrow = (/** @type {string} */ text) => el("span", { className: "arrow" }, text);
   const gaps = (/** @type {number} */ count) => Array.from({ length: count }, () => el("span"));
   const mainLine = [
-    box("Source", `${number(status.lag)} behind`, Object.keys(status.sources).join(", ")), arrow("→"),
+    box("Source", `${number(status.lag)} behind`, status.overdue.length ? `${status.overdue[0]} has waited over 30 s` : Object.keys(status.sources).join(", ")), arrow("→"),
     app("Main app", status.main_instances, status.requests ? `${counted(status.requests, "request")} waiting` : `group ${status.group}`), arrow("→"),
     box("Target", status.target ?? "none", "the handler's outputs"),
   ];
