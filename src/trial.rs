@@ -1,6 +1,6 @@
 //! Runs a handler through the real engine, with no broker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -161,10 +161,13 @@ impl Progress {
         if let Some(halt) = self.halted_at {
             ends.extend((halt..self.count).map(|index| (index, End::Halted, u32::from(index == halt))));
         }
-        match self.count - ends.len() {
-            0 => Ok(self.report),
-            left => Err(failed!(
-                "{left} events still wait, because the handler is unavailable or fails every call; is it running? `--log-level warn` shows the cause"
+        let ended: BTreeSet<usize> = ends.iter().map(|(index, ..)| *index).collect();
+        match (0..self.count).find(|index| !ended.contains(index)) {
+            None => Ok(self.report),
+            Some(first) => Err(failed!(
+                "{} events still wait, from number {} on: the handler is down, fails every call, or drops the calls for that event; `--log-level warn` shows the cause",
+                self.count - ended.len(),
+                first + 1
             )),
         }
     }

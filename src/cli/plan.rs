@@ -13,9 +13,9 @@ use crate::kafka::{rights, topics};
 
 #[derive(clap::Args)]
 pub struct Plan {
-    /// The user that siding logs in as
-    #[arg(long, default_value = "User:siding")]
-    principal: String,
+    /// The user that siding logs in as [default: User: and sasl.username, else User:siding]
+    #[arg(long)]
+    principal: Option<String>,
 
     /// The partition count of siding's own topics [default: Source's, from the broker]
     #[arg(long, value_name = "N")]
@@ -37,12 +37,15 @@ impl Plan {
             self.partitions.map_or_else(|| source_partitions(pipeline, &cluster), |count| Ok(count.get().into()))?;
         let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
         let server = format!("--bootstrap-server {}", quoted(cluster.brokers()));
+        let principal =
+            self.principal.clone().unwrap_or_else(|| format!("User:{}", cluster.user().unwrap_or("siding")));
         let allow = |operations: &[&str], resource: String| {
             let operations: String = operations.iter().map(|operation| format!(" --operation {operation}")).collect();
-            format!("kafka-acls.sh {server} --add --allow-principal {}{operations} {resource}", quoted(&self.principal))
+            format!("kafka-acls.sh {server} --add --allow-principal {}{operations} {resource}", quoted(&principal))
         };
 
         let mut lines = vec![
+            "# On a secured cluster, add --command-config with an administrator's properties.\n".to_owned(),
             "# siding's own topics. Where the cluster caps max.message.bytes, use the most that it allows.".to_owned(),
         ];
         for (role, name) in pipeline.destinations().filter(|(role, _)| *role != Destination::Target) {

@@ -69,6 +69,7 @@ pub fn translate(mut file: Properties, overridden: impl Fn(&str) -> bool) -> Res
     }
     trust_store(&mut file, &overridden)?;
     key_store(&mut file, &overridden)?;
+    file.retain(|name, value| name != "auto.offset.reset" || !value.eq_ignore_ascii_case("earliest"));
     for (name, flag) in [("group.id", "--group"), ("auto.offset.reset", "--start-from")] {
         file.remove(name).inspect(|_| warn!("{name} in the properties file is ignored; siding goes by {flag}"));
     }
@@ -144,7 +145,7 @@ fn trust_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Res
         Some(path) if is_pem => _ = file.insert("ssl.ca.location".into(), path),
         Some(path) if !overridden("ssl.ca.location") && !file.contains_key("ssl.ca.location") => {
             return Err(refused!(
-                "ssl.truststore.location is a Java trust store, which librdkafka can't read; export it, and add -X ssl.ca.location=ca.pem:\n  keytool -list -rfc -keystore {} > ca.pem",
+                "ssl.truststore.location is a Java trust store, which librdkafka can't read; export it with its password, and add -X ssl.ca.location=ca.pem:\n  keytool -list -rfc -keystore {} -storepass PASSWORD > ca.pem",
                 shlex::try_quote(&path).unwrap_or_default()
             ));
         }

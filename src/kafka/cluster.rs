@@ -99,6 +99,11 @@ impl Cluster {
         &self.properties["bootstrap.servers"]
     }
 
+    /// The name that it logs in with, under PLAIN or SCRAM.
+    pub fn user(&self) -> Option<&str> {
+        self.properties.get("sasl.username").map(String::as_str)
+    }
+
     /// `defaults` give way to the user's properties, and `fixed` do not.
     pub fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
@@ -122,7 +127,7 @@ impl Cluster {
             KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => cause,
             other => other.to_string(),
         };
-        refused!("bad Kafka properties: {}; -X and -F take librdkafka's", self.context.redact(&cause))
+        refused!("bad Kafka properties: {}; see librdkafka's CONFIGURATION.md", self.context.redact(&cause))
     }
 }
 
@@ -130,6 +135,10 @@ fn check(name: &str, value: &str) -> Result<()> {
     let find = |table: Properties<'static>| table.iter().find(|(known, _)| *known == name).map(|(_, found)| *found);
     if let Some(flag) = find(FLAGS) {
         return Err(refused!("the Kafka property {name} can't be set; use {flag}"));
+    }
+    // OpenSSL's own error names neither the file nor the cause.
+    if name.ends_with(".location") && name.starts_with("ssl.") && !matches!(value, "" | "probe") {
+        std::fs::File::open(value).map_err(|error| refused!("cannot read {name} {value}: {error}"))?;
     }
     match find(FIXED) {
         Some("all") if value == "-1" => Ok(()),

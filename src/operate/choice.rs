@@ -30,7 +30,7 @@ pub struct Choice {
     #[arg(long)]
     code: Vec<String>,
 
-    /// The event with this id, as `list` shows it; may be repeated
+    /// The event with this id, as `list --json` shows it; may be repeated
     #[arg(long)]
     pub id: Vec<String>,
 

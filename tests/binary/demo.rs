@@ -55,5 +55,5 @@ fn it_says_what_is_wrong_with_the_events_or_the_handler() {
     siding(&["demo", "--events", &bad]).expect(2, &["line 2", "no value"]);
     siding(&["demo", "--events", &many]).expect(2, &["at most 10000 events"]);
     siding(&["demo", "--handler", &format!("http://127.0.0.1:{}", siding_rig::free_port())])
-        .expect(1, &["is it running?"]);
+        .expect(1, &["from number 1 on"]);
 }

@@ -121,6 +121,7 @@ fn what_is_wrong_with_tls_or_the_file_is_named() {
     let cases = [
         (TLS, "security.protocol=SSL".into(), 2, "certificate verify failed"),
         (TLS, String::new(), 1, "security.protocol"),
+        (TLS, "ssl.ca.location=nope.pem".into(), 2, "nope.pem: No such file"),
         (MUTUAL, trusting("SSL"), 2, "certificate"),
         (TLS, "ssl.truststore.location=/etc/trust.jks".into(), 2, "keytool -list -rfc -keystore /etc/trust.jks"),
         (TLS, format!("ssl.keystore.location={jks}"), 2, "keytool -importkeystore"),
@@ -200,6 +201,13 @@ fn case_24_no_secret_and_no_payload_shows_even_in_the_most_verbose_logs() {
     }
     let leaks = dead.headers.iter().filter(|(_, value)| text(value).contains("-marker"));
     assert_eq!(leaks.map(|(_, value)| text(value)).collect::<Vec<_>>(), ["header-marker", "value-marker"]);
+}
+
+#[test]
+fn the_plan_grants_its_rights_to_the_user_who_logs_in() {
+    let pipe = Pipe::unmade(&BROKER.kafka, DEAD);
+    let plan = siding(&[&["plan", "--partitions", "1", "-X", "sasl.username=svc"], &pipe.flags()[..]].concat());
+    assert!(plan.expect(0, &[]).stdout.contains("--allow-principal User:svc "));
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Changing {
     pub fn conclude(&self, action: Action, planned: usize, make: impl FnOnce() -> Result<usize>) -> Result<()> {
         let (noun, effect) = match action {
             Action::Retry => ("parked event", "made due now"),
-            Action::Skip => ("parked event", "skipped, as dead letters, so that their keys go on"),
+            Action::Skip => ("parked event", "skipped to the dead-letter topic"),
             Action::Replay => ("dead letter", "replayed, and closed"),
             Action::Archive => ("dead letter", "archived, with no replay"),
         };

@@ -38,7 +38,7 @@ pub async fn outcome(response: Response<Incoming>, event: Event, keeps_outputs: 
         let default = format!("http-{}", status.as_u16());
         let code = text(&headers, "siding-error-code").filter(|code| !code.is_empty()).unwrap_or(&default);
         let reason = String::from_utf8_lossy(&body[..body.len().min(Failure::MAX_REASON + 3)]);
-        Failure::new(code, reason).after(retry_after(&headers).unwrap_or_default())
+        Failure::new(code, reason.trim_end()).after(retry_after(&headers).unwrap_or_default())
     };
     Ok(match kind {
         Kind::Ok if body.is_empty() || !keeps_outputs => Outcome::done(),
