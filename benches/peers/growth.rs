@@ -5,13 +5,14 @@ use std::time::Duration;
 use siding_rig::pipe::*;
 
 use crate::contender::siding;
-use crate::events::{Shape, Tally, time_growth};
+use crate::events::{Shape, Tally};
 use crate::workloads::{FORWARD, copying};
 use crate::{Bench, handler};
 
 pub(crate) fn run(bench: &mut Bench) {
     let jobs = [
         ("siding, 600,000 events", 600_000, 10_000, 6, 200),
+        ("siding, 10 × the lag", 6_000_000, 10_000, 6, 200),
         ("siding, 10 × the keys", 600_000, 100_000, 6, 200),
         ("siding, 10 × the partitions", 600_000, 10_000, 60, 200),
         ("siding, 10 × the value size", 600_000, 10_000, 6, 2000),
@@ -20,7 +21,7 @@ pub(crate) fn run(bench: &mut Bench) {
         let shape = Shape { keys, size };
         let source = shape.topic(&bench.kafka, partitions, count);
         bench.contest("Growth", Some(&source), &[(name, siding(FORWARD))], |pipe, program| {
-            copying(pipe, program, shape, 1..count)
+            copying(pipe, program, shape, 1..count, count)
         });
         bench.kafka.delete(&source);
     }
@@ -29,16 +30,19 @@ pub(crate) fn run(bench: &mut Bench) {
     for (name, instances) in [("siding × 1", 1), ("siding × 2", 2), ("siding × 3", 3)] {
         let contender = [(name, siding(&["--handler", &url, "--concurrency", "32"]))];
         bench.contest("Instances, with 32 calls of 10 ms each", None, &contender, |pipe, program| {
-            let (processes, count) = (Vec::from_iter((0..instances).map(|_| program.start(pipe))), instances * 8000);
+            let (processes, count) = (Vec::from_iter((0..instances).map(|_| program.start(pipe))), instances * 16_000);
             let owned = |process: &Process| {
                 let count = |words: &str| process.stderr().matches(&format!("{words} topic {}", pipe.source)).count();
                 count("took over") - count("gave up")
             };
             wait_until("an even share", || processes.iter().all(|process| owned(process) == 6 / instances));
             shape.send(pipe.kafka, &pipe.source, 0..count, |_| 'S');
-            let (seconds, done) = time_growth(pipe, count / 10, count * 9 / 10);
-            Tally::of(pipe, shape).verify(count);
-            vec![("events/s", done as f64 / seconds)]
+            // Transactions this small would swell a count of offsets with their control records.
+            let mut tally = Tally::of(pipe, shape);
+            tally.until(count / 5, 60);
+            let seconds = tally.until(count * 4 / 5, 60);
+            tally.verify(count);
+            vec![("events/s", (count * 3 / 5) as f64 / seconds)]
         });
     }
 

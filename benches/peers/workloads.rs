@@ -32,30 +32,31 @@ pub(crate) fn copy(bench: &mut Bench) {
         ("bare loop", Bare),
     ];
     bench.contest("Copy", Some(&source), &contenders, |pipe, program| {
-        copying(pipe, program, shape, 1_000_000..6_000_000)
+        copying(pipe, program, shape, 1_000_000..6_000_000, 6_000_000)
     });
     bench.kafka.delete(&source);
 }
 
 /// The events before `timed` warm the contender up.
-pub fn copying(pipe: &Pipe<'_>, program: &Program, shape: Shape, timed: Range<usize>) -> Figures {
+pub fn copying(pipe: &Pipe<'_>, program: &Program, shape: Shape, timed: Range<usize>, total: usize) -> Figures {
     let process = program.start(pipe);
     let (seconds, count) = time_growth(pipe, timed.start, timed.end);
     let figures = with_costs(&process, [("events/s", count as f64 / seconds)]);
-    Tally::of(pipe, shape).verify(timed.end);
+    Tally::of(pipe, shape).verify(total);
     figures
 }
 
 pub(crate) fn slow_handler(bench: &mut Bench) {
     let (shape, url) = (Shape { keys: 10_000, size: 200 }, handler::start(Duration::from_millis(10)));
-    let source = shape.topic(&bench.kafka, 6, 160_000);
+    let source = shape.topic(&bench.kafka, 6, 200_000);
     let contenders = [
         ("siding", siding(&["--handler", &url, "--concurrency", "256"])),
         ("Parallel Consumer", Java("Parallel", "plain", Some(url.clone()))),
         ("Parallel Consumer, transactions", Java("Parallel", "transactional", Some(url.clone()))),
     ];
     bench.contest("Slow handler", Some(&source), &contenders, |pipe, program| {
-        copying(pipe, program, shape, 60_000..160_000)
+        // The timing ends before the events do, so that as much is uncommitted then as at its start.
+        copying(pipe, program, shape, 60_000..180_000, 200_000)
     });
 }
 
