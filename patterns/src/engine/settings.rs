@@ -54,7 +54,7 @@ pub struct Load {
 
 impl Load {
     /// The window that the binary uses.
-    pub const WINDOW: Self = Self { events: 1 << 16, bytes: 16 << 20 };
+    pub const WINDOW: Self = Self { events: 1 << 16, bytes: 12 << 20 };
 
     pub(super) fn reaches(self, limit: Self) -> bool {
         self.events >= limit.events || self.bytes >= limit.bytes

@@ -42,6 +42,10 @@ impl Reckoning {
     /// The progress of a record's event, if its marker is live. `first` is what its headers say.
     pub fn meet(&mut self, id: Uuid, first: Progress) -> Option<Progress> {
         self.unmet.remove(&id)?;
+        // The schedule grows by each event that is met, and can use the memory.
+        if self.unmet.len() < self.unmet.capacity() / 4 {
+            self.unmet.shrink_to_fit();
+        }
         Some(self.progress.remove(&id).unwrap_or(first))
     }
 
