@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
+use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use siding_patterns::engine::{Destination, Write};
 use siding_patterns::format::envelope::Envelope;
@@ -54,7 +55,7 @@ impl Writer {
         let batch_size = layout.batch_size.to_string();
         let mut config = cluster.config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
         if let Some(id) = transactional_id {
-            config.set("transactional.id", id);
+            make_transactional(&mut config, id);
         }
         let mut producer = Producer::new(&config, cluster.context.clone()).map_err(|error| cluster.refusal(error))?;
         // librdkafka keeps the settings that a topic was first opened with, and warming opens it.
@@ -132,4 +133,16 @@ fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
             failed!("topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew")
         }
     })
+}
+
+/// No wait outlasts its transaction. librdkafka refuses a longer one, such as Java's usual
+/// `delivery.timeout.ms`, and sets each to the transaction's timeout if it is left out.
+fn make_transactional(config: &mut ClientConfig, id: &str) {
+    config.set("transactional.id", id);
+    for wait in ["delivery.timeout.ms", "socket.timeout.ms"] {
+        let millis = |name| config.get(name).and_then(|value| value.parse::<u64>().ok());
+        if millis(wait) > millis("transaction.timeout.ms") {
+            config.remove(wait);
+        }
+    }
 }

@@ -92,7 +92,7 @@ fn tls_mutual_tls_plain_and_scram_work_from_a_java_file() {
     let inline = std::fs::read_to_string(path("ca.pem")).unwrap().trim().replace('\n', " \\\n");
     let scram = "sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username = \"admin\"";
     let ways = [
-        (TLS, trusting("SSL") + java_only),
+        (TLS, trusting("SSL") + java_only + "delivery.timeout.ms=120000\nsocket.timeout.ms=60000"),
         (TLS, format!("security.protocol: SSL\nssl.truststore.certificates={inline}")),
         (
             MUTUAL,

@@ -95,7 +95,7 @@ fn offsets_that_get_no_answer_do_not_stall_the_pipeline() {
     let stage = stage();
     let kafka = stage.cluster.client();
     let pipe = Pipe::on(&kafka, DEAD, 1);
-    let app = stage.forwarding(&pipe, &["-X", "socket.timeout.ms=300000"]);
+    let app = stage.forwarding(&pipe, &["-X", "transaction.timeout.ms=300000"]);
     stage.proxy.plan(TXN_OFFSET_COMMIT, Harm::Delay(Duration::from_secs(3600)));
     pipe.send("A1 A2");
     app.wait_for_log("the group's coordinator did not answer");
