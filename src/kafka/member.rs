@@ -35,6 +35,8 @@ struct Listener {
     context: Context,
     rebalances: Mutex<VecDeque<Rebalance>>,
     closing: AtomicBool,
+    /// For a static member, the id under which it was last assigned partitions.
+    static_id: Option<Mutex<Arc<str>>>,
 }
 
 impl Member {
@@ -49,8 +51,12 @@ impl Member {
         if let Some(instance) = instance {
             config.set("group.instance.id", instance);
         }
-        let listener =
-            Listener { context: cluster.context.clone(), rebalances: Mutex::default(), closing: false.into() };
+        let listener = Listener {
+            context: cluster.context.clone(),
+            rebalances: Mutex::default(),
+            closing: false.into(),
+            static_id: instance.map(|_| Mutex::default()),
+        };
         let mut consumer: BaseConsumer<_> =
             config.create_with_context(listener).map_err(|error| cluster.refusal(error))?;
         let queue = native::Queue::new(consumer.client(), &cluster.context);
@@ -126,6 +132,23 @@ fn acknowledged(result: KafkaResult<()>) {
     }
 }
 
+impl Listener {
+    /// Kafka gives a static member that comes back its last assignment, with no rebalance. If that was
+    /// the first of a rebalance's two rounds, the partitions that it was giving up would stay unowned
+    /// for ever. So it joins once more under its new id.
+    ///
+    /// librdkafka has no call for that, but it does join again when it is subscribed in mid-rebalance.
+    fn finish_rebalance(&self, consumer: &BaseConsumer<Self>, id: &Arc<str>) -> KafkaResult<()> {
+        let Some(last) = &self.static_id else { return Ok(()) };
+        if std::mem::replace(&mut *last.lock().unwrap_or_else(PoisonError::into_inner), id.clone()) == *id {
+            return Ok(());
+        }
+        let subscription = consumer.subscription()?;
+        let topics = subscription.elements();
+        consumer.subscribe(&Vec::from_iter(topics.iter().map(|element| element.topic())))
+    }
+}
+
 impl ConsumerContext for Listener {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions = (list.elements().iter())
@@ -134,6 +157,7 @@ impl ConsumerContext for Listener {
         // The generation can't move on before the rebalance is acknowledged.
         let (fence, nothing) = (native::fence(consumer.client()), TopicPartitionList::new());
         let rebalance = if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            acknowledged(self.finish_rebalance(consumer, &fence.member));
             acknowledged(consumer.incremental_assign(&nothing));
             Rebalance::Assigned(fence, partitions)
         } else if consumer.assignment_lost() || self.closing.load(Ordering::Relaxed) {

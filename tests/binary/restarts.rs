@@ -196,6 +196,24 @@ fn an_instance_that_is_fenced_by_its_namesake_exits() {
     assert_eq!(pipe.outputs(2), ["A1", "A2"]);
 }
 
+/// Calls in flight keep the first instance between the two rounds, which leaves a partition to nobody.
+#[test]
+fn a_restart_in_the_middle_of_a_rebalance_leaves_no_partition_without_an_owner() {
+    let (pipe, handler) = (Pipe::on(broker::shared(), DEAD, 2), Server::start(|call| call.echo().after_ms(60_000)));
+    pipe.kafka.send(&pipe.source, [rec("A", "A1").on(0), rec("B", "B1").on(1)]);
+    let mut first = pipe.run(&handler, &[]);
+    handler.wait_for_calls("A1", 1);
+    handler.wait_for_calls("B1", 1);
+    let _second = pipe.run(&handler, &["--instance-id", "two"]);
+    wait_until("the first round", || pipe.kafka.members(&pipe.group) == Some(2));
+    first.kill();
+    handler.now(Call::echo);
+    let _first = pipe.run(&handler, &[]);
+    let mut outputs = pipe.outputs(2);
+    outputs.sort();
+    assert_eq!(outputs, ["A1", "B1"]);
+}
+
 #[test]
 fn an_existing_group_is_taken_over_at_its_offsets() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(Call::echo));

@@ -305,6 +305,13 @@ impl Kafka {
         }
     }
 
+    /// How many members a group has, unless it is in a round of a rebalance.
+    pub fn members(&self, group: &str) -> Option<usize> {
+        let client: BaseConsumer = self.config(&[]).create().unwrap();
+        let list = client.fetch_group_list(Some(group), TIMEOUT).ok()?;
+        list.groups().iter().find(|group| group.state() == "Stable").map(|group| group.members().len())
+    }
+
     /// One of Kafka's own tools, such as `consumer.ConsoleConsumer`.
     pub fn tool(&self, class: &str) -> Command {
         let mut tool = java(QUICK_START, &format!("org.apache.kafka.tools.{class}"));
