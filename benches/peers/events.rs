@@ -65,7 +65,8 @@ impl Tally {
 
     /// The number of the next output, if one comes soon.
     pub fn next(&mut self, wait: Duration) -> Option<usize> {
-        let output = self.consumer.poll(wait)?.ok()?;
+        // Each small transaction brings notices of a partition's end, with more outputs behind them.
+        let output = std::iter::from_fn(|| self.consumer.poll(wait)).find_map(Result::ok)?;
         let value = output.payload().unwrap();
         assert_eq!(value.len(), self.shape.size);
         let n: usize = str::from_utf8(&value[1..12]).unwrap().parse().unwrap();
