@@ -204,7 +204,8 @@ fn a_restart_in_the_middle_of_a_rebalance_leaves_no_partition_without_an_owner()
     let mut first = pipe.run(&handler, &[]);
     handler.wait_for_calls("A1", 1);
     handler.wait_for_calls("B1", 1);
-    let _second = pipe.run(&handler, &["--instance-id", "two"]);
+    // It has no instance id, or it would ask for the second round itself.
+    let _second = pipe.start(&["--handler", "forward"]);
     wait_until("the first round", || pipe.kafka.members(&pipe.group) == Some(2));
     first.kill();
     handler.now(Call::echo);
