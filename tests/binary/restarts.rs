@@ -201,7 +201,7 @@ fn an_instance_that_is_fenced_by_its_namesake_exits() {
 fn a_restart_in_the_middle_of_a_rebalance_leaves_no_partition_without_an_owner() {
     let (pipe, handler) = (Pipe::on(broker::shared(), DEAD, 2), Server::start(|call| call.echo().after_ms(60_000)));
     pipe.kafka.send(&pipe.source, [rec("A", "A1").on(0), rec("B", "B1").on(1)]);
-    let mut first = pipe.run(&handler, &[]);
+    let mut first = pipe.run(&handler, &["--handler-timeout", "10m"]);
     handler.wait_for_calls("A1", 1);
     handler.wait_for_calls("B1", 1);
     // It has no instance id, or it would ask for the second round itself.
