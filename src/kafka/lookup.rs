@@ -134,6 +134,9 @@ impl Lookup {
 
     /// The offset of a partition's first record from this time on, if it has one.
     pub fn first_since(&self, partition: &Partition, time: Millis) -> Result<Option<i64>, Code> {
+        if self.is_mock {
+            return Ok(Some(0));
+        }
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(time)).map_err(code)?;
         let list = self.consumer.offsets_for_times(list, TRY).map_err(code)?;

@@ -88,12 +88,12 @@ impl Operator {
                 let offset = position.offset.or(self.demo_offset.as_ref().map(|offset| offset.load(Ordering::Relaxed)));
                 let offset = offset.unwrap_or(start).clamp(start, end);
                 lag += end - offset;
-                if offset < end && !self.cluster.is_mock {
+                if offset < end {
                     let recent =
                         self.lookup.insist(&what, |lookup| lookup.first_since(partition, clock::now() - OVERDUE))?;
-                    overdue.extend(
-                        (offset < recent.unwrap_or(end)).then(|| format!("{topic}:{}:{offset}", partition.index)),
-                    );
+                    if offset < recent.unwrap_or(end) {
+                        overdue.push(format!("{topic}:{}:{offset}", partition.index));
+                    }
                 }
             }
         }
