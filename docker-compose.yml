@@ -17,8 +17,9 @@ x-stock-app: &stock-app
     stock: { condition: service_started }
 
 services:
+  # Not 4.4.0, which leaves transactions hanging when its only node is killed (KAFKA-20734).
   kafka:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     ports: ["127.0.0.1:9092:9092"]
     environment:
       KAFKA_NODE_ID: 1
@@ -44,7 +45,7 @@ services:
       retries: 20
 
   topics:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     depends_on:
       kafka: { condition: service_healthy }
     command:

@@ -57,3 +57,39 @@ tests:
           - exp_labels: { group: stock, severity: warning }
             exp_annotations:
               summary: Events were given up on. Run siding dead-letters groups.
+  - interval: 1m
+    input_series:
+      - { series: 'siding_ready{group="halted"}', values: 1x5 stale }
+      - { series: 'siding_ready{group="stuck",instance="a"}', values: 1x20 }
+      - { series: 'siding_ready{group="stuck",instance="b"}', values: 0x20 }
+      - { series: 'siding_broker_down{group="stock"}', values: 0x5 1x15 }
+      - { series: 'siding_open_transaction_seconds{group="stock"}', values: 0x5 0+60x15 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: SidingNotRunning, exp_alerts: [] }
+      - { eval_time: 5m, alertname: SidingNotReady, exp_alerts: [] }
+      - { eval_time: 5m, alertname: SidingKafkaUnreachable, exp_alerts: [] }
+      - { eval_time: 7m, alertname: SidingTransactionStuck, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: SidingNotRunning
+        exp_alerts:
+          - exp_labels: { group: halted, severity: critical }
+            exp_annotations:
+              summary: No instance is at work. The end of siding's log says why it stopped.
+      - eval_time: 15m
+        alertname: SidingNotReady
+        exp_alerts:
+          - exp_labels: { group: stuck, instance: b, severity: critical }
+            exp_annotations:
+              summary: An instance can't join its group, or can't finish taking its partitions over. Look at its log.
+      - eval_time: 15m
+        alertname: SidingKafkaUnreachable
+        exp_alerts:
+          - exp_labels: { group: stock, severity: critical }
+            exp_annotations:
+              summary: Kafka, or one of the pipeline's topics, can't be reached. siding's log names the cause.
+      - eval_time: 15m
+        alertname: SidingTransactionStuck
+        exp_alerts:
+          - exp_labels: { group: stock, severity: critical }
+            exp_annotations:
+              summary: An open transaction holds up the readers of one of the topics. Run siding status.

@@ -31,3 +31,29 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Events were given up on. Run siding dead-letters groups.
+      # A process that has halted, or that fails at each start, has no metrics left to say so.
+      - alert: SidingNotRunning
+        expr: >-
+          group by (group, queue) (last_over_time(siding_ready[1d]))
+          unless on (group, queue) (siding_ready == 1)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No instance is at work. The end of siding's log says why it stopped.
+      - alert: SidingNotReady
+        expr: siding_ready == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: An instance can't join its group, or can't finish taking its partitions over. Look at its log.
+      - alert: SidingKafkaUnreachable
+        expr: max by (group) (siding_broker_down) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Kafka, or one of the pipeline's topics, can't be reached. siding's log names the cause.
+      - alert: SidingTransactionStuck
+        expr: max by (group) (siding_open_transaction_seconds) > 120
+        labels: { severity: critical }
+        annotations:
+          summary: An open transaction holds up the readers of one of the topics. Run siding status.

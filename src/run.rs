@@ -1,20 +1,26 @@
 //! Runs a pipeline.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use futures_util::future::FusedFuture;
+use siding_patterns::engine::Role;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::config::Pipeline;
-use crate::error::{Result, failed};
+use crate::error::{Result, failed, refused};
 use crate::handler::Handler;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::driver::Driver;
 use crate::kafka::layout::Layout;
 use crate::kafka::lookup::{Isolation, Lookup};
 use crate::kafka::preflight::Preflight;
-use crate::kafka::redirected::waiting;
+use crate::kafka::redirected::{Waiting, waiting};
+use crate::kafka::scratch;
+use crate::kafka::watchdog::{Restart, Watchdog};
 use crate::monitor::Monitor;
 
 impl Pipeline {
@@ -26,51 +32,90 @@ impl Pipeline {
     /// Runs until `stop` ends, and then commits what is finished, within 10 s.
     pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         self.validate()?;
-        let (handler, cluster) = (self.calls.checked(handler)?, Cluster::new(&self.connection)?);
+        if self.pattern.rules().dead_letters {
+            scratch::check()?;
+        }
+        let handler = Arc::new(self.calls.checked(handler)?);
         let monitor = Monitor::new(("group", &self.group));
-        let server = monitor.serve(self.listen.as_deref()).await?;
-        if server.is_some() {
-            monitor.measure_lag(&cluster, &self.group)?;
+        let _server = monitor.serve(self.listen.as_deref()).await?;
+
+        let mut stop = pin!(stop.inspect(|()| info!("stopping")).fuse());
+        while let Some(Restart(reason)) = self.run_once(&handler, &monitor, stop.as_mut()).await? {
+            warn!("{reason}; starting afresh");
         }
-        let mut stop = pin!(stop);
-        let (pipeline, way) = (self.clone(), cluster.clone());
-        let layout = tokio::select! {
-            layout = blocking(move || Preflight::prepare(&pipeline, &way)) => layout?,
-            () = &mut stop => return Ok(()),
+        Ok(())
+    }
+
+    /// Runs one set of clients, from the checks at the start on.
+    async fn run_once(
+        &self,
+        handler: &Arc<impl Handler>,
+        monitor: &Monitor,
+        mut stop: Pin<&mut impl FusedFuture<Output = ()>>,
+    ) -> Result<Option<Restart>> {
+        let cluster = Cluster::new(&self.connection)?;
+        let start = async {
+            let (pipeline, clients) = (self.clone(), cluster.clone());
+            let layout = blocking(move || Preflight::prepare(&pipeline, &clients)).await?;
+            info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
+            let has_replays = self.drain && unfinished(&cluster, &layout).await?.replays > 0;
+            let roles = self.roles(has_replays);
+            let driver = Driver::new(self, &cluster, &layout, &roles, handler.clone(), monitor.clone()).await?;
+            Result::<_>::Ok((layout, roles, driver))
         };
-        info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
-        let driver = tokio::select! {
-            driver = Driver::new(&self, &cluster, &layout, handler, monitor) => driver?,
-            () = &mut stop => return Ok(()),
+        let (layout, roles, driver) = tokio::select! {
+            started = start => started?,
+            () = &mut stop => return self.stopped(),
         };
-        if !self.drain {
-            return driver.run(stop).await;
+
+        let _gauges = self.listen.as_ref().map(|_| monitor.measure_kafka(&cluster, &layout)).transpose()?;
+        let watchdog = Watchdog::new(self, &cluster, &layout)?.run(driver.rebalanced.clone());
+        let mut next = Ok(None);
+        let until = async {
+            next = tokio::select! {
+                () = &mut stop => self.stopped(),
+                restart = watchdog => restart.map(Some),
+                restart = drained(&cluster, &layout, &roles), if self.drain => restart,
+            };
+        };
+        driver.run(until).await.and(next)
+    }
+
+    fn stopped(&self) -> Result<Option<Restart>> {
+        if self.drain {
+            Err(failed!("stopped before every parked event and every replay had finished"))
+        } else {
+            Ok(None)
         }
-        let mut drained = Err(failed!("stopped before every parked event had finished"));
-        let stop = async {
-            tokio::select! {
-                result = nothing_parked(&cluster, &layout) => drained = result,
-                () = stop => {}
-            }
-        };
-        driver.run(stop).await.and(drained)
     }
 }
 
-/// Ends when no partition has a parked event, whichever instance finished them.
-async fn nothing_parked(cluster: &Cluster, layout: &Layout) -> Result<()> {
+/// Ends when no parked event and no replay is left, whichever instance finished them.
+async fn drained(cluster: &Cluster, layout: &Layout, roles: &[Role]) -> Result<Option<Restart>> {
     loop {
-        let (cluster, Layout { manifest, redirected, .. }, began) = (cluster.clone(), layout.clone(), Instant::now());
-        let parked = blocking(move || {
-            let lookup = Lookup::new(&cluster, &manifest.group, Isolation::Uncommitted)?;
-            waiting(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
-        });
-        match parked.await?.parked {
-            0 => return Ok(()),
-            parked => info!("{parked} events are still parked"),
+        let began = Instant::now();
+        let Waiting { parked, replays, replay_topics } = unfinished(cluster, layout).await?;
+        if parked + replays == 0 {
+            return Ok(None);
         }
+        if let Some(topic) = replay_topics.iter().find(|topic| !layout.manifest.sources.contains_key(&***topic)) {
+            return Err(refused!("replays wait for topic {topic}; name it with --source, so that they can finish"));
+        }
+        if replays > 0 && !roles.contains(&Role::Main) {
+            return Ok(Some(Restart("replays have been requested, which need the main app".into())));
+        }
+        info!("{parked} events are still parked, and {replays} replays wait");
         tokio::time::sleep(Duration::from_secs(2) + began.elapsed() * 4).await;
     }
+}
+
+async fn unfinished(cluster: &Cluster, layout: &Layout) -> Result<Waiting> {
+    let (cluster, Layout { manifest, redirected, .. }) = (cluster.clone(), layout.clone());
+    blocking(move || {
+        let lookup = Lookup::new(&cluster, &manifest.group, Isolation::Uncommitted)?;
+        waiting(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
+    })
+    .await
 }
 
 /// Ends at SIGTERM or SIGINT, even one that comes before it is first polled.

@@ -19,6 +19,7 @@ use crate::kafka::cluster::Cluster;
 use crate::kafka::driver::Driver;
 use crate::kafka::layout::Layout;
 use crate::kafka::mock::Mock;
+use crate::kafka::topic_ids::TopicIds;
 use crate::kafka::writer::Writer;
 use crate::run::blocking;
 use crate::watch::Watch;
@@ -100,8 +101,12 @@ impl Trial {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        let (cluster, handler) = (Cluster::new(&pipeline.connection)?, self.calls.checked(handler)?);
-        match Driver::new(&pipeline, &cluster, &layout, handler, progress.clone()).await?.run(over).await {
+        let (cluster, handler) = (Cluster::new(&pipeline.connection)?, Arc::new(self.calls.checked(handler)?));
+        match Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, progress.clone())
+            .await?
+            .run(over)
+            .await
+        {
             Ok(()) | Err(Error::Halted(_)) => std::mem::take(&mut *lock(&progress)).report(),
             Err(error) => Err(error),
         }
@@ -121,13 +126,14 @@ impl Trial {
         let layout = Layout {
             manifest: pipeline.manifest([("source".into(), 1)].into(), 1),
             redirected: pipeline.redirected_topic(),
-            target: Some(TargetLimits { max_size: MAX_OUTPUT, needs_key: false }),
+            target: Some(TargetLimits::of_size(MAX_OUTPUT)),
+            topic_ids: TopicIds::default(),
             batch_size: Layout::BATCH_SIZE,
         };
         let (cluster, mut upstream) = (Cluster::new(&pipeline.connection)?, layout.clone());
         upstream.manifest.target = Some("source".into());
-        let manifest = Write { to: Destination::Redirected, partition: 0, record: layout.manifest.record() };
-        let events = events.into_iter().map(|record| Write { to: Destination::Target, partition: 0, record });
+        let manifest = Write::new(Destination::Redirected, 0, layout.manifest.record());
+        let events = events.into_iter().map(|record| Write::new(Destination::Target, 0, record));
         let writes: Vec<_> = events.chain([manifest]).collect();
         blocking(move || Ok(Writer::new(&cluster, &upstream, None)?.write(&writes)?)).await?;
         Ok((pipeline, layout, mock))

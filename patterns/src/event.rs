@@ -83,9 +83,10 @@ impl Event {
         }
     }
 
-    /// A record for Target with this event's key and headers, and the given value.
+    /// A record for Target with this event's key and the given value. It has the event's headers,
+    /// but for those that describe the old value, such as its content type.
     pub fn output(&self, value: impl Into<Bytes>) -> Record {
-        Record { key: self.record.key.clone(), value: Some(value.into()), headers: self.record.headers.clone() }
+        self.record.output(self.record.key.clone(), Some(value.into()))
     }
 }
 

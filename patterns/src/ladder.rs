@@ -7,8 +7,8 @@
 //! use siding_patterns::ladder::Ladder;
 //!
 //! let ladder = Ladder::new(&"3s".parse().unwrap(), "0.5".parse().unwrap());
-//! assert_eq!(ladder.rungs(), [2000, 2500, 3000, 3500, 4000, 4500]);
-//! assert_eq!([1, 2000, 2001, 60_000].map(|wait| ladder.rung_for(wait)), [2000, 2000, 2500, 4500]);
+//! assert_eq!(ladder.rungs(), [1, 2000, 2500, 3000, 3500, 4000, 4500]);
+//! assert_eq!([2, 2000, 2001, 60_000].map(|wait| ladder.rung_for(wait)), [2000, 2000, 2500, 4500]);
 //! ```
 
 use crate::backoff::{Backoff, Jitter};
@@ -28,6 +28,8 @@ impl Ladder {
         let draws = (1..=RUNGS_PER_STEP).map(|rung| f64::from(rung) / f64::from(RUNGS_PER_STEP));
         let spread = |step| draws.clone().map(move |draw| millis(jitter.apply(step, draw)).max(1));
         let mut rungs: Vec<_> = backoff.steps().iter().copied().flat_map(spread).collect();
+        // For a message that only has to become a new one.
+        rungs.push(1);
         rungs.sort_unstable();
         rungs.dedup();
         Self { rungs }

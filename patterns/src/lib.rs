@@ -23,6 +23,7 @@ pub mod judge;
 pub mod key;
 pub mod ladder;
 pub mod outcome;
+mod output;
 pub mod pattern;
 pub mod record;
 pub mod schedule;

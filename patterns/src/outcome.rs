@@ -92,6 +92,7 @@ pub struct Failure {
     reason: Box<str>,
     hint: Option<Box<str>>,
     least_delay: Duration,
+    cause: Option<Box<Failure>>,
 }
 
 impl Failure {
@@ -111,7 +112,15 @@ impl Failure {
             reason: cut(&reason.to_string(), Self::MAX_REASON),
             hint: None,
             least_delay: Duration::ZERO,
+            cause: None,
         }
+    }
+
+    /// A failure in siding's own words, which quote nothing and so may be logged too.
+    #[doc(hidden)]
+    pub fn logged(code: &str, reason: impl ToString) -> Self {
+        let reason = reason.to_string();
+        Self::new(code, &reason).with_hint(reason)
     }
 
     /// Asks that the next call come no sooner than this, up to [`Self::MAX_DELAY`].
@@ -128,6 +137,17 @@ impl Failure {
         self
     }
 
+    /// Adds the earlier failure that led to this one.
+    pub(crate) fn caused_by(mut self, cause: Self) -> Self {
+        self.cause = Some(Box::new(cause));
+        self
+    }
+
+    /// For an event that an operator skipped, what it had failed with.
+    pub fn cause(&self) -> Option<&Self> {
+        self.cause.as_deref()
+    }
+
     /// The kind of failure.
     pub fn code(&self) -> &str {
         &self.code
@@ -141,6 +161,15 @@ impl Failure {
     /// Words that are safe to log.
     pub fn hint(&self) -> Option<&str> {
         self.hint.as_deref()
+    }
+
+    /// The code and the hint, for a log. The reason is left out, since it may quote the event.
+    #[doc(hidden)]
+    pub fn summary(&self) -> String {
+        match self.hint() {
+            Some(hint) => format!("{:?}: {hint}", self.code()),
+            None => format!("{:?}", self.code()),
+        }
     }
 
     /// The least delay before the next call.

@@ -1,11 +1,14 @@
 //! `siding check`: all that is wrong, at once. It handles no event, and creates nothing.
 
+use tracing::warn;
+
 use super::output::print;
 use super::{Run, Service};
 use crate::config::Pipeline;
 use crate::error::{Error, Result};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::preflight::Preflight;
+use crate::kafka::scratch;
 use crate::run::blocking;
 
 pub async fn check(Run { pipeline, service: Service { handler, logs, .. } }: Run) -> Result<()> {
@@ -17,18 +20,26 @@ pub async fn check(Run { pipeline, service: Service { handler, logs, .. } }: Run
         ("handler", Vec::from_iter(reached.await.err())),
     ];
     findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());
+    if pipeline.pattern.rules().dead_letters {
+        findings.push(("scratch files", Vec::from_iter(scratch::check().err())));
+    }
     findings.extend(blocking(move || Ok(on_kafka(&pipeline))).await?);
     for (what, errors) in &findings {
         print(format!("{} {what}", if errors.is_empty() { "ok    " } else { "FAILED" })).map(drop)?;
     }
+    print("not tried: handing over an event, which `siding demo --events FILE` does").map(drop)?;
     Error::all(findings.into_iter().flat_map(|(_, errors)| errors).collect())
 }
 
 fn on_kafka(pipeline: &Pipeline) -> Vec<(&'static str, Vec<Error>)> {
     let inspected = Cluster::new(&pipeline.connection).and_then(|cluster| {
         let mut preflight = Preflight::connect(pipeline, &cluster)?;
+        let faults = preflight.inspect();
+        for warning in preflight.warnings() {
+            warn!("{warning}");
+        }
         Ok([
-            ("topics, and the rights on them", preflight.inspect()),
+            ("topics, and the rights on them", faults),
             ("rights to create topics and to commit", preflight.rehearse()),
         ])
     });

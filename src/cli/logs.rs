@@ -2,10 +2,12 @@
 
 use std::io::IsTerminal;
 
+use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::config::warn_of_unknown_variables;
 use crate::error::{Result, failed};
 
 #[derive(clap::Args)]
@@ -37,6 +39,7 @@ pub fn warnings_only() {
         .with(lines.with_filter(Targets::new().with_target("siding", LevelFilter::WARN)))
         .try_init()
         .ok();
+    warn_of_unknown_variables(&super::Command::command());
 }
 
 impl Logs {
@@ -55,6 +58,8 @@ impl Logs {
         tracing_subscriber::registry()
             .with(lines.with_filter(filter))
             .try_init()
-            .map_err(|error| failed!("cannot start logging: {error}"))
+            .map_err(|error| failed!("cannot start logging: {error}"))?;
+        warn_of_unknown_variables(&super::Command::command());
+        Ok(())
     }
 }

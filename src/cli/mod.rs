@@ -5,6 +5,7 @@ pub(crate) mod logs;
 mod operate;
 pub(crate) mod output;
 mod plan;
+mod process;
 #[cfg(test)]
 mod reference;
 mod traces;
@@ -105,8 +106,15 @@ struct Browse {
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    match config::parse(std::env::args_os().collect()).and_then(on_one_thread) {
-        Ok(()) => ExitCode::SUCCESS,
+    process::allow_more_descriptors();
+    let result = if process::is_init() {
+        on_one_thread(process::act_as_init())
+    } else {
+        let command = config::parse(std::env::args_os().collect());
+        command.and_then(|command| on_one_thread(execute(command))).map(|()| ExitCode::SUCCESS)
+    };
+    match result {
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error}");
             error.exit_status().into()
@@ -119,10 +127,10 @@ pub fn main() -> ExitCode {
 const IO_BATCH: usize = 8;
 
 /// The engine and its HTTP calls share one thread, so that no call has to wake another.
-fn on_one_thread(command: Command) -> Result<()> {
+fn on_one_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(IO_BATCH).build();
     let runtime = runtime.map_err(|error| failed!("cannot start: {error}"))?;
-    let result = runtime.block_on(execute(command));
+    let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
 }
@@ -150,7 +158,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::DeadLetters(letters) => brief(|| letters.execute()).await,
         Command::Audit(trail) => brief(|| trail.execute()).await,
         Command::Console(Browse { console, subject }) => {
-            console.serve(blocking(move || subject.connect()).await?, termination()?).await
+            logs::warnings_only();
+            console.serve(move || subject.connect(), termination()?).await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -136,7 +136,7 @@ pub fn laid_out(value: &[u8]) -> String {
 
 /// `in 40 s`, or `3 h ago`.
 pub fn when(time: Millis) -> String {
-    let ahead = time.saturating_sub(clock::now());
+    let ahead = time.saturating_sub(clock::wall());
     let span = match Duration::from_millis(ahead.unsigned_abs()).as_secs() {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),

@@ -7,8 +7,10 @@ use siding_patterns::engine::Destination;
 use super::output::print;
 use crate::config::{HandlerChoice, Pipeline};
 use crate::error::{Result, refused};
+use crate::kafka::admin::{Admin, Shape};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::lookup::{Isolation, Lookup};
+use crate::kafka::topics::{Durability, MIN_IN_SYNC};
 use crate::kafka::{rights, topics};
 
 #[derive(clap::Args)]
@@ -33,12 +35,19 @@ impl Plan {
         let pipeline = &self.pipeline;
         pipeline.validate()?;
         let cluster = Cluster::new(&pipeline.connection)?;
-        let partitions =
-            self.partitions.map_or_else(|| source_partitions(pipeline, &cluster), |count| Ok(count.get().into()))?;
+        let Shape { partitions, durability } = match self.partitions {
+            Some(count) => Shape { partitions: count.get().into(), durability: None },
+            None => shape_of_sources(pipeline, &cluster)?,
+        };
+        let replication = durability.map(|Durability { replicas, min_in_sync }| {
+            format!(" --replication-factor {replicas} --config {MIN_IN_SYNC}={min_in_sync}")
+        });
         let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
         let server = format!("--bootstrap-server {}", quoted(cluster.brokers()));
-        let principal =
-            self.principal.clone().unwrap_or_else(|| format!("User:{}", cluster.user().unwrap_or("siding")));
+        let principal = self
+            .principal
+            .clone()
+            .unwrap_or_else(|| format!("User:{}", cluster.property("sasl.username").unwrap_or("siding")));
         let allow = |operations: &[&str], resource: String| {
             let operations: String = operations.iter().map(|operation| format!(" --operation {operation}")).collect();
             format!("kafka-acls.sh {server} --add --allow-principal {}{operations} {resource}", quoted(&principal))
@@ -48,10 +57,16 @@ impl Plan {
             "# On a secured cluster, add --command-config with an administrator's properties.\n".to_owned(),
             "# siding's own topics. Where the cluster caps max.message.bytes, use the most that it allows.".to_owned(),
         ];
+        if replication.is_none() {
+            lines.push(format!("# Give each Source's --replication-factor and {MIN_IN_SYNC}."));
+        }
+        let replication = replication.unwrap_or_default();
         for (role, name) in pipeline.destinations().filter(|(role, _)| *role != Destination::Target) {
             let settings: String =
                 topics::settings(role).iter().map(|(name, value)| format!(" --config {name}={value}")).collect();
-            lines.push(format!("kafka-topics.sh {server} --create --topic {name} --partitions {partitions}{settings}"));
+            lines.push(format!(
+                "kafka-topics.sh {server} --create --topic {name} --partitions {partitions}{replication}{settings}"
+            ));
         }
         lines.push("\n# What `siding run` needs.".into());
         lines.extend(pipeline.sources.iter().map(|name| allow(rights::ON_SOURCE, format!("--topic {name}"))));
@@ -73,11 +88,16 @@ impl Plan {
     }
 }
 
-fn source_partitions(pipeline: &Pipeline, cluster: &Cluster) -> Result<i32> {
+fn shape_of_sources(pipeline: &Pipeline, cluster: &Cluster) -> Result<Shape> {
     let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)
         .map_err(|error| refused!("{error}\nWithout a broker, give --partitions."))?;
-    let count = |name: &String| {
-        lookup.count(name)?.ok_or_else(|| refused!("the Source topic {name} does not exist; give --partitions"))
+    let admin = Admin::new(cluster)?;
+    let describe = |name: &String| {
+        admin
+            .describe(&lookup, name)?
+            .ok_or_else(|| refused!("the Source topic {name} does not exist; give --partitions"))
     };
-    pipeline.sources.iter().try_fold(1, |most, name| Ok(count(name)?.max(most)))
+    let sources: Vec<_> = pipeline.sources.iter().map(describe).collect::<Result<_>>()?;
+    let partitions = sources.iter().map(|topic| topic.partitions).max().unwrap_or(1);
+    Ok(Shape { partitions, durability: Durability::of_all(&sources) })
 }

@@ -9,9 +9,11 @@ use siding_patterns::backoff::{Backoff, Jitter};
 use siding_patterns::judge::Policy;
 use siding_patterns::pattern::Pattern;
 
-use super::{read_text, reveal};
+use tracing::warn;
+
+use super::{WatchedFiles, reveal};
 use crate::error::{Result, refused};
-use crate::handler::{Builtin, Checked, Exec, Http, Schema};
+use crate::handler::{Builtin, Checked, Exec, Http, PassHeaders, Renewing, Schema};
 
 /// How the handler is called, and called again.
 #[derive(Clone, Debug, clap::Args)]
@@ -101,6 +103,10 @@ pub(crate) struct HandlerChoice {
     #[arg(long, value_name = "FILE")]
     handler_ca: Option<PathBuf>,
 
+    /// Which of a record's headers an HTTP handler gets, as Siding-Header [default: all]
+    #[arg(long, value_name = "all|none|NAME,...")]
+    pass_headers: Option<PassHeaders>,
+
     /// A command line to run as a child process, which reads and writes lines of JSON
     #[arg(long, value_name = "COMMAND")]
     exec: Option<String>,
@@ -112,16 +118,29 @@ impl HandlerChoice {
     }
 
     pub async fn start(&self, calls: &Calls, keeps_outputs: bool) -> Result<Builtin> {
+        let url = self.handler.clone().filter(|name| !name.eq_ignore_ascii_case("forward"));
+        let has_http_settings =
+            !self.handler_header.is_empty() || self.handler_ca.is_some() || self.pass_headers.is_some();
+        if url.is_none() && has_http_settings {
+            warn!("--handler-header, --handler-ca and --pass-headers are ignored, since the handler is no URL");
+        }
+        if let Some(url) = url {
+            let (choice, timeout) = (self.clone(), calls.handler_timeout);
+            let http = Renewing::new(move |files| choice.http(&url, timeout, keeps_outputs, files))?;
+            return Ok(Builtin::Http(http));
+        }
         match (&self.handler, &self.exec) {
-            (Some(name), _) if name.eq_ignore_ascii_case("forward") => Ok(Builtin::Forward),
-            (Some(url), _) => {
-                let headers: Vec<_> = self.handler_header.iter().map(|header| reveal(header)).collect::<Result<_>>()?;
-                let roots = self.handler_ca.as_deref().map(read_text).transpose()?;
-                let http = Http::new(&reveal(url)?, &headers, roots.as_deref(), calls.handler_timeout)?;
-                Ok(Builtin::Http(Box::new(if keeps_outputs { http } else { http.discarding_outputs() })))
-            }
+            (Some(_), _) => Ok(Builtin::Forward),
             (None, Some(command)) => Exec::start(command).await.map(Builtin::Exec),
             (None, None) => Err(refused!("name a handler: --handler URL, --handler forward or --exec COMMAND")),
         }
+    }
+
+    fn http(&self, url: &str, timeout: Duration, keeps_outputs: bool, files: &mut WatchedFiles) -> Result<Http> {
+        let headers: Vec<_> = self.handler_header.iter().map(|header| reveal(header, files)).collect::<Result<_>>()?;
+        let roots = self.handler_ca.as_deref().map(|path| files.read_text(path)).transpose()?;
+        let http = Http::new(&reveal(url, files)?, &headers, roots.as_deref(), timeout)?;
+        let http = http.passing_headers(self.pass_headers.clone().unwrap_or_default());
+        Ok(if keeps_outputs { http } else { http.discarding_outputs() })
     }
 }

@@ -1,26 +1,13 @@
 //! How to reach Kafka.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{java, read_text, reveal};
+use super::files::WatchedFiles;
+use super::properties::{self, Properties, canonical};
+use super::{java, reveal};
 use crate::error::{Result, refused};
 
-/// librdkafka's other names for a property. With two names set, chance would decide between them.
-const ALIASES: &[(&str, &str)] = &[
-    ("metadata.broker.list", "bootstrap.servers"),
-    ("request.required.acks", "acks"),
-    ("queue.buffering.max.ms", "linger.ms"),
-    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
-    ("sasl.mechanisms", "sasl.mechanism"),
-    ("compression.codec", "compression.type"),
-    ("message.timeout.ms", "delivery.timeout.ms"),
-    ("message.send.max.retries", "retries"),
-    ("max.in.flight", "max.in.flight.requests.per.connection"),
-    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
-    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
-    ("auto.commit.enable", "enable.auto.commit"),
-];
+const BOOTSTRAP: &str = "bootstrap.servers";
 
 /// How to reach Kafka.
 #[derive(Clone, Default, clap::Args)]
@@ -43,36 +30,46 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// The user's properties from all three settings.
-    pub(crate) fn resolve(&self) -> Result<BTreeMap<String, String>> {
-        let mut flags = BTreeMap::new();
+    /// The user's properties from all three settings. `files` gets those with secrets and certificates.
+    pub(crate) fn resolve(&self, files: &mut WatchedFiles) -> Result<Properties> {
+        let flags = self.flags(files)?;
+        let mut all = Properties::from([(BOOTSTRAP.to_owned(), "localhost:9092".to_owned())]);
+        if let Some(path) = &self.properties_file {
+            let entries = java::parse(path, &files.read(path)?)?;
+            all.extend(java::translate(entries, |name| flags.contains_key(name), files)?);
+        }
+        all.extend(flags);
+
+        // Each error about a broker names it.
+        if all[BOOTSTRAP].contains('@') {
+            return Err(refused!("--brokers takes no login; put that in sasl.username and sasl.password"));
+        }
+        for (name, value) in &all {
+            let is_path = name.starts_with("ssl.") && name.ends_with(".location") && !matches!(&**value, "" | "probe");
+            // OpenSSL's own error names neither the file nor the cause.
+            if is_path && !Path::new(value).is_dir() {
+                files.read(Path::new(value)).map_err(|error| refused!("{name}: {error}"))?;
+            }
+        }
+        Ok(all)
+    }
+
+    fn flags(&self, files: &mut WatchedFiles) -> Result<Properties> {
+        let mut flags = Properties::new();
         for property in &self.properties {
-            let (name, value) = property.split_once('=').ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
+            let parts = property.split_once('=').filter(|(name, _)| properties::is_name(name.trim()));
+            let (name, value) = parts.ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
             flags.insert(canonical(name.trim()), value.to_owned());
         }
         if let Some(brokers) = &self.brokers
-            && flags.insert("bootstrap.servers".to_owned(), brokers.clone()).is_some_and(|other| other != *brokers)
+            && flags.insert(BOOTSTRAP.to_owned(), brokers.clone()).is_some_and(|other| other != *brokers)
         {
             return Err(refused!("--brokers and -X bootstrap.servers name different brokers; give only one of them"));
         }
-        let mut file = BTreeMap::from([("bootstrap.servers".to_owned(), "localhost:9092".to_owned())]);
-        if let Some(path) = &self.properties_file {
-            let text = read_text(path)?;
-            java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
-                .read_into(|name, value| _ = file.insert(canonical(&name), value.trim_end().to_owned()))
-                .map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
+        for (name, value) in &mut flags {
+            *value = reveal(value, files)?;
+            properties::check(name, value)?;
         }
-        let file = java::translate(file, |name| flags.contains_key(name))?;
-        file.into_iter().chain(flags).map(|(name, value)| Ok((name, reveal(&value)?))).collect()
+        Ok(flags)
     }
-}
-
-/// One name for each property, so that no other spelling gets past the checks.
-fn canonical(name: &str) -> String {
-    let name = name.to_ascii_lowercase();
-    let name = name
-        .strip_prefix("topic.")
-        .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
-        .unwrap_or(&name);
-    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical).to_owned()
 }

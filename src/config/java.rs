@@ -1,15 +1,15 @@
 //! Turns the properties of a Java client into librdkafka's.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 
 use rdkafka::ClientConfig;
-use rdkafka::error::KafkaError;
-use rdkafka::types::RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN;
 use tracing::warn;
 
+use super::files::{self, WatchedFiles};
+use super::jaas;
+use super::properties::{self, Properties};
+use super::secrets::{reveal, reveal_as_java};
 use crate::error::{Result, refused};
-
-type Properties = BTreeMap<String, String>;
 
 /// Java's name, and librdkafka's.
 const RENAMED: &[(&str, &str)] = &[
@@ -17,15 +17,6 @@ const RENAMED: &[(&str, &str)] = &[
     ("ssl.keystore.certificate.chain", "ssl.certificate.pem"),
     ("ssl.keystore.key", "ssl.key.pem"),
     ("fetch.max.wait.ms", "fetch.wait.max.ms"),
-];
-
-/// Options of a JAAS login module, and librdkafka's properties.
-const LOGIN: &[(&str, &str)] = &[
-    ("username", "sasl.username"),
-    ("password", "sasl.password"),
-    ("clientId", "sasl.oauthbearer.client.id"),
-    ("clientSecret", "sasl.oauthbearer.client.secret"),
-    ("scope", "sasl.oauthbearer.scope"),
 ];
 
 /// Beginnings of names whose Java values mean nothing here, and whose absence does no harm.
@@ -40,14 +31,53 @@ const HARMLESS: &[&str] = &[
     "sasl.login.connect.",
     "sasl.login.read.",
     "sasl.login.retry.",
+    "sasl.kerberos.",
+    "ssl.provider",
+    "security.providers",
+    "config.providers",
     "key.",
     "value.",
     "partition.assignment.strategy",
 ];
 
+/// The entries of a properties file.
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<Properties> {
+    // Java itself reads these files as Latin-1.
+    let text = files::decode(path, bytes).unwrap_or_else(|_| encoding_rs::mem::decode_latin1(bytes).into_owned());
+    let mut entries = Properties::new();
+    java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+        .read_into(|name, value| _ = entries.insert(name, value.trim_end().to_owned()))
+        .map_err(|error| {
+            refused!(
+                "cannot read {} line {}: it has a malformed escape",
+                path.display(),
+                error.line_number().unwrap_or(1)
+            )
+        })?;
+    Ok(entries)
+}
+
 /// `overridden` says whether `-X` sets a property, which can take the place of what is refused here.
-pub fn translate(mut file: Properties, overridden: impl Fn(&str) -> bool) -> Result<Properties> {
+pub fn translate(
+    entries: Properties,
+    overridden: impl Fn(&str) -> bool,
+    files: &mut WatchedFiles,
+) -> Result<Properties> {
+    let mut file: Properties = entries.into_iter().map(|(name, value)| (properties::canonical(&name), value)).collect();
+    let reveal = if file.contains_key("config.providers") { reveal_as_java } else { reveal };
     file.retain(|name, _| !HARMLESS.iter().any(|start| name.starts_with(start)));
+    // Java's names for its cipher suites, but for those of TLS 1.3, are not OpenSSL's.
+    file.retain(|name, suites| name != "ssl.cipher.suites" || !suites.starts_with("TLS_"));
+    // A secret may have quotation marks, so those within a login are revealed after it is parsed.
+    if let Some(mut jaas) = file.remove("sasl.jaas.config") {
+        if jaas.starts_with("${") {
+            jaas = reveal(&jaas, files)?;
+        }
+        file.extend(jaas::login(&jaas)?);
+    }
+    for (_, value) in file.iter_mut().filter(|(name, _)| !overridden(name)) {
+        *value = reveal(value, files)?;
+    }
     for (java, ours) in RENAMED {
         let value = file.remove(*java);
         file.extend(
@@ -64,79 +94,45 @@ pub fn translate(mut file: Properties, overridden: impl Fn(&str) -> bool) -> Res
             name != "sasl.login.callback.handler.class" || !class.starts_with("org.apache.kafka.")
         });
     }
-    if let Some(jaas) = file.remove("sasl.jaas.config") {
-        file.extend(login(&jaas)?);
-    }
     trust_store(&mut file, &overridden)?;
     key_store(&mut file, &overridden)?;
     file.retain(|name, value| name != "auto.offset.reset" || !value.eq_ignore_ascii_case("earliest"));
-    for (name, flag) in [("group.id", "--group"), ("auto.offset.reset", "--start-from")] {
-        file.remove(name).inspect(|_| warn!("{name} in the properties file is ignored; siding goes by {flag}"));
-    }
-    for (name, _) in file.extract_if(.., |name, value| is_unknown(name, value)) {
-        if ["sasl.", "ssl.", "security."].iter().any(|start| name.starts_with(start)) {
-            return Err(refused!(
-                "{name} in the properties file has no counterpart in librdkafka; remove it, and set the login or TLS with librdkafka's properties"
-            ));
-        }
+    file.retain(|name, _| !overridden(name));
+    keep_usable(file)
+}
+
+/// siding fetches tokens itself, so its build of librdkafka does not take these.
+const TOKEN_GRANT: [&str; 7] = [
+    "sasl.oauthbearer.method",
+    "sasl.oauthbearer.token.endpoint.url",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.extensions",
+    "https.ca.location",
+];
+
+/// Such a file is often a consumer's or a producer's own, so what siding can't use is passed over.
+fn keep_usable(file: Properties) -> Result<Properties> {
+    let mut usable = Properties::new();
+    for (name, value) in file {
         // A line with no separator is all name, and may be a secret that has lost its own.
-        let name = if name.contains('.') { &name } else { "a line" };
-        warn!("{name} in the properties file is not one of librdkafka's, and is ignored");
-    }
-    Ok(file)
-}
-
-fn is_unknown(name: &str, value: &str) -> bool {
-    matches!(
-        ClientConfig::new().set(name, value).create_native_config(),
-        Err(KafkaError::ClientConfig(RD_KAFKA_CONF_UNKNOWN, ..))
-    )
-}
-
-/// Reads `MODULE required name="value" …;`.
-fn login(jaas: &str) -> Result<Properties> {
-    let words = shlex::split(&jaas.trim_end().trim_end_matches(';').replace('\n', " "));
-    let words = words.ok_or_else(|| refused!("sasl.jaas.config has a quotation mark that is not closed"))?;
-    let is_known = |module: &String| {
-        ["PlainLoginModule", "ScramLoginModule", "OAuthBearerLoginModule"].iter().any(|known| module.ends_with(known))
-    };
-    let [_, _, options @ ..] = words.as_slice() else {
-        return Err(refused!("sasl.jaas.config must be like: MODULE required username=\"…\" password=\"…\";"));
-    };
-    if !is_known(&words[0]) {
-        return Err(refused!(
-            "the login module in sasl.jaas.config is not supported; siding logs in with PLAIN, SCRAM or OAUTHBEARER"
-        ));
-    }
-    let (mut properties, mut extensions, mut options) = (Properties::new(), Vec::new(), options.iter().peekable());
-    while let Some(word) = options.next() {
-        // There may be spaces around the sign.
-        let pair = if word.contains('=') {
-            word.clone()
+        let shown = if properties::is_name(&name) && !value.is_empty() { &name } else { "a line" };
+        if let Some(why) = properties::conflict(&name, &value) {
+            warn!("{shown} in the properties file is ignored: {why}");
+        } else if TOKEN_GRANT.contains(&name.as_str())
+            || ClientConfig::new().set(&name, &value).create_native_config().is_ok()
+        {
+            usable.insert(name, value);
+        } else if ["sasl.", "ssl.", "security."].iter().any(|start| name.starts_with(start)) {
+            return Err(refused!(
+                "{shown} in the properties file has a name or a value that librdkafka lacks; set the login or TLS with librdkafka's properties"
+            ));
         } else {
-            format!("{word}{}", options.next().map_or("", String::as_str))
-        };
-        let (name, value) = pair
-            .split_once('=')
-            .ok_or_else(|| refused!("an option in sasl.jaas.config is not written name=\"value\""))?;
-        let value = if value.is_empty() {
-            options.next_if(|next| !next.contains("=") || name == "password").map_or("", String::as_str)
-        } else {
-            value
-        };
-        match (LOGIN.iter().find(|(java, _)| *java == name), name.strip_prefix("extension_")) {
-            (Some((_, ours)), _) => _ = properties.insert(ours.to_string(), value.to_owned()),
-            (_, Some(extension)) => extensions.push(format!("{extension}={value}")),
-            _ => {
-                return Err(refused!(
-                    "sasl.jaas.config has an option that librdkafka lacks; siding knows {}",
-                    LOGIN.iter().map(|(java, _)| *java).collect::<Vec<_>>().join(", ")
-                ));
-            }
+            warn!("{shown} in the properties file has a name or a value that librdkafka lacks, and is ignored");
         }
     }
-    properties.extend((!extensions.is_empty()).then(|| ("sasl.oauthbearer.extensions".into(), extensions.join(","))));
-    Ok(properties)
+    Ok(usable)
 }
 
 fn trust_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Result<()> {

@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, value_parser};
 use toml::Value;
+use tracing::warn;
 
 use super::read_text;
 use crate::error::{Result, refused};
@@ -18,6 +20,8 @@ use crate::error::{Result, refused};
 const RIVALS: &[[&str; 2]] = &[["handler", "exec"], ["target", "no-target"], ["group", "queue"]];
 /// These add up across layers. Where two set the same name, the higher layer wins.
 const ADDITIVE: &str = "property";
+/// A list for one of these is written with commas on the command line.
+const COMMA_LISTS: &[&str] = &["brokers", "backoff", "pass-headers"];
 /// Flags that choose or confirm what a command changes count only on the command line.
 pub const FLAG_ONLY: &str = "Choice";
 
@@ -27,7 +31,7 @@ type Layer = BTreeMap<String, Vec<String>>;
 /// Parses a command line, with the layers below it. For `--help` or bad usage it prints and exits.
 pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Result<T> {
     let root = with_config_flag(T::command());
-    let given = root.clone().ignore_errors(true).try_get_matches_from(&args).unwrap_or_else(|error| error.exit());
+    let given = root.clone().ignore_errors(true).try_get_matches_from(&args).unwrap_or_else(|error| exit(error));
     let (mut command, mut given, mut depth) = (&root, &given, 0);
     while let Some((inner, matches)) =
         given.subcommand().and_then(|(name, matches)| Some((command.find_subcommand(name)?, matches)))
@@ -64,8 +68,39 @@ pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Res
     // They go right after the subcommand's name, so that a -X among the flags comes later and wins.
     let start = args.len().min(depth + 1);
     args.splice(start..start, added.into_iter().map(OsString::from));
-    let matches = root.try_get_matches_from(args).unwrap_or_else(|error| error.exit());
+    let matches = root.try_get_matches_from(args).unwrap_or_else(|error| exit(error));
     T::from_arg_matches(&matches).map_err(|error| refused!("{error}"))
+}
+
+/// A stray word is often a secret that has come apart from its flag, so it is not quoted.
+fn exit(mut error: clap::Error) -> ! {
+    let is_stray =
+        matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(word)) if !word.starts_with('-'));
+    if error.kind() == ErrorKind::UnknownArgument && is_stray {
+        error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
+        let tip = "a word has no flag before it; repeat -X for each property, and quote a value with spaces";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error.exit()
+}
+
+/// Warns of each `SIDING_*` variable that is no command's setting.
+pub fn warn_of_unknown_variables(root: &Command) {
+    let mut known: Vec<String> = all_settings(root).into_iter().map(variable_name).collect();
+    known.extend(["SIDING_CONFIG".into(), "SIDING_OPERATOR".into()]);
+    for (name, _) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        // Kubernetes sets these for a Service that is named siding.
+        let is_service = ["SIDING_SERVICE_", "SIDING_PORT"].iter().any(|start| name.starts_with(start));
+        if name.to_uppercase().starts_with("SIDING_") && !is_service && !known.iter().any(|known| *known == name) {
+            let nearest = nearest(&name.to_uppercase(), known.iter().map(String::as_str));
+            warn!("the variable {} is not a setting, and is ignored; the nearest is {nearest}", name.escape_debug());
+        }
+    }
+}
+
+fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+    known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(name, known)).unwrap_or_default()
 }
 
 /// The command, with the flag that this module reads.
@@ -83,12 +118,18 @@ fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> {
         .filter_map(|arg| Some((arg.get_long().filter(|name| *name != "config")?, arg)))
 }
 
-fn is_setting(command: &Command, name: &str) -> bool {
-    settings(command).any(|(known, _)| known == name) || command.get_subcommands().any(|inner| is_setting(inner, name))
+/// The settings of a command and of all its subcommands.
+fn all_settings(command: &Command) -> Vec<&str> {
+    let own = settings(command).map(|(name, _)| name);
+    own.chain(command.get_subcommands().flat_map(all_settings)).collect()
+}
+
+fn variable_name(setting: &str) -> String {
+    format!("SIDING_{}", setting.to_uppercase().replace('-', "_"))
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("SIDING_{}", name.to_uppercase().replace('-', "_"))).ok().filter(|value| !value.is_empty())
+    std::env::var(variable_name(name)).ok().filter(|value| !value.is_empty())
 }
 
 /// A variable for a flag that may be repeated holds one value a line.
@@ -109,17 +150,32 @@ fn read_file(path: &Path, root: &Command) -> Result<Layer> {
         let line = text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count() + 1;
         refused!("{shown} line {line} is not TOML: {}", error.message())
     })?;
+    let known = all_settings(root);
     let mut layer = Layer::new();
     for (key, value) in table {
         let name = key.to_lowercase().replace('_', "-");
-        if !is_setting(root, &name) {
-            return Err(refused!("{shown} has the unknown setting {key:?}; settings are named as the flags in --help"));
+        if !known.contains(&name.as_str()) {
+            let nearest = nearest(&name, known);
+            return Err(refused!(
+                "{shown} has the unknown setting {key:?}; the nearest is {nearest}, and all are named as the flags in --help"
+            ));
         }
+        let value = match value {
+            Value::Array(words) if name == "exec" => command_line(words)?,
+            other => other,
+        };
         if layer.insert(name, values(String::new(), value)).is_some() {
             return Err(refused!("{shown} has the setting {key:?} twice"));
         }
     }
     Ok(layer)
+}
+
+/// A program and its arguments, as a line for the shell.
+fn command_line(words: Vec<Value>) -> Result<Value> {
+    let words = values(String::new(), Value::Array(words));
+    let line = shlex::try_join(words.iter().map(String::as_str));
+    line.map(Value::String).map_err(|error| refused!("the setting exec can't be run: {error}"))
 }
 
 /// A table gives `NAME=VALUE` for each of its entries, with dotted names put together again.
@@ -145,6 +201,9 @@ fn flags(name: &str, arg: &Arg, values: &[String]) -> Result<Vec<String>> {
             _ => Err(refused!("the setting {name} must be true or false")),
         },
         ArgAction::Append => Ok(values.iter().map(|value| format!("--{name}={value}")).collect()),
+        _ if values.len() != 1 && !COMMA_LISTS.contains(&name) => {
+            Err(refused!("the setting {name} takes one value, not a list"))
+        }
         _ => Ok(vec![format!("--{name}={}", values.join(","))]),
     }
 }

@@ -3,28 +3,20 @@
 
 mod calls;
 mod connection;
+mod files;
+mod jaas;
 mod java;
 mod layers;
 mod pipeline;
+mod properties;
 mod secrets;
-
-use std::path::Path;
 
 pub(crate) use calls::HandlerChoice;
 pub use calls::{Calls, MaxAttempts};
 pub use connection::Connection;
-pub(crate) use layers::{FLAG_ONLY, parse, with_config_flag};
+pub(crate) use files::{WatchedFiles, read_text};
+pub(crate) use layers::{FLAG_ONLY, parse, warn_of_unknown_variables, with_config_flag};
 pub(crate) use pipeline::pattern;
 pub use pipeline::{Pipeline, Roles, StartFrom};
+pub(crate) use properties::{FIXED, Properties, may_be_shown};
 pub(crate) use secrets::reveal;
-
-use crate::error::{Result, refused};
-
-/// A text file as people save it: UTF-8, or whatever its byte order mark says.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|error| refused!("cannot read {}: {error}", path.display()))?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(refused!("cannot read {}: it is not UTF-8; save it as that", path.display())),
-    }
-}

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{CommandFactory, Parser};
 use siding_patterns::engine::{self, Destination, Load, Role, Settings, TargetLimits};
 use siding_patterns::format::manifest::Manifest;
 use siding_patterns::pattern::Pattern;
@@ -69,7 +69,7 @@ pub struct Pipeline {
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<String>,
 
-    /// Read no new events, and exit once every parked event has finished
+    /// Read no new events, and exit once every parked event and every replay has finished
     #[arg(long)]
     pub drain: bool,
 
@@ -116,6 +116,7 @@ impl Pipeline {
     /// The settings in this process's flags, `SIDING_*` variables and `--config` file, as
     /// `siding run` reads them. For `--help` or bad usage it prints and exits.
     pub fn from_args() -> Result<Self> {
+        super::warn_of_unknown_variables(&Self::command());
         super::parse(std::env::args_os().collect())
     }
 
@@ -146,8 +147,10 @@ impl Pipeline {
         [self.group.clone()].into_iter().chain(retry).collect()
     }
 
-    pub(crate) fn roles(&self) -> Vec<Role> {
-        let main = (self.role != Roles::Retry && !self.drain).then_some(Role::Main);
+    /// Under `--drain`, the main app runs only to carry out replays.
+    pub(crate) fn roles(&self, has_replays: bool) -> Vec<Role> {
+        let runs_main = if self.drain { has_replays } else { self.role != Roles::Retry };
+        let main = runs_main.then_some(Role::Main);
         let retry = ((self.role != Roles::Main || self.drain) && self.pattern.rules().parks).then_some(Role::Retry);
         main.into_iter().chain(retry).collect()
     }
@@ -197,6 +200,7 @@ impl Pipeline {
                 StartFrom::Earliest => engine::StartFrom::Earliest,
                 StartFrom::Latest => engine::StartFrom::Latest,
             },
+            reads_source: !self.drain,
             target,
             concurrency: self.calls.concurrency.get(),
             max_parked: self.max_parked.get(),

@@ -1,8 +1,8 @@
 //! The JSON that the page reads, and the changes that it asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Json;
@@ -12,18 +12,27 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use siding_patterns::format::request::Action;
 use siding_patterns::format::text;
+use uuid::Uuid;
 
 use crate::error::{Error, Result, refused};
-use crate::operate::{Cause, Choice, LetterId, Operator, Parked, Postbag, Status, json as objects, who};
+use crate::operate::{Cause, Change, Choice, LetterId, Operator, Parked, Postbag, Status, json as objects, who};
 use crate::run::blocking;
 
 const PAGE: usize = 50;
+/// This many of the latest plans can still be confirmed.
+const PLANS: usize = 8;
+
+type Connect = dyn Fn() -> Result<Operator> + Send + Sync;
 
 type Answer = Result<Json<Value>, (StatusCode, String)>;
 
 pub struct Api {
-    operator: Operator,
+    connect: Box<Connect>,
+    /// It is dropped when Kafka fails it, so that the next request finds new addresses and logins.
+    operator: Mutex<Option<Arc<Operator>>>,
     read_only: bool,
+    /// What has been counted, and waits for the operator's answer.
+    plans: Mutex<VecDeque<(String, Change)>>,
     survey: Mutex<Option<Survey>>,
 }
 
@@ -53,62 +62,107 @@ pub struct Wanted {
     choice: Choice,
     value: Option<String>,
     value_base64: Option<String>,
-    /// The count that the operator agreed to. Without it, nothing is changed.
-    expect: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub struct Confirmed {
+    plan: String,
 }
 
 pub async fn view(State(api): State<Arc<Api>>, Path(view): Path<String>, Query(asked): Query<Asked>) -> Answer {
-    answer(move || match view.as_str() {
-        "status" => api.surveyed(true, |survey| Ok(json!({ "status": survey.status, "causes": survey.causes[..survey.causes.len().min(200)], "read_only": api.read_only }))),
+    answer(api, move |api| match view.as_str() {
+        "status" => api.surveyed(true, |survey| {
+            let causes = &survey.causes[..survey.causes.len().min(200)];
+            Ok(json!({ "status": survey.status, "causes": causes, "read_only": api.read_only }))
+        }),
         "keys" => api.surveyed(false, |survey| keys(&survey.parked, &asked)),
         "queue" => api.queue(&asked),
         "letters" => api.letters(&asked),
         "letter" => api.letter(&asked.id),
-        "audit" => Ok(api.operator.books()?.runs().iter().rev().take(200).map(objects::audit).collect()),
+        "audit" => Ok(api.operator()?.books()?.runs().iter().rev().take(200).map(objects::audit).collect()),
         _ => Err(refused!("there is no such view")),
     })
     .await
 }
 
-pub async fn change(State(api): State<Arc<Api>>, Json(wanted): Json<Wanted>) -> Answer {
+/// Fixes the events of a change, and counts them. Nothing is changed yet.
+pub async fn plan(State(api): State<Arc<Api>>, Json(wanted): Json<Wanted>) -> Answer {
     if api.read_only {
         return Err((StatusCode::FORBIDDEN, "This console is read-only.".into()));
     }
-    answer(move || {
+    answer(api, move |api| {
         let mended = text::join(wanted.value, wanted.value_base64).map_err(|fault| refused!("{fault}"))?;
-        let mut survey = api.survey.lock().unwrap_or_else(PoisonError::into_inner);
-        *survey = None;
-        let change = api.operator.plan(wanted.action, wanted.choice, mended)?;
-        match wanted.expect {
-            None => Ok(json!({ "count": change.count })),
-            Some(expected) if expected != change.count => {
-                Err(refused!("Nothing was changed: the choice now has {} events, and not {expected}.", change.count))
-            }
-            Some(_) => Ok(json!({ "count": change.make(&format!("{} (console)", who()))? })),
-        }
+        let change = api.operator()?.plan(wanted.action, wanted.choice, mended)?;
+        let id = Uuid::new_v4().to_string();
+        let counted = json!({ "plan": id, "count": change.count });
+
+        let mut plans = lock(&api.plans);
+        plans.push_front((id, change));
+        plans.truncate(PLANS);
+        Ok(counted)
     })
     .await
 }
 
-async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Answer {
-    blocking(work).await.map(Json).map_err(|error| match error {
+/// Makes a change that was planned, once.
+pub async fn confirm(State(api): State<Arc<Api>>, Json(confirmed): Json<Confirmed>) -> Answer {
+    answer(api, move |api| {
+        let planned = {
+            let mut plans = lock(&api.plans);
+            plans.iter().position(|(id, _)| *id == confirmed.plan).and_then(|index| plans.remove(index))
+        };
+        let (_, change) =
+            planned.ok_or_else(|| refused!("That has been done already, or was counted too long ago."))?;
+        // The lock also keeps two changes from fencing each other.
+        let mut survey = lock(&api.survey);
+        *survey = None;
+        Ok(json!({ "count": change.make(&*api.operator()?, &format!("{} (console)", who()))? }))
+    })
+    .await
+}
+
+async fn answer(api: Arc<Api>, work: impl FnOnce(&Api) -> Result<Value> + Send + 'static) -> Answer {
+    let worker = api.clone();
+    blocking(move || work(&worker)).await.map(Json).map_err(|error| match error {
         Error::Refused(message) => (StatusCode::CONFLICT, message),
-        other => (StatusCode::BAD_GATEWAY, other.to_string()),
+        other => {
+            // Dropping a client can hang when its broker is gone.
+            std::thread::spawn(move || {
+                let old = lock(&api.operator).take();
+                drop(old);
+            });
+            (StatusCode::BAD_GATEWAY, other.to_string())
+        }
     })
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Api {
-    pub fn new(operator: Operator, read_only: bool) -> Self {
-        Self { operator, read_only, survey: Mutex::new(None) }
+    /// This blocks while it connects.
+    pub fn new(connect: Box<Connect>, read_only: bool) -> Result<Self> {
+        let operator = Mutex::new(Some(Arc::new(connect()?)));
+        Ok(Self { connect, operator, read_only, plans: Mutex::default(), survey: Mutex::new(None) })
+    }
+
+    fn operator(&self) -> Result<Arc<Operator>> {
+        let mut kept = lock(&self.operator);
+        let operator = match kept.take().filter(|operator| !operator.is_outdated()) {
+            Some(operator) => operator,
+            None => Arc::new((self.connect)()?),
+        };
+        Ok(kept.insert(operator).clone())
     }
 
     /// Only the status renews an old survey, so that paging stays quick.
     fn surveyed<T>(&self, renews: bool, look: impl FnOnce(&Survey) -> Result<T>) -> Result<T> {
-        let mut kept = self.survey.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.survey);
         let survey = match kept.take().filter(|survey| !renews || Instant::now() < survey.fresh_until) {
             Some(survey) => survey,
             None => {
-                let (began, (status, parked, causes)) = (Instant::now(), self.operator.status()?);
+                let (began, (status, parked, causes)) = (Instant::now(), self.operator()?.status()?);
                 Survey {
                     status,
                     parked,
@@ -127,7 +181,7 @@ impl Api {
             let rows = queue.clone().skip(asked.from).take(PAGE).map(|index| Ok(objects::parked(&parked.event(index)?)));
             Ok((parked.event(index)?, json!({ "rows": rows.collect::<Result<Vec<_>>>()?, "total": queue.len(), "place": index - queue.start })))
         })?;
-        let content = if event.lost { None } else { self.operator.content(&event)? };
+        let content = if event.lost { None } else { self.operator()?.content(&event)? };
         page["event"] =
             content.iter().map(|envelope| &envelope.event.record).fold(objects::parked(&event), objects::with_content);
         Ok(page)
@@ -140,8 +194,8 @@ impl Api {
             .filter_map(|id| id.parse().ok())
             .map(|LetterId(partition, offset)| (partition, offset))
             .collect();
-        let (mut letters, mut rows, mut has_more) =
-            (self.operator.letters(&self.operator.books()?)?, Vec::new(), false);
+        let operator = self.operator()?;
+        let (mut letters, mut rows, mut has_more) = (operator.letters(&operator.books()?)?, Vec::new(), false);
         for (partition, range) in &mut letters.scan.ranges {
             range.start = range.start.max(last.get(partition).map_or(0, |offset| offset.saturating_add(1)));
         }
@@ -160,7 +214,8 @@ impl Api {
     }
 
     fn letter(&self, id: &str) -> Result<Value> {
-        let (dead, is_closed) = self.operator.letters(&self.operator.books()?)?.show(id)?;
+        let operator = self.operator()?;
+        let (dead, is_closed) = operator.letters(&operator.books()?)?.show(id)?;
         Ok(objects::whole(&dead, is_closed))
     }
 }

@@ -16,6 +16,7 @@ use crate::cli::output::print;
 use crate::error::{Result, failed};
 use crate::monitor::listen;
 use crate::operate::Operator;
+use crate::run::blocking;
 use api::Api;
 use guard::Guard;
 
@@ -37,7 +38,13 @@ pub struct Console {
 
 impl Console {
     /// Prints the link, and serves until `stop` ends.
-    pub async fn serve(&self, operator: Operator, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn serve(
+        &self,
+        connect: impl Fn() -> Result<Operator> + Send + Sync + 'static,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let read_only = self.read_only;
+        let api = blocking(move || Api::new(Box::new(connect), read_only)).await?;
         let (listener, address) = listen(&self.listen).await?;
         let guard =
             Guard { token: Uuid::new_v4().simple().to_string(), address: address.ip(), names: self.allow_host.clone() };
@@ -45,10 +52,11 @@ impl Console {
         let routes = Router::new()
             .route("/", get(page))
             .route("/api/{view}", get(api::view))
-            .route("/api/change", post(api::change))
+            .route("/api/plan", post(api::plan))
+            .route("/api/confirm", post(api::confirm))
             .layer(DefaultBodyLimit::max(64 << 20))
             .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
-            .with_state(Arc::new(Api::new(operator, self.read_only)));
+            .with_state(Arc::new(api));
         tokio::select! {
             served = axum::serve(listener, routes) => served.map_err(|error| failed!("the console has stopped: {error}")),
             () = stop => Ok(()),

@@ -16,7 +16,7 @@ use crate::handler::Handler;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::driver::Driver;
 use crate::operate::Operator;
-use crate::run::{blocking, termination};
+use crate::run::termination;
 use crate::watch::Watch;
 
 /// The delivery is this late, so that there is a held key to look at.
@@ -27,7 +27,7 @@ impl Demo {
         if self.handler.is_given() {
             return self.serve_with(events, self.handler.start(&self.calls, true).await?).await;
         }
-        self.serve_with(events, Shop { opened: (clock::now() + LATE).into(), ..Shop::default() }).await
+        self.serve_with(events, Shop { opened: (clock::wall() + LATE).into(), ..Shop::default() }).await
     }
 
     async fn serve_with(&self, events: Vec<Record>, handler: impl Handler) -> Result<()> {
@@ -37,12 +37,16 @@ impl Demo {
         }
         let (pipeline, layout, _mock) = trial.stage(events).await?;
         let (cluster, offset) = (Cluster::new(&pipeline.connection)?, Arc::<AtomicI64>::default());
-        let driver = Driver::new(&pipeline, &cluster, &layout, trial.calls.checked(handler)?, offset.clone()).await?;
-        let mut operator = blocking(move || Operator::connect(&pipeline.connection, &pipeline.group, None)).await?;
-        operator.demo_offset = Some(offset);
+        let handler = Arc::new(trial.calls.checked(handler)?);
+        let driver = Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, offset.clone()).await?;
+        let connect = move || {
+            let mut operator = Operator::connect(&pipeline.connection, &pipeline.group, None)?;
+            operator.demo_offset = Some(offset.clone());
+            Ok(operator)
+        };
         tokio::select! {
             halted = driver.run(std::future::pending()) => halted,
-            served = self.server.serve(operator, termination()?) => served,
+            served = self.server.serve(connect, termination()?) => served,
         }
     }
 }

@@ -128,7 +128,7 @@ struct Shop {
 impl Handler for Shop {
     async fn handle(&self, event: Event) -> Outcome {
         let (item, value) = (event.key().unwrap_or_default(), event.value().unwrap_or_default());
-        match self.ledger.book(&event.idempotency_key(), item, value, *self.opened.get_or_init(clock::now)) {
+        match self.ledger.book(&event.idempotency_key(), item, value, *self.opened.get_or_init(clock::wall)) {
             Ok(stock) => Outcome::output(event.output(format!(r#"{{"stock":{stock}}}"#))),
             Err(outcome) => outcome,
         }

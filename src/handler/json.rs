@@ -12,7 +12,7 @@ use super::Handler;
 /// A handler made from an async function of a typed value and its event.
 ///
 /// A value that does not parse is rejected with the code `malformed`, and a null one parses as
-/// JSON's `null`. The result goes to Target with the event's key and headers, unless it is `()` or
+/// JSON's `null`. The result goes to Target as the event's [output](Event::output), unless it is `()` or
 /// `None`. Any other outcome is returned as the error.
 pub struct Json<F, In> {
     function: F,

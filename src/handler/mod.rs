@@ -13,11 +13,12 @@ use std::time::Duration;
 pub use exec::Exec;
 pub use forward::Forward;
 use futures_util::FutureExt;
-pub use http::Http;
+pub(crate) use http::Renewing;
+pub use http::{Http, PassHeaders};
 pub use json::Json;
 pub use schema::{Checked, Schema};
 use siding_patterns::event::Event;
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::{Failure, Outcome};
 pub(crate) use traced::{TraceIds, Traced};
 
 /// Handles events. An async closure or function from [`Event`] to [`Outcome`] is a handler too.
@@ -67,13 +68,13 @@ fn panicked(panic: &(dyn std::any::Any + Send)) -> Outcome {
 }
 
 fn timed_out(limit: Duration) -> Outcome {
-    Outcome::failed("timeout", format!("no reply within {}", humantime::format_duration(limit)))
+    Outcome::Failed(Failure::logged("timeout", format!("no reply within {}", humantime::format_duration(limit))))
 }
 
 /// One of the handlers that the command line can name.
 pub(crate) enum Builtin {
     Forward,
-    Http(Box<Http>),
+    Http(Renewing),
     Exec(Exec),
 }
 
@@ -82,7 +83,7 @@ impl Builtin {
     pub async fn reach(&self) -> crate::error::Result<()> {
         match self {
             Self::Forward => Ok(()),
-            Self::Http(http) => http.reach().await,
+            Self::Http(http) => http.current().probe().await,
             Self::Exec(exec) => exec.reach().await,
         }
     }
@@ -100,7 +101,7 @@ impl Handler for Builtin {
     async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
         match self {
             Self::Forward => Forward.handle(event).await,
-            Self::Http(http) => http.handle_within(event, limit).await,
+            Self::Http(http) => http.current().handle_within(event, limit).await,
             Self::Exec(exec) => exec.handle_within(event, limit).await,
         }
     }

@@ -12,7 +12,6 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
-use uuid::Uuid;
 
 use super::Handler;
 
@@ -39,9 +38,7 @@ impl<H: Handler> Handler for Traced<H> {
         let span = (tracer.span_builder(format!("process {}", event.topic())).with_kind(SpanKind::Consumer))
             .with_attributes(self.attributes(&event))
             .with_links(creation.iter().cloned().map(Link::with_context).collect());
-        NEXT_TRACE.set(TraceId::from_bytes(
-            Uuid::new_v5(&Uuid::NAMESPACE_OID, event.idempotency_key().as_bytes()).into_bytes(),
-        ));
+        NEXT_TRACE.set(own_trace(&event));
         let parent = creation.map_or_else(Context::new, |creation| Context::new().with_remote_span_context(creation));
         let context = parent.with_span(tracer.build_with_context(span, &parent));
         let outcome = self.handler.handle_within(event, limit).with_context(context.clone()).await;
@@ -86,6 +83,12 @@ fn creation(event: &Event) -> Option<SpanContext> {
     let carrier: HashMap<_, _> = [header("traceparent")?].into_iter().chain(header("tracestate")).collect();
     let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
     Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+}
+
+/// Samplers read a trace id as a random number, so all of its bits come from a hash.
+fn own_trace(event: &Event) -> TraceId {
+    let digest = sha1_smol::Sha1::from(event.idempotency_key()).digest().bytes();
+    TraceId::from_bytes(std::array::from_fn(|index| digest[index]))
 }
 
 /// Gives an event that came with no trace one of its own, the same on every attempt.

@@ -1,5 +1,6 @@
 //! Describes, creates and trims topics. Every call here blocks.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_executor::block_on;
@@ -13,10 +14,19 @@ use super::cluster::Cluster;
 use super::context::Context;
 use super::lookup::{self, Lookup};
 use super::native::Queue;
-use super::topics::{self, Topic};
+use super::rights;
+use super::topics::{self, Durability, MIN_IN_SYNC, Topic};
 use crate::error::{Result, refused};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How one of siding's own topics is laid out.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub partitions: i32,
+    /// Without it, the broker's defaults apply.
+    pub durability: Option<Durability>,
+}
 
 pub struct Admin {
     client: AdminClient<Context>,
@@ -37,6 +47,12 @@ impl Admin {
         let Some(partitions) = lookup.count(name)? else {
             return Ok(None);
         };
+        let description = lookup.description(name)?;
+        let may_see_settings = rights::allows(&description, "DescribeConfigs");
+        let topic = Topic { partitions, id: description.id, replicas: description.replicas, settings: HashMap::new() };
+        if !may_see_settings {
+            return Ok(Some(topic));
+        }
         let settings = lookup.insist(&format!("DescribeConfigs topic {name}"), |_| {
             let described = block_on(self.client.describe_configs(&[ResourceSpecifier::Topic(name)], &self.options));
             let entries = described.map_err(lookup::code)?.pop().ok_or(Code::UnknownTopic)??.entries;
@@ -47,13 +63,13 @@ impl Admin {
             }
             Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
         })?;
-        Ok(Some(Topic { partitions, settings }))
+        Ok(Some(Topic { settings, ..topic }))
     }
 
     /// Creates one of siding's own topics, or finds that another instance just has.
-    pub fn create(&self, lookup: &Lookup, name: &str, role: Destination, partitions: i32) -> Result<Topic> {
-        if self.request(lookup, name, role, partitions, &self.options)? {
-            info!("created topic {name} with {partitions} partitions");
+    pub fn create(&self, lookup: &Lookup, name: &str, role: Destination, shape: Shape) -> Result<Topic> {
+        if self.request(lookup, name, role, shape, &self.options)? {
+            info!("created topic {name} with {} partitions", shape.partitions);
         }
         loop {
             let exists = |lookup: &Lookup| lookup.partitions(name)?.ok_or(Code::UnknownTopicOrPartition);
@@ -66,15 +82,9 @@ impl Admin {
     }
 
     /// Asks whether the broker would create one of siding's own topics.
-    pub fn rehearse(&self, lookup: &Lookup, name: &str, role: Destination, partitions: i32) -> Result<()> {
-        self.request(
-            lookup,
-            name,
-            role,
-            partitions,
-            &AdminOptions::new().request_timeout(Some(TIMEOUT)).validate_only(true),
-        )
-        .map(drop)
+    pub fn rehearse(&self, lookup: &Lookup, name: &str, role: Destination, shape: Shape) -> Result<()> {
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).validate_only(true);
+        self.request(lookup, name, role, shape, &options).map(drop)
     }
 
     /// Returns whether the topic is new.
@@ -83,11 +93,14 @@ impl Admin {
         lookup: &Lookup,
         name: &str,
         role: Destination,
-        partitions: i32,
+        Shape { partitions, durability }: Shape,
         options: &AdminOptions,
     ) -> Result<bool> {
-        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
-        let new = topics::settings(role).into_iter().fold(new, |new, (name, value)| new.set(name, value));
+        let replicas = durability.map_or(-1, |durability| durability.replicas as i32);
+        let min_in_sync = durability.map(|durability| durability.min_in_sync.to_string());
+        let mut new = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas));
+        new.config = topics::settings(role);
+        new.config.extend(min_in_sync.as_deref().map(|count| (MIN_IN_SYNC, count)));
         let created = lookup.insist(&format!("Create topic {name}"), |_| {
             block_on(self.client.create_topics([&new], options)).map_err(lookup::code)?.pop().ok_or(Code::Fail)
         })?;

@@ -1,15 +1,13 @@
 //! Makes Kafka clients: siding's defaults, then the user's properties, then what the guarantees
 //! depend on.
 
-use std::collections::BTreeMap;
-
 use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::context::Context;
 use super::oauth::Tokens;
-use crate::config::Connection;
+use crate::config::{Connection, FIXED, Properties as Resolved, WatchedFiles};
 use crate::error::{Error, Result, refused};
 
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
@@ -17,6 +15,7 @@ pub type Properties<'a> = &'a [(&'a str, &'a str)];
 /// Users may override these.
 const DEFAULTS: Properties = &[
     ("client.id", "siding"),
+    ("check.crcs", "true"),
     // A dead member's partitions move after the session timeout.
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
@@ -37,51 +36,22 @@ const DEFAULTS: Properties = &[
     ("linger.ms", "100"),
 ];
 
-/// The guarantees depend on these. A user may repeat one, but not change it.
-const FIXED: Properties = &[
-    ("acks", "all"),
-    ("allow.auto.create.topics", "false"),
-    ("auto.offset.reset", "error"),
-    ("delivery.report.only.error", "true"),
-    ("enable.auto.commit", "false"),
-    ("enable.auto.offset.store", "false"),
-    ("enable.idempotence", "true"),
-    ("enable.partition.eof", "true"),
-    ("group.protocol", "classic"),
-    ("isolation.level", "read_committed"),
-    // The default makes transactions hang after all brokers have been down.
-    ("metadata.recovery.strategy", "none"),
-    ("partition.assignment.strategy", "cooperative-sticky"),
-    ("partitioner", "murmur2"),
-    // The engine bounds what is queued.
-    ("queue.buffering.max.kbytes", "2147483647"),
-    ("queue.buffering.max.messages", "0"),
-    ("sticky.partitioning.linger.ms", "0"),
-];
-
-/// Properties that siding sets from a flag of its own.
-const FLAGS: Properties = &[
-    ("group.id", "--group"),
-    ("group.instance.id", "--instance-id"),
-    ("transactional.id", "--instance-id"),
-    ("auto.offset.reset", "--start-from"),
-];
-
 /// The way to one Kafka cluster.
 #[derive(Clone)]
 pub struct Cluster {
-    properties: BTreeMap<String, String>,
+    properties: Resolved,
     pub context: Context,
+    /// The files with its secrets and certificates.
+    pub files: WatchedFiles,
     /// It is the in-process cluster, which has no controller to ask for a topic's id.
     pub is_mock: bool,
 }
 
 impl Cluster {
     pub fn new(connection: &Connection) -> Result<Self> {
-        let mut properties = connection.resolve()?;
-        for (name, value) in &properties {
-            check(name, value)?;
-        }
+        let mut files = WatchedFiles::default();
+        let mut properties = connection.resolve(&mut files)?;
+        trust_system_roots(&mut properties);
         let is_secret = |name: &str| {
             ["password", "secret", "key.pem", "passphrase", "oauthbearer.config"].iter().any(|word| name.contains(word))
         };
@@ -90,7 +60,7 @@ impl Cluster {
             .filter(|(name, value)| is_secret(name) && value.len() >= 6)
             .map(|(_, value)| value.clone());
         let context = Context::new(secrets.collect(), Tokens::start(&mut properties)?);
-        let cluster = Self { context, properties, is_mock: connection.is_mock };
+        let cluster = Self { context, properties, files, is_mock: connection.is_mock };
         cluster.config(&[], &[]).create_native_config().map_err(|error| cluster.refusal(error))?;
         Ok(cluster)
     }
@@ -99,9 +69,9 @@ impl Cluster {
         &self.properties["bootstrap.servers"]
     }
 
-    /// The name that it logs in with, under PLAIN or SCRAM.
-    pub fn user(&self) -> Option<&str> {
-        self.properties.get("sasl.username").map(String::as_str)
+    /// One of the user's properties.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(String::as_str)
     }
 
     /// `defaults` give way to the user's properties, and `fixed` do not.
@@ -131,20 +101,11 @@ impl Cluster {
     }
 }
 
-fn check(name: &str, value: &str) -> Result<()> {
-    let find = |table: Properties<'static>| table.iter().find(|(known, _)| *known == name).map(|(_, found)| *found);
-    if let Some(flag) = find(FLAGS) {
-        return Err(refused!("the Kafka property {name} can't be set; use {flag}"));
-    }
-    // OpenSSL's own error names neither the file nor the cause.
-    if name.ends_with(".location") && name.starts_with("ssl.") && !matches!(value, "" | "probe") {
-        std::fs::File::open(value).map_err(|error| refused!("cannot read {name} {value}: {error}"))?;
-    }
-    match find(FIXED) {
-        Some("all") if value == "-1" => Ok(()),
-        Some(fixed) if !fixed.eq_ignore_ascii_case(value) => Err(refused!(
-            "the Kafka property {name}={value} would break a guarantee; siding needs {name}={fixed}, so remove it"
-        )),
-        _ => Ok(()),
+/// The OpenSSL that is built in looks for roots only where `SSL_CERT_*` points. With `probe`,
+/// librdkafka looks where each system keeps them.
+fn trust_system_roots(properties: &mut Resolved) {
+    let has_variable = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+    if !has_variable && !properties.keys().any(|name| name.starts_with("ssl.ca.")) {
+        properties.insert("ssl.ca.location".into(), "probe".into());
     }
 }

@@ -1,10 +1,4 @@
 //! The one owner of an app's transactions. It runs on a thread of its own, since each step blocks.
-//!
-//! librdkafka does not raise the producer's epoch with each transaction (KIP-890), so a request that
-//! was delayed in the network can land on the next one: an EndTxn would commit half of it, and a
-//! TxnOffsetCommit would set its offsets back. So a producer is kept only if each of those was sent
-//! once and answered. Otherwise a new one takes the same transactional id, which fences all that
-//! the old one sent, and settles its transaction one way or the other.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
@@ -17,8 +11,8 @@ use tracing::{debug, warn};
 use super::cluster::Cluster;
 use super::layout::Layout;
 use super::lookup;
-use super::native::ProducerError;
-use super::writer::{STEP, Trouble, Writer};
+use super::transactor::{Offsets, Transactor};
+use super::writer::Trouble;
 use crate::error::{Result, failed, refused};
 
 pub struct Committer {
@@ -37,31 +31,31 @@ impl Committer {
         ended: impl Fn(Transaction, Completion, Duration),
     ) -> Result<()> {
         let mut early = None;
-        let mut writer = self.start(transactions, &mut early)?;
+        let mut transactor = self.start(transactions, &mut early)?;
         loop {
             let transaction = match early.take().map_or_else(|| transactions.recv_timeout(Duration::from_secs(1)), Ok) {
                 Ok(transaction) => transaction,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => {
-                    writer.serve().ok();
+                    transactor.serve();
                     continue;
                 }
             };
             let began = Instant::now();
-            let completion = self.attempt(&mut writer, &transaction)?;
-            if completion == Completion::Unknown || writer.producer.has_repeated_itself() {
-                // Dropping a client can hang when its broker is gone.
-                std::thread::spawn(move || drop(writer));
-                writer = self.start(transactions, &mut early)?;
+            let completion = self.attempt(&mut transactor, &transaction)?;
+            if !transactor.is_reusable() {
+                drop(transactor);
+                transactor = self.start(transactions, &mut early)?;
             }
             ended(transaction, completion, began.elapsed());
         }
     }
 
-    fn attempt(&self, writer: &mut Writer, transaction: &Transaction) -> Result<Completion> {
-        match self.transact(writer, transaction) {
+    fn attempt(&self, transactor: &mut Transactor, transaction: &Transaction) -> Result<Completion> {
+        let writes = transaction.shares.iter().flat_map(|share| &share.work.writes);
+        match transactor.commit(writes, Some(self.offsets(transaction)?)) {
             Ok(()) => Ok(Completion::Committed),
-            Err(Trouble::Passing(error)) if is_fencing(error.code) && abort(writer) => {
+            Err(Trouble::Passing(error)) if is_fencing(error.code) && transactor.abort() => {
                 debug!("the group refused a transaction: {error}");
                 Ok(Completion::Refused)
             }
@@ -73,49 +67,38 @@ impl Committer {
                 Ok(Completion::Unknown)
             }
             Err(Trouble::Lasting(error)) => {
-                abort(writer);
+                transactor.abort();
                 Err(error)
             }
         }
     }
 
-    fn transact(&self, writer: &mut Writer, transaction: &Transaction) -> Result<(), Trouble> {
-        let mut offsets = TopicPartitionList::new();
+    fn offsets<'a>(&'a self, transaction: &'a Transaction) -> Result<Offsets<'a>> {
+        let mut list = TopicPartitionList::new();
         for share in &transaction.shares {
-            let mut element = offsets.add_partition(&share.partition.topic, share.partition.index);
-            element
-                .set_offset(Offset::Offset(share.offset))
-                .map_err(|error| ProducerError::from(lookup::code(error)))?;
+            let mut element = list.add_partition(&share.partition.topic, share.partition.index);
+            element.set_offset(Offset::Offset(share.offset)).map_err(|error| failed!("cannot commit: {error}"))?;
             element.set_metadata(self.layout.offset_metadata());
         }
-        writer.producer.begin()?;
-        writer.write(transaction.shares.iter().flat_map(|share| &share.work.writes))?;
-        writer.producer.send_offsets(offsets, (&self.group, self.instance.as_deref()), &transaction.fence, STEP)?;
-        Ok(writer.producer.commit(STEP)?)
+        Ok(Offsets { list, group: &self.group, instance: self.instance.as_deref(), fence: &transaction.fence })
     }
 
-    /// Makes a producer, however long the brokers are away. A transaction that comes meanwhile is
-    /// left in `early`.
-    fn start(&self, transactions: &Receiver<Transaction>, early: &mut Option<Transaction>) -> Result<Writer> {
-        let id = &self.transactional_id;
+    /// Takes the transactional id, however long the brokers are away. A transaction that comes
+    /// meanwhile is left in `early`.
+    fn start(&self, transactions: &Receiver<Transaction>, early: &mut Option<Transaction>) -> Result<Transactor> {
         loop {
-            let mut writer = Writer::new(&self.cluster, &self.layout, Some(id))?;
-            let Err(error) = writer.producer.init(STEP) else { return Ok(writer) };
-            writer.serve().ok();
-            if lookup::is_denial(error.code) {
-                return Err(lookup::error(&format!("Write transactional id {id}"), error.code));
-            } else if error.code == Code::InvalidTransactionTimeout {
-                return Err(refused!("the broker refuses this transaction.timeout.ms: {error}"));
+            match Transactor::start(&self.cluster, &self.layout, &self.transactional_id) {
+                Ok(transactor) => return Ok(transactor),
+                Err(Trouble::Lasting(error)) => return Err(error),
+                Err(Trouble::Passing(error)) => {
+                    self.cluster.context.warn(&format!("cannot begin transactions yet: {error}"))
+                }
             }
-            self.cluster.context.warn(&format!("cannot begin transactions yet: {error}"));
-            std::thread::spawn(move || drop(writer));
             std::thread::sleep(Duration::from_millis(200));
             match transactions.try_recv() {
                 Ok(transaction) => *early = Some(transaction),
                 Err(TryRecvError::Empty) => {}
-                Err(TryRecvError::Disconnected) => {
-                    return Err(failed!("stopped before Kafka came back"));
-                }
+                Err(TryRecvError::Disconnected) => return Err(failed!("stopped before Kafka came back")),
             }
         }
     }
@@ -124,16 +107,4 @@ impl Committer {
 /// Whether the group refused the offsets.
 fn is_fencing(code: Code) -> bool {
     matches!(code, Code::IllegalGeneration | Code::UnknownMemberId | Code::RebalanceInProgress | Code::FencedInstanceId)
-}
-
-/// Whether the transaction was cleanly aborted. An abort waits for every failed record to be polled.
-fn abort(writer: &mut Writer) -> bool {
-    writer.producer.purge();
-    for _ in 0..20 {
-        writer.serve().ok();
-        if writer.producer.flush(Duration::from_millis(50)) {
-            return writer.producer.abort(STEP / 2).is_ok();
-        }
-    }
-    false
 }

@@ -10,16 +10,17 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use siding_patterns::Millis;
-use siding_patterns::engine::{Completion, Engine, Stop};
+use siding_patterns::engine::{Completion, Engine, Role, Stop};
 use siding_patterns::outcome::Outcome;
-use tracing::{info, warn};
+use tokio::sync::Notify;
+use tracing::warn;
 use uuid::Uuid;
 
 use super::cluster::Cluster;
 use super::inbox::{News, Post};
 use super::layout::Layout;
 use super::link::Link;
-use super::scratch::Scratch;
+use super::scratch::SharedScratch;
 use crate::clock;
 use crate::config::Pipeline;
 use crate::error::{Error, Result, failed, refused};
@@ -46,22 +47,38 @@ pub struct Driver<H, W> {
     inbox: Receiver<News>,
     pipeline: Pipeline,
     brokers: String,
+    /// Notified at each rebalance.
+    pub rebalanced: Arc<Notify>,
 }
 
 impl<H: Handler, W: Watch> Driver<H, W> {
-    pub async fn new(pipeline: &Pipeline, cluster: &Cluster, layout: &Layout, handler: H, watch: W) -> Result<Self> {
+    pub async fn new(
+        pipeline: &Pipeline,
+        cluster: &Cluster,
+        layout: &Layout,
+        roles: &[Role],
+        handler: Arc<H>,
+        watch: W,
+    ) -> Result<Self> {
         let (post, inbox) = Post::new();
         let open = |role| {
             let (cluster, layout, post) = (cluster.clone(), layout.clone(), post.clone());
             let instance = pipeline.instance_id.clone();
             blocking(move || Link::open(role, &cluster, &layout, instance.as_deref(), &post))
         };
-        let links = futures_util::future::try_join_all(pipeline.roles().into_iter().map(open)).await?;
+        let links = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
         let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
+        let scratch = SharedScratch::default();
         Ok(Self {
-            engine: Engine::new(settings, Scratch::boxed, Uuid::new_v4().as_u128(), clock::now()),
+            engine: Engine::new(
+                settings,
+                Box::new(move || scratch.shelf()),
+                Uuid::new_v4().as_u128(),
+                clock::monotonic(),
+            ),
             links,
-            handler: Arc::new(handler),
+            handler,
+            rebalanced: Arc::default(),
             watch,
             post,
             inbox,
@@ -90,7 +107,7 @@ impl<H: Handler, W: Watch> Driver<H, W> {
         let mut timer_at = 0;
         loop {
             let busy = self.turn()?;
-            let now = clock::now();
+            let now = clock::monotonic();
             if self.engine.is_drained() {
                 return Ok(());
             } else if self.engine.is_draining() && now >= *deadline.get_or_insert(now + DRAIN) {
@@ -104,10 +121,7 @@ impl<H: Handler, W: Watch> Driver<H, W> {
             }
             tokio::select! {
                 biased;
-                () = &mut stop => {
-                    info!("stopping");
-                    self.engine.drain();
-                }
+                () = &mut stop => self.engine.drain(),
                 () = tokio::task::yield_now(), if busy => {}
                 () = bell.notified(), if !busy => {}
                 () = &mut timer, if !busy => {}
@@ -117,13 +131,18 @@ impl<H: Handler, W: Watch> Driver<H, W> {
 
     /// Does a round of all there is to do, and says whether there may be more.
     fn turn(&mut self) -> Result<bool> {
+        if self.engine.set_wall_lead(clock::wall_lead()) {
+            self.links.iter().for_each(Link::wall_clock_was_set);
+        }
         while let Ok(news) = self.inbox.try_recv() {
-            self.engine.set_time(clock::now());
+            self.engine.set_time(clock::monotonic());
             self.hear(news)?;
         }
-        self.engine.set_time(clock::now());
+        self.engine.set_time(clock::monotonic());
         for link in &mut self.links {
-            link.poll_group(&mut self.engine)?;
+            if link.poll_group(&mut self.engine)? {
+                self.rebalanced.notify_one();
+            }
         }
         let mut busy = false;
         for _ in 0..BURSTS {
@@ -166,6 +185,11 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                 }
                 self.engine.transaction_ended(role, transaction, completion);
             }
+            News::Verified(role, refreshes) => {
+                if let Some(link) = self.links.iter_mut().find(|link| link.role == role) {
+                    link.verified(refreshes);
+                }
+            }
             News::Broken(error) => return Err(error),
         }
         Ok(())
@@ -177,7 +201,7 @@ impl<H: Handler, W: Watch> Driver<H, W> {
             let Some((call, event)) = self.engine.next_call() else { return false };
             if let Some(outcome) = handler::call_now(&*self.handler, event) {
                 if !matches!(outcome, Outcome::Ok(_)) {
-                    self.engine.set_time(clock::now());
+                    self.engine.set_time(clock::monotonic());
                 }
                 self.watch.called(&outcome, None);
                 self.engine.reply(call, outcome);

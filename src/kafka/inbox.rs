@@ -16,6 +16,9 @@ pub enum News {
     Answer(Role, Tenure, Answer),
     NoAnswer(Role, Tenure, Question),
     Ended(Role, Transaction, Completion, Duration),
+    /// The topics were still the same after this many of the reader's metadata refreshes, or that
+    /// could not be found out.
+    Verified(Role, Option<u64>),
     Broken(Error),
 }
 

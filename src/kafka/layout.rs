@@ -3,6 +3,8 @@
 use siding_patterns::engine::{Destination, TargetLimits};
 use siding_patterns::format::manifest::Manifest;
 
+use super::topic_ids::TopicIds;
+
 /// Offset metadata that begins so names the pipeline's Redirected topic.
 pub const OFFSET_METADATA: &str = "siding.redirected=";
 
@@ -11,6 +13,7 @@ pub struct Layout {
     pub manifest: Manifest,
     pub redirected: String,
     pub target: Option<TargetLimits>,
+    pub topic_ids: TopicIds,
     /// No more than the smallest `max.message.bytes`.
     pub batch_size: usize,
 }

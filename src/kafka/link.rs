@@ -29,7 +29,10 @@ pub struct Link {
     notes: Reader,
     oracle: Arc<Oracle>,
     redirected: Arc<str>,
-    cluster: Cluster,
+    /// The reader's metadata refreshes after which the topics are known to have been the same.
+    verified_refreshes: u64,
+    is_verifying: bool,
+    trims: mpsc::Sender<(Partition, i64)>,
     post: Post,
 }
 
@@ -67,18 +70,19 @@ impl Link {
             .name(format!("commit-{name}"))
             .spawn(commit)
             .map_err(|error| failed!("cannot start a thread: {error}"))?;
-        let reader = |fetches, topics| {
-            Reader::new(cluster, &group, Isolation::Committed, fetches, topics).map(|reader| reader.waking(post.bell()))
-        };
+        let reader =
+            |fetches, topics| Reader::new(cluster, &group, Isolation::Committed, fetches, topics, Some(post.bell()));
         Ok(Self {
             role,
             member: Member::join(cluster, &group, instance, &topics, post.bell())?,
             transactions,
             events: reader(fetches, &topics)?,
             notes: reader(SMALL_FETCHES, &[&layout.redirected])?,
-            oracle: Oracle::new(cluster, &group, &layout.redirected)?,
+            oracle: Oracle::new(cluster, &group, layout)?,
             redirected: layout.redirected.as_str().into(),
-            cluster: cluster.clone(),
+            verified_refreshes: 0,
+            is_verifying: false,
+            trims: start_trimmer(cluster.clone()),
             post: post.clone(),
         })
     }
@@ -98,7 +102,7 @@ impl Link {
                 // If the committer has ended, its error is in the inbox.
                 Effect::Commit(transaction) => drop(self.transactions.send(transaction)),
                 Effect::Release => self.member.release(),
-                Effect::Trim(partition, below) => self.trim(partition, below),
+                Effect::Trim(partition, below) => drop(self.trims.send((partition, below))),
             }
         }
         Ok(any)
@@ -115,21 +119,37 @@ impl Link {
         });
     }
 
-    fn trim(&self, partition: Partition, below: i64) {
-        let cluster = self.cluster.clone();
-        std::thread::spawn(move || match Admin::new(&cluster).map(|admin| admin.trim(&partition, below)) {
-            Ok(Err(code)) => warn!("cannot Delete the finished records of {partition}, so it only grows: {code}"),
-            _ => debug!("deleted the records of {partition} below offset {below}"),
+    /// Asks whether the reader is still on the topics that the pipeline started on.
+    fn verify_topics(&mut self) {
+        if std::mem::replace(&mut self.is_verifying, true) {
+            return;
+        }
+        let refreshes = self.events.metadata_refreshes();
+        let (role, oracle, post) = (self.role, self.oracle.clone(), self.post.clone());
+        tokio::task::spawn_blocking(move || {
+            let result = oracle.verify_topics().inspect_err(|_| std::thread::sleep(Duration::from_millis(200)));
+            post.send(News::Verified(role, result.ok().map(|()| refreshes)));
         });
     }
 
-    /// Hands over rebalances, and what the idle clients have logged.
-    pub fn poll_group(&mut self, engine: &mut Engine) -> Result<()> {
+    pub fn verified(&mut self, refreshes: Option<u64>) {
+        self.is_verifying = false;
+        self.verified_refreshes = refreshes.unwrap_or(self.verified_refreshes);
+    }
+
+    pub fn wall_clock_was_set(&self) {
+        self.member.wake();
+    }
+
+    /// Hands over rebalances, and what the idle clients have logged. Says whether there was a rebalance.
+    pub fn poll_group(&mut self, engine: &mut Engine) -> Result<bool> {
         self.oracle.serve();
+        let mut has_rebalanced = false;
         while let Some(rebalance) = self.member.poll()? {
             engine.rebalance(self.role, rebalance);
+            has_rebalanced = true;
         }
-        Ok(())
+        Ok(has_rebalanced)
     }
 
     /// Hands over at most `most` records of Redirected, and says whether there may be more.
@@ -154,6 +174,11 @@ impl Link {
         if !engine.wants_records(role) {
             return Ok(false);
         }
+        // librdkafka would read a topic made anew from the old offset, and so overtake its first events.
+        if self.events.metadata_refreshes() != self.verified_refreshes {
+            self.verify_topics();
+            return Ok(false);
+        }
         drain(&mut self.events, most, |read| {
             match read {
                 Read::Record(mut fetched) => {
@@ -161,11 +186,33 @@ impl Link {
                     return Ok(engine.read(role, fetched.partition, message.offset(), message.timestamp(), record));
                 }
                 Read::End(partition, offset) => engine.reached(role, &partition, offset),
-                Read::OutOfRange(partition) => engine.out_of_range(role, &partition),
+                Read::OutOfRange(partition) => {
+                    warn!(
+                        "{partition} no longer has the offset being read: records were deleted, or its log was truncated"
+                    );
+                    engine.out_of_range(role, &partition);
+                }
             }
             Ok(true)
         })
     }
+}
+
+/// Deletes records one partition after another, so that a thousand partitions need one client.
+fn start_trimmer(cluster: Cluster) -> mpsc::Sender<(Partition, i64)> {
+    let (trims, requests) = mpsc::channel::<(Partition, i64)>();
+    std::thread::spawn(move || {
+        while let Ok(first) = requests.recv() {
+            let Ok(admin) = Admin::new(&cluster) else { continue };
+            for (partition, below) in [first].into_iter().chain(requests.try_iter()) {
+                match admin.trim(&partition, below) {
+                    Ok(()) => debug!("deleted the records of {partition} below offset {below}"),
+                    Err(code) => warn!("cannot Delete the finished records of {partition}, so it only grows: {code}"),
+                }
+            }
+        }
+    });
+    trims
 }
 
 /// Polls until `take` wants no more, and says whether the reader may have more.

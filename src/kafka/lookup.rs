@@ -1,18 +1,20 @@
 //! Short questions to the brokers. Every call here blocks.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use siding_patterns::Millis;
 use siding_patterns::engine::Partition;
 
 use super::cluster::Cluster;
 use super::context::Context;
-use super::native;
+use super::native::{self, DescribingTopics, GroupMember, TopicDescription};
+use super::topic_ids::{Doubt, TopicIds};
 use crate::error::{Error, Result, failed, refused};
 
 /// One try waits this long.
@@ -132,6 +134,32 @@ impl Lookup {
         self.consumer.fetch_watermarks(topic, index, TRY).map_err(code).inspect_err(refresh)
     }
 
+    /// The end of each of these partitions, as this client's isolation shows it.
+    pub fn ends(&self, partitions: &[Partition]) -> Result<Vec<i64>, Code> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut list = TopicPartitionList::new();
+        for partition in partitions {
+            list.add_partition_offset(&partition.topic, partition.index, Offset::End).map_err(code)?;
+        }
+        // The client's cache may be older than a partition, or than its leader.
+        let refresh = |_: &Code| self.warm(&partitions[0].topic);
+        let list = self.consumer.offsets_for_times(list, TRY).map_err(code).inspect_err(refresh)?;
+        let end = |element: &TopicPartitionListElem<'_>| match element.offset() {
+            Offset::Offset(end) => Ok(end),
+            _ => Err(element.error().err().map_or(Code::Fail, code)),
+        };
+        list.elements().iter().map(end).collect()
+    }
+
+    /// All partitions of a topic. One that does not exist has none.
+    pub fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
+        let topic: Arc<str> = topic.into();
+        let count = self.count(&topic)?.unwrap_or(0);
+        Ok((0..count).map(|index| Partition { topic: topic.clone(), index }).collect())
+    }
+
     /// The offset of a partition's first record from this time on, if it has one.
     pub fn first_since(&self, partition: &Partition, time: Millis) -> Result<Option<i64>, Code> {
         if self.is_mock {
@@ -160,15 +188,26 @@ impl Lookup {
             .collect()
     }
 
-    pub fn describe(&self, topic: &str) -> Result<native::Description, Code> {
+    /// A topic's id, its replication and this user's rights on it.
+    pub fn description(&self, topic: &str) -> Result<TopicDescription> {
         if self.is_mock {
-            return Ok(native::Description::default());
+            return Ok(TopicDescription::default());
         }
-        native::describe(self.consumer.client(), topic, TRY)
+        self.insist(&format!("Describe topic {topic}"), |lookup| {
+            let request = DescribingTopics::send(lookup.consumer.client(), &[topic], None, TRY);
+            let described = request.wait().inspect_err(|_| lookup.warm(topic))?;
+            described.into_iter().next().ok_or(Code::UnknownTopicOrPartition)?
+        })
     }
 
-    pub fn topic_id(&self, topic: &str) -> Result<String, Code> {
-        Ok(self.describe(topic)?.id)
+    /// Whether the topics still have these ids, in one try.
+    pub fn verify(&self, ids: &TopicIds) -> Result<(), Doubt> {
+        let result = ids.compare(self.consumer.client(), None, TRY).wait();
+        if let Err(Doubt::NoAnswer(_)) = result {
+            // Fresh metadata names another broker to ask.
+            warm(self.consumer.client(), ids.0.keys().take(1).map(String::as_str));
+        }
+        result
     }
 
     /// The names of all topics that this user may see.
@@ -177,13 +216,15 @@ impl Lookup {
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
     }
 
-    /// How many members a group has, unless the broker won't say.
-    pub fn members(&self, group: &str) -> Option<usize> {
+    /// The members of a group, in one try.
+    pub fn members(&self, group: &str) -> Result<Vec<GroupMember>, Code> {
         if self.is_mock {
-            return Some(1);
+            return Ok(vec![GroupMember { client_id: "siding".into(), host: String::new() }]);
         }
-        let list = self.consumer.fetch_group_list(Some(group), TRY).ok()?;
-        Some(list.groups().first().map_or(0, |group| group.members().len()))
+        match native::describe_group(self.consumer.client(), group, TRY) {
+            Err(Code::GroupIdNotFound) => Ok(Vec::new()),
+            described => described,
+        }
     }
 }
 

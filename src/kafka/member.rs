@@ -19,7 +19,7 @@ use tracing::debug;
 
 use super::cluster::Cluster;
 use super::context::Context;
-use super::{lookup, native};
+use super::{lookup, native, strangers};
 use crate::error::{Result, failed, refused};
 
 /// Fields are dropped in this order, the queue before its consumer.
@@ -47,7 +47,8 @@ impl Member {
         topics: &[&str],
         wake: Arc<Notify>,
     ) -> Result<Self> {
-        let mut config = cluster.config(&[], &[("group.id", group)]);
+        let client_id = strangers::member_client_id(cluster.property("client.id"));
+        let mut config = cluster.config(&[], &[("group.id", group), ("client.id", &client_id)]);
         if let Some(instance) = instance {
             config.set("group.instance.id", instance);
         }
@@ -108,6 +109,12 @@ impl Member {
             }
         }
         Ok(())
+    }
+
+    /// Wakes the thread that sends heartbeats. librdkafka lets it sleep by the wall clock, so it
+    /// would oversleep by as much as that has been set back.
+    pub fn wake(&self) {
+        self.consumer.subscription().ok();
     }
 
     /// Lets the rebalance that revoked partitions go on.

@@ -33,8 +33,8 @@ impl Mock {
     pub fn connection(&self) -> Connection {
         Connection {
             brokers: self.owner.mock_cluster().map(|cluster| cluster.bootstrap_servers()),
-            // This cluster answers a fetch only when its wait is over.
-            properties: vec!["fetch.wait.max.ms=10".into()],
+            // This cluster answers a fetch only when its wait is over, and its control records have no checksum.
+            properties: vec!["fetch.wait.max.ms=10".into(), "check.crcs=false".into()],
             is_mock: true,
             ..Connection::default()
         }

@@ -39,7 +39,9 @@ impl Tokens {
         let (mut expires, weak) = (Self(latest.clone()).latest().expires, Arc::downgrade(&latest));
         std::thread::spawn(move || {
             loop {
-                std::thread::sleep((clock::until(expires) / 2).max(Duration::from_secs(1)));
+                std::thread::sleep(
+                    Duration::from_millis((expires - clock::wall()).max(0) as u64 / 2).max(Duration::from_secs(1)),
+                );
                 let Some(latest) = weak.upgrade() else { return };
                 match grant.fetch() {
                     Ok(token) => {

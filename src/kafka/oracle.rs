@@ -9,7 +9,9 @@ use tokio::sync::Semaphore;
 
 use super::cluster::Cluster;
 use super::context::Context;
+use super::layout::Layout;
 use super::lookup::{self, Isolation, Lookup};
+use super::topic_ids::TopicIds;
 use crate::error::{Result, failed};
 
 /// Each question takes a thread while it is asked.
@@ -20,18 +22,21 @@ pub struct Oracle {
     uncommitted: Lookup,
     group: String,
     redirected: String,
+    topic_ids: TopicIds,
     context: Context,
     threads: Semaphore,
 }
 
 impl Oracle {
-    pub fn new(cluster: &Cluster, group: &str, redirected: &str) -> Result<Arc<Self>> {
+    pub fn new(cluster: &Cluster, group: &str, layout: &Layout) -> Result<Arc<Self>> {
+        let redirected = &layout.redirected;
         let lookup = |isolation| Lookup::new(cluster, group, isolation).inspect(|lookup| lookup.warm(redirected));
         Ok(Arc::new(Self {
             committed: lookup(Isolation::Committed)?,
             uncommitted: lookup(Isolation::Uncommitted)?,
             group: group.to_owned(),
             redirected: redirected.to_owned(),
+            topic_ids: layout.topic_ids.clone(),
             context: cluster.context.clone(),
             threads: Semaphore::new(AT_ONCE),
         }))
@@ -64,8 +69,19 @@ impl Oracle {
                 self.uncommitted.offsets(&partition.topic, partition.index).map(offsets)
             }
             Question::RedirectedEnd(index) => self.uncommitted.offsets(&self.redirected, *index).map(offsets),
-            Question::TopicId(topic) => self.uncommitted.topic_id(topic).map(Answer::TopicId),
+            Question::TopicId(topic) => {
+                self.verify_topics()?;
+                Ok(Answer::TopicId(self.topic_ids.0.get(&**topic).cloned().unwrap_or_default()))
+            }
         }
+    }
+
+    /// Blocks, and fails unless all topics are those that the pipeline started on.
+    pub fn verify_topics(&self) -> Result<(), Code> {
+        self.uncommitted.verify(&self.topic_ids).map_err(|doubt| {
+            self.context.warn(&doubt.to_string());
+            Code::UnknownTopic
+        })
     }
 
     fn what(&self, question: &Question) -> String {

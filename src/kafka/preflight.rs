@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use siding_patterns::engine::{Destination, Partition, TargetLimits, Write};
+use siding_patterns::engine::{Destination, Partition, Write};
 use siding_patterns::format::manifest::Manifest;
 
-use super::admin::Admin;
+use tracing::warn;
+
+use super::admin::{Admin, Shape};
 use super::cluster::Cluster;
 use super::layout::{Layout, OFFSET_METADATA};
 use super::lookup::{Isolation, Lookup};
 use super::redirected::{Waiting, read_manifest, waiting};
-use super::rights;
 use super::scan::Scan;
-use super::topics::Topic;
+use super::topic_ids::TopicIds;
+use super::topics::{Durability, Topic};
 use super::writer::Writer;
+use super::{rights, strangers};
 use crate::config::Pipeline;
 use crate::error::{Error, Result, refused};
 
@@ -23,9 +26,11 @@ pub struct Preflight<'a> {
     cluster: &'a Cluster,
     lookup: Lookup,
     admin: Admin,
-    sources: BTreeMap<String, i32>,
+    sources: BTreeMap<String, Topic>,
     /// Those of the topics written to that exist.
     found: BTreeMap<Destination, Topic>,
+    /// The group has offsets that siding committed.
+    has_run: bool,
     stored: Option<Manifest>,
     /// The manifest's partition count, where the topics have grown while events wait.
     kept_partitions: Option<i32>,
@@ -37,12 +42,15 @@ impl<'a> Preflight<'a> {
         let mut preflight = Self::connect(pipeline, cluster)?;
         Error::all(preflight.inspect())?;
         preflight.create_topics()?;
+        for warning in preflight.warnings() {
+            warn!("{warning}");
+        }
         let layout = preflight.layout();
         if preflight.stored.as_ref() != Some(&layout.manifest) {
             // Only partition 0 is read here, so it is written last.
             let record = layout.manifest.record();
             let writes: Vec<_> = (0..layout.manifest.partitions)
-                .map(|partition| Write { to: Destination::Redirected, partition, record: record.clone() })
+                .map(|partition| Write::new(Destination::Redirected, partition, record.clone()))
                 .collect();
             let mut writer = Writer::new(cluster, &layout, None)?;
             writer.write(&writes[1..])?;
@@ -53,14 +61,14 @@ impl<'a> Preflight<'a> {
 
     pub fn connect(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Self> {
         let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)?;
-        let (sources, found) = Default::default();
         Ok(Self {
             pipeline,
             cluster,
             lookup,
             admin: Admin::new(cluster)?,
-            sources,
-            found,
+            sources: BTreeMap::new(),
+            found: BTreeMap::new(),
+            has_run: false,
             stored: None,
             kept_partitions: None,
         })
@@ -73,9 +81,26 @@ impl<'a> Preflight<'a> {
         results.extend(pipeline.destinations().map(|(role, name)| self.find(role, &name)));
         // A topic that could not be looked at would seem to have no manifest.
         let is_all_seen = results.iter().all(Result::is_ok);
-        results.extend([self.check_partition_counts(), self.check_offset_metadata()]);
+        results.extend([self.check_partition_counts(), self.check_offset_metadata(), self.check_members()]);
         results.extend(is_all_seen.then(|| self.check_manifest()));
         results.into_iter().filter_map(Result::err).collect()
+    }
+
+    /// What needs attention, and does not keep the pipeline from running.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(wanted) = self.shape().durability {
+            let own = self.pipeline.destinations().filter(|(role, _)| *role != Destination::Target);
+            warnings.extend(own.filter_map(|(role, name)| wanted.shortfall(&name, self.found.get(&role)?)));
+        }
+        if self.has_run && self.stored.is_none() {
+            warnings.push(format!(
+                "group {} has run before, but topic {} is new: any events that were parked, and any replays that waited, are lost",
+                self.pipeline.group,
+                self.pipeline.redirected_topic()
+            ));
+        }
+        warnings
     }
 
     /// What would go wrong after a clean [`inspect`](Self::inspect). It changes nothing either.
@@ -84,7 +109,7 @@ impl<'a> Preflight<'a> {
             .pipeline
             .destinations()
             .filter(|(role, _)| *role != Destination::Target && !self.found.contains_key(role));
-        let creations = missing.map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.partitions()));
+        let creations = missing.map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.shape()));
         let (groups, layout) = (self.pipeline.groups(), self.layout());
         let source = self.sources.keys().next();
         let commits =
@@ -95,11 +120,11 @@ impl<'a> Preflight<'a> {
     }
 
     fn find_source(&mut self, name: &str) -> Result<()> {
-        let count = self
-            .lookup
-            .count(name)?
+        let topic = self
+            .admin
+            .describe(&self.lookup, name)?
             .ok_or_else(|| refused!("the Source topic {name} does not exist; check --source, or create it"))?;
-        self.sources.insert(name.to_owned(), count);
+        self.sources.insert(name.to_owned(), topic);
         rights::check_topic(&self.lookup, name, rights::ON_SOURCE)
     }
 
@@ -135,7 +160,18 @@ impl<'a> Preflight<'a> {
     /// The partition count that Retry and Redirected share.
     fn partitions(&self) -> i32 {
         let own = [Destination::Redirected, Destination::Retry].iter().find_map(|role| self.found.get(role));
-        own.map(|topic| topic.partitions).or(self.sources.values().copied().max()).unwrap_or(1)
+        let of_sources = self.sources.values().map(|topic| topic.partitions).max();
+        own.map(|topic| topic.partitions).or(of_sources).unwrap_or(1)
+    }
+
+    fn shape(&self) -> Shape {
+        Shape { partitions: self.partitions(), durability: Durability::of_all(self.sources.values()) }
+    }
+
+    /// A group that can't be described now is looked at again when it is joined.
+    fn check_members(&self) -> Result<()> {
+        let groups = self.pipeline.groups();
+        groups.iter().try_for_each(|group| strangers::refuse(group, &self.lookup.members(group).unwrap_or_default()))
     }
 
     fn check_partition_counts(&self) -> Result<()> {
@@ -159,16 +195,19 @@ impl<'a> Preflight<'a> {
         ))
     }
 
-    fn check_offset_metadata(&self) -> Result<()> {
+    fn check_offset_metadata(&mut self) -> Result<()> {
         let (group, ours) = (&self.pipeline.group, self.pipeline.redirected_topic());
         let partitions: Vec<_> = (self.sources.iter())
-            .flat_map(|(topic, count)| (0..*count).map(|index| Partition { topic: topic.as_str().into(), index }))
+            .flat_map(|(name, topic)| {
+                (0..topic.partitions).map(|index| Partition { topic: name.as_str().into(), index })
+            })
             .collect();
         if partitions.is_empty() {
             return Ok(());
         }
         let positions =
             self.lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
+        self.has_run = positions.iter().any(|position| position.metadata.starts_with(OFFSET_METADATA));
         match positions
             .iter()
             .filter_map(|position| position.metadata.strip_prefix(OFFSET_METADATA))
@@ -207,7 +246,7 @@ impl<'a> Preflight<'a> {
         if stored.changes(&self.layout().manifest).is_empty() {
             return Ok(());
         }
-        let Waiting { parked, replays } =
+        let Waiting { parked, replays, .. } =
             waiting(self.cluster, &self.lookup, &stored.group, &redirected, self.partitions())?;
         // Partitions can't be taken away again, so new ones are left unused until nothing waits.
         self.kept_partitions = Some(stored.partitions).filter(|old| parked + replays > 0 && *old < self.partitions());
@@ -224,7 +263,7 @@ impl<'a> Preflight<'a> {
     fn create_topics(&mut self) -> Result<()> {
         for (role, name) in self.pipeline.destinations() {
             if !self.found.contains_key(&role) {
-                let topic = self.admin.create(&self.lookup, &name, role, self.partitions())?;
+                let topic = self.admin.create(&self.lookup, &name, role, self.shape())?;
                 self.accept(role, &name, topic)?;
             }
         }
@@ -232,18 +271,22 @@ impl<'a> Preflight<'a> {
     }
 
     fn layout(&self) -> Layout {
-        let original = |(name, count): (&String, &i32)| {
-            let count = self.stored.as_ref().map_or(*count, |stored| stored.sources.get(name).copied().unwrap_or(0));
+        let original = |(name, topic): (&String, &Topic)| {
+            let count =
+                self.stored.as_ref().map_or(topic.partitions, |stored| stored.sources.get(name).copied().unwrap_or(0));
             (name.clone(), count)
         };
-        let target = self.found.get(&Destination::Target);
+        let source_ids = self.sources.iter().map(|(name, topic)| (name.clone(), topic.id.clone()));
+        let other_ids =
+            self.pipeline.destinations().filter_map(|(role, name)| Some((name, self.found.get(&role)?.id.clone())));
         Layout {
             manifest: self.pipeline.manifest(
                 self.sources.iter().map(original).collect(),
                 self.kept_partitions.unwrap_or(self.partitions()),
             ),
             redirected: self.pipeline.redirected_topic(),
-            target: target.map(|topic| TargetLimits { max_size: topic.max_size(), needs_key: topic.is_compacted() }),
+            target: self.found.get(&Destination::Target).map(Topic::limits),
+            topic_ids: TopicIds(source_ids.chain(other_ids).collect()),
             batch_size: self.found.values().map(Topic::max_size).fold(Layout::BATCH_SIZE, usize::min).max(1),
         }
     }

@@ -1,7 +1,8 @@
 //! What a pipeline's Redirected topic says, for those who do not own it. Every call here blocks.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use siding_patterns::format::Unreadable;
 use siding_patterns::format::manifest::{self, Manifest};
@@ -33,19 +34,21 @@ pub fn read_manifest(cluster: &Cluster, lookup: &Lookup, group: &str, redirected
 pub struct Waiting {
     pub parked: usize,
     pub replays: usize,
+    /// The Source topics of those replays.
+    pub replay_topics: BTreeSet<Arc<str>>,
 }
 
 pub fn waiting(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str, partitions: i32) -> Result<Waiting> {
-    let (mut parked, mut replays) = (HashSet::new(), HashSet::new());
+    let (mut parked, mut replays) = (HashSet::new(), HashMap::new());
     Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
         match Note::read(fetched.message.key(), fetched.message.value()) {
             Note::Marker(id, _) => parked.insert(id),
             Note::Tombstone(id) => parked.remove(&id),
-            Note::Replay(id, Ok(_)) => replays.insert(id),
-            Note::Closed(ticket) => replays.remove(&ticket.id),
+            Note::Replay(id, Ok(event)) => replays.insert(id, event.origin.topic.clone()).is_some(),
+            Note::Closed(ticket) => replays.remove(&ticket.id).is_some(),
             _ => false,
         };
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(Waiting { parked: parked.len(), replays: replays.len() })
+    Ok(Waiting { parked: parked.len(), replays: replays.len(), replay_topics: replays.into_values().collect() })
 }

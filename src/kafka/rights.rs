@@ -8,9 +8,11 @@ use uuid::Uuid;
 use super::cluster::Cluster;
 use super::layout::Layout;
 use super::lookup::{self, Lookup};
-use super::writer::{STEP, Writer};
+use super::native::TopicDescription;
+use super::transactor::{Offsets, Transactor};
+use super::writer::Trouble;
 use crate::config::Pipeline;
-use crate::error::Result;
+use crate::error::{Result, refused};
 
 /// The operations that a Source needs. `Read` and `Write` each imply `Describe`.
 pub const ON_SOURCE: &[&str] = &["Read"];
@@ -24,14 +26,14 @@ pub fn on(role: Destination) -> &'static [&'static str] {
 }
 
 /// A broker that does not say what is allowed is given the benefit of the doubt.
+pub fn allows(topic: &TopicDescription, operation: &str) -> bool {
+    let is_it = |known: &String| known.replace('_', "").eq_ignore_ascii_case(operation);
+    topic.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(is_it))
+}
+
 pub fn check_topic(lookup: &Lookup, topic: &str, needed: &[&str]) -> Result<()> {
-    let allowed = lookup.insist(&format!("Describe topic {topic}"), |lookup| lookup.describe(topic))?.allowed;
-    let is_missing = |operation: &&str| {
-        allowed
-            .as_ref()
-            .is_some_and(|allowed| !allowed.iter().any(|known| known.replace('_', "").eq_ignore_ascii_case(operation)))
-    };
-    let missing: Vec<_> = needed.iter().copied().filter(is_missing).collect();
+    let description = lookup.description(topic)?;
+    let missing: Vec<_> = needed.iter().copied().filter(|operation| !allows(&description, operation)).collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -47,23 +49,20 @@ pub fn check_commit(
     group: &str,
     source: Option<&String>,
 ) -> Result<()> {
-    let writer = Writer::new(cluster, layout, Some(&format!("{}:check:{}", pipeline.group, Uuid::new_v4())))?;
-    let denied = |what: String| move |error: super::native::ProducerError| lookup::error(&what, error.code);
-    let producer = &writer.producer;
-    producer
-        .init(STEP)
-        .and_then(|()| producer.begin())
-        .map_err(denied(format!("Write the transactional ids that begin with {}:", pipeline.group)))?;
+    let id = format!("{}:check:{}", pipeline.group, Uuid::new_v4());
+    let transactor = Transactor::start(cluster, layout, &id).map_err(|trouble| match trouble {
+        Trouble::Lasting(error) => refused!("{error}, for all ids that begin with {}:", pipeline.group),
+        passing => passing.into(),
+    })?;
     let Some(source) = source else { return Ok(()) };
-    let mut offsets = TopicPartitionList::new();
-    offsets.add_partition_offset(source, 0, Offset::Offset(0)).ok();
-    let sent = producer.send_offsets(
-        offsets,
-        (group, None),
-        &Fence { generation: i32::MAX, member: "siding-check".into() },
-        STEP,
-    );
-    producer.abort(STEP).ok();
-    sent.or_else(|error| if error.code == Code::GroupAuthorizationFailed { Err(error) } else { Ok(()) })
-        .map_err(denied(format!("Read group {group}")))
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(source, 0, Offset::Offset(0)).ok();
+    let fence = Fence { generation: i32::MAX, member: "siding-check".into() };
+
+    match transactor.rehearse(Offsets { list, group, instance: None, fence: &fence }) {
+        Err(error) if error.code == Code::GroupAuthorizationFailed => {
+            Err(lookup::error(&format!("Read group {group}"), error.code))
+        }
+        _ => Ok(()),
+    }
 }

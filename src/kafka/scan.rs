@@ -48,7 +48,7 @@ impl Scan {
         }
         let partition = |index| Partition { topic: self.topic.as_str().into(), index };
         let fetches = [SMALL_FETCHES, &[("fetch.wait.max.ms", "10")]].concat();
-        let mut reader = Reader::new(cluster, group, isolation, &fetches, &[&self.topic])?;
+        let mut reader = Reader::new(cluster, group, isolation, &fetches, &[&self.topic], None)?;
         for index in ends.keys() {
             reader.start(partition(*index), Offset::Offset(self.ranges[index].start))?;
         }

@@ -4,14 +4,18 @@
 //! newest records wait in memory, and an event that finishes soon never reaches the disk.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::{Buf, BufMut, Bytes};
 use siding_patterns::Millis;
 use siding_patterns::engine::Shelf;
 use siding_patterns::record::{Header, Record};
+
+use crate::error::{Result, refused};
 
 /// Records are written in pieces of at least this size.
 const TAIL: usize = 64 << 10;
@@ -36,9 +40,87 @@ struct Segment {
     live: usize,
 }
 
+/// Fails unless a scratch file can be made and written.
+pub fn check() -> Result<()> {
+    let written = tempfile::tempfile().and_then(|file| file.write_all_at(&[0; TAIL], 0));
+    written.map_err(|error| {
+        let directory = std::env::temp_dir();
+        refused!("cannot write a scratch file in {}: {error}; point TMPDIR at a writable disk", directory.display())
+    })
+}
+
+/// One set of files for all partitions, so that a thousand of them need no more descriptors than one.
+#[derive(Clone, Default)]
+pub struct SharedScratch(Arc<Mutex<Scratch>>);
+
+impl SharedScratch {
+    pub fn shelf(&self) -> Box<dyn Shelf> {
+        Box::new(Tenant { shared: self.clone(), live: BTreeMap::new() })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Scratch> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One partition's part of a [`SharedScratch`].
+struct Tenant {
+    shared: SharedScratch,
+    /// How many of its records each segment has, by the segment's first place.
+    live: BTreeMap<u64, usize>,
+}
+
+impl Shelf for Tenant {
+    fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
+        let mut scratch = self.shared.lock();
+        let place = scratch.put(timestamp, record)?;
+        *self.live.entry(scratch.segment_of(place)).or_default() += 1;
+        Ok(place)
+    }
+
+    fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
+        self.shared.lock().get(place)
+    }
+
+    fn free(&mut self, place: u64) {
+        let mut scratch = self.shared.lock();
+        if let Entry::Occupied(mut live) = self.live.entry(scratch.segment_of(place)) {
+            *live.get_mut() -= 1;
+            if *live.get() == 0 {
+                live.remove();
+            }
+        }
+        scratch.free(place);
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        let mut scratch = self.shared.lock();
+        for (start, count) in &self.live {
+            scratch.release(*start, *count);
+        }
+    }
+}
+
 impl Scratch {
-    pub fn boxed() -> Box<dyn Shelf> {
-        Box::<Self>::default()
+    fn segment_of(&self, place: u64) -> u64 {
+        self.segments.range(..=place).next_back().map_or(0, |(start, _)| *start)
+    }
+
+    /// Gives up this many records of the segment that begins at `start`.
+    fn release(&mut self, start: u64, count: usize) {
+        let Some(segment) = self.segments.get_mut(&start) else { return };
+        segment.live -= count;
+        if segment.live == 0 {
+            if self.segments.range(start + 1..).next().is_none() {
+                self.written += self.tail.len() as u64;
+                self.tail.clear();
+                // An earlier segment must not be taken for the current one.
+                self.segments.insert(self.written, Segment::default());
+            }
+            self.segments.remove(&start);
+        }
     }
 
     fn read(&self, place: u64, length: usize) -> io::Result<Bytes> {
@@ -79,17 +161,7 @@ impl Shelf for Scratch {
     }
 
     fn free(&mut self, place: u64) {
-        let Some((&start, segment)) = self.segments.range_mut(..=place).next_back() else { return };
-        segment.live -= 1;
-        if segment.live == 0 {
-            if self.segments.range(start + 1..).next().is_none() {
-                self.written += self.tail.len() as u64;
-                self.tail.clear();
-                // An earlier segment must not be taken for the current one.
-                self.segments.insert(self.written, Segment::default());
-            }
-            self.segments.remove(&start);
-        }
+        self.release(self.segment_of(place), 1);
     }
 }
 

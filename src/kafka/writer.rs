@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use siding_patterns::Millis;
 use siding_patterns::engine::{Destination, Write};
 use siding_patterns::format::envelope::Envelope;
 
 use super::cluster::Cluster;
 use super::layout::Layout;
 use super::lookup;
-use super::native::{Message, Polled, Producer, ProducerError, Topic};
+use super::native::{ClientError, Message, Polled, Producer, Topic};
+use crate::clock;
 use crate::error::{Error, Result, failed};
 
 /// How long one step may take. Transactions time out on the broker after as long.
@@ -21,13 +23,13 @@ pub const STEP: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub enum Trouble {
     /// The cause may pass.
-    Passing(ProducerError),
+    Passing(ClientError),
     /// It will not.
     Lasting(Error),
 }
 
-impl From<ProducerError> for Trouble {
-    fn from(error: ProducerError) -> Self {
+impl From<ClientError> for Trouble {
+    fn from(error: ClientError) -> Self {
         Self::Passing(error)
     }
 }
@@ -43,7 +45,7 @@ impl From<Trouble> for Error {
 
 pub struct Writer {
     pub producer: Producer,
-    layout: Layout,
+    pub layout: Layout,
     /// By [`Destination`].
     topics: [Option<Topic>; 4],
 }
@@ -52,7 +54,8 @@ impl Writer {
     pub fn new(cluster: &Cluster, layout: &Layout, transactional_id: Option<&str>) -> Result<Self> {
         // A record that fitted Source, perhaps only compressed, is for the broker to refuse. A batch
         // must fit the smallest topic, or small records would be refused as too large.
-        let batch_size = layout.batch_size.to_string();
+        let users_size = cluster.property("batch.size").and_then(|size| size.parse().ok());
+        let batch_size = layout.batch_size.min(users_size.unwrap_or(usize::MAX)).to_string();
         let mut config = cluster.config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
         if let Some(id) = transactional_id {
             make_transactional(&mut config, id);
@@ -70,7 +73,8 @@ impl Writer {
     /// Writes the records in order, and waits until the broker has them all.
     pub fn write<'a>(&mut self, writes: impl IntoIterator<Item = &'a Write>) -> Result<(), Trouble> {
         // A send that is refused here does not fail the transaction, so each is checked.
-        let queued = writes.into_iter().try_for_each(|write| self.send(write));
+        let now = clock::wall();
+        let queued = writes.into_iter().try_for_each(|write| self.send(write, now));
         let began = Instant::now();
         loop {
             let flushed = queued.is_ok() && self.producer.flush(Duration::from_millis(50));
@@ -83,14 +87,17 @@ impl Writer {
         }
     }
 
-    fn send(&self, write: &Write) -> Result<(), ProducerError> {
+    fn send(&self, write: &Write, now: Millis) -> Result<(), ClientError> {
         let topic = self.topics[write.to as usize].ok_or(Code::UnknownTopic)?;
         match write.to {
             Destination::Retry | Destination::Redirected => {
                 self.producer.send_to(topic, write.partition, &write.record)
             }
             Destination::Target | Destination::DeadLetter => {
-                self.producer.send_by_key(topic, write.partition, &write.record)
+                let is_allowed = |timestamp: &Millis| {
+                    self.layout.target.is_some_and(|target| target.allows_timestamp(*timestamp, now))
+                };
+                self.producer.send_by_key(topic, write.partition, &write.record, write.timestamp.filter(is_allowed))
             }
         }
     }
@@ -120,7 +127,7 @@ fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
             return Trouble::Lasting(lookup::error(&format!("Write topic {topic}"), code));
         }
         _ => {
-            return Trouble::Passing(ProducerError { code, text: format!("topic {topic}: {code}") });
+            return Trouble::Passing(ClientError { code, text: format!("topic {topic}: {code}") });
         }
     };
     let is_ours = layout.topic(Destination::Target) != Some(&topic);

@@ -1,33 +1,73 @@
-//! Keeps the lag metric fresh. It asks the broker, since a paused partition is not fetched.
+//! Keeps fresh the metrics that only the brokers know. A paused partition is not fetched, so even the
+//! lag has to be asked for.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::PoisonError;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+use siding_patterns::engine::Partition;
 
 use super::Monitor;
 use crate::error::Result;
 use crate::kafka::cluster::Cluster;
+use crate::kafka::layout::Layout;
 use crate::kafka::lookup::{Isolation, Lookup};
+use crate::kafka::stalls::{Stalls, open_transactions};
 
 const EVERY: Duration = Duration::from_secs(2);
 
+struct Gauges {
+    monitor: Monitor,
+    committed: Lookup,
+    uncommitted: Lookup,
+    topics: Vec<String>,
+    transactions: Stalls,
+}
+
 impl Monitor {
-    /// Measures on a thread of its own, for as long as the monitor lives.
-    pub fn measure_lag(&self, cluster: &Cluster, group: &str) -> Result<()> {
-        let (lookup, shared) = (Lookup::new(cluster, group, Isolation::Committed)?, Arc::downgrade(&self.0));
+    /// Measures on a thread of its own, until the result is dropped.
+    pub fn measure_kafka(&self, cluster: &Cluster, layout: &Layout) -> Result<mpsc::Sender<()>> {
+        let group = &layout.manifest.group;
+        let mut gauges = Gauges {
+            monitor: self.clone(),
+            committed: Lookup::new(cluster, group, Isolation::Committed)?,
+            uncommitted: Lookup::new(cluster, group, Isolation::Uncommitted)?,
+            topics: layout.topic_ids.0.keys().cloned().collect(),
+            transactions: Stalls::default(),
+        };
+        let (guard, dropped) = mpsc::channel();
         std::thread::spawn(move || {
-            while let Some(shared) = shared.upgrade() {
-                let offsets = shared.offsets.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                let lags = offsets.iter().map(|(partition, offset)| {
-                    lookup.offsets(&partition.topic, partition.index).map(|(_, end)| (end - offset).max(0))
-                });
-                if let Ok(lag) = lags.sum() {
-                    shared.metrics.lag.set(lag);
+            loop {
+                let is_down = gauges.measure().is_err();
+                gauges.monitor.metrics().broker_down.set(is_down.into());
+                if dropped.recv_timeout(EVERY) != Err(RecvTimeoutError::Timeout) {
+                    return;
                 }
-                drop(shared);
-                lookup.serve();
-                std::thread::sleep(EVERY);
             }
         });
+        Ok(guard)
+    }
+}
+
+impl Gauges {
+    fn measure(&mut self) -> Result<(), Code> {
+        self.committed.serve();
+        self.uncommitted.serve();
+        let metrics = self.monitor.metrics();
+
+        let offsets = self.monitor.0.offsets.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let (owned, offsets): (Vec<_>, Vec<_>) = offsets.into_iter().unzip();
+        let ends = self.committed.ends(&owned)?;
+        metrics.lag.set(ends.iter().zip(offsets).map(|(end, offset)| (end - offset).max(0)).sum());
+
+        let mut partitions = Vec::new();
+        for topic in &self.topics {
+            let count = self.uncommitted.partitions(topic)?.ok_or(Code::UnknownTopicOrPartition)?;
+            partitions.extend((0..count).map(|index| Partition { topic: topic.as_str().into(), index }));
+        }
+        self.transactions.observe(open_transactions(&self.committed, &self.uncommitted, &partitions)?);
+        metrics.open_transaction.set(self.transactions.longest().map_or(0, |(_, time)| time.as_secs() as i64));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 mod lag;
 mod metrics;
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -33,15 +33,13 @@ struct Shared {
     metrics: Metrics,
     /// When the loop last went round, or 0 before it has begun.
     turned_at: AtomicI64,
-    is_ready: AtomicBool,
     offsets: Mutex<Vec<(Partition, i64)>>,
 }
 
 impl Monitor {
     /// Every metric has this one label, which names the pipeline.
     pub fn new(label: (&'static str, &str)) -> Self {
-        let (turned_at, is_ready, offsets) = Default::default();
-        Self(Arc::new(Shared { metrics: Metrics::new(label), turned_at, is_ready, offsets }))
+        Self(Arc::new(Shared { metrics: Metrics::new(label), turned_at: AtomicI64::new(0), offsets: Mutex::default() }))
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -58,7 +56,7 @@ impl Monitor {
             .route("/livez", get(|State(monitor): State<Self>| async move { verdict(monitor.is_live()) }))
             .route(
                 "/readyz",
-                get(|State(monitor): State<Self>| async move { verdict(monitor.0.is_ready.load(Ordering::Relaxed)) }),
+                get(|State(monitor): State<Self>| async move { verdict(monitor.metrics().ready.get() == 1) }),
             )
             .route(
                 "/metrics",
@@ -70,14 +68,14 @@ impl Monitor {
 
     /// Notes that the loop has gone round.
     pub fn beat(&self, is_ready: bool, is_handler_down: bool) {
-        self.0.turned_at.store(clock::now(), Ordering::Relaxed);
-        self.0.is_ready.store(is_ready, Ordering::Relaxed);
+        self.0.turned_at.store(clock::monotonic(), Ordering::Relaxed);
+        self.metrics().ready.set(is_ready.into());
         self.metrics().handler_down.set(is_handler_down.into());
     }
 
     fn is_live(&self) -> bool {
         let turned_at = self.0.turned_at.load(Ordering::Relaxed);
-        turned_at == 0 || clock::now() - turned_at < STUCK_AFTER
+        turned_at == 0 || clock::monotonic() - turned_at < STUCK_AFTER
     }
 }
 
@@ -107,7 +105,7 @@ impl Watch for Monitor {
     }
 
     fn turned(&mut self, engine: &Engine) {
-        let now = clock::now();
+        let now = clock::monotonic();
         if now - self.0.turned_at.load(Ordering::Relaxed) < 200 {
             return;
         }
@@ -116,7 +114,7 @@ impl Watch for Monitor {
         metrics.parked.set(census.parked as i64);
         metrics.held_keys.set(census.held_keys as i64);
         metrics.lost.set(census.lost as i64);
-        metrics.oldest_parked.set(census.oldest_parked.map_or(0, |since| (now - since).max(0) / 1000));
+        metrics.oldest_parked.set(census.oldest_parked.map_or(0, |since| (clock::wall() - since).max(0) / 1000));
         *self.0.offsets.lock().unwrap_or_else(PoisonError::into_inner) = engine.offsets(Role::Main);
     }
 }

@@ -7,9 +7,10 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
-use siding_patterns::engine::{Destination, Write};
+use siding_patterns::engine::{Destination, SizeLimit, Write};
 use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::format::audit::{Audit, Closed};
 use siding_patterns::format::letter::Letter;
@@ -20,8 +21,7 @@ use uuid::Uuid;
 use super::{Books, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
 use crate::clock;
 use crate::error::{Error, Result, failed, refused};
-use crate::kafka::lookup;
-use crate::kafka::writer::{STEP, Trouble, Writer};
+use crate::kafka::transactor::Transactor;
 
 /// A transaction holds at most this many events, or this many bytes and one event.
 const EVENTS: usize = 5000;
@@ -33,8 +33,7 @@ const NAMED: usize = 10;
 pub type Mended = Option<Bytes>;
 
 /// A change that has been worked out, and not yet made.
-pub struct Change<'a> {
-    operator: &'a Operator,
+pub struct Change {
     action: Action,
     choice: Choice,
     mended: Mended,
@@ -46,14 +45,14 @@ pub struct Change<'a> {
 enum Scope {
     /// Requests name their events, so one that has finished meanwhile is left alone.
     Heads(Parked, Vec<u32>),
-    /// The end of each partition of the dead-letter topic.
-    Letters(BTreeMap<i32, i64>),
+    /// The id of the dead-letter topic, and the end of each of its partitions.
+    Letters(String, BTreeMap<i32, i64>),
 }
 
 impl Operator {
-    pub fn plan(&self, action: Action, choice: Choice, mended: Mended) -> Result<Change<'_>> {
+    pub fn plan(&self, action: Action, choice: Choice, mended: Mended) -> Result<Change> {
         let mut change =
-            Change { operator: self, action, choice, mended, scope: Scope::Letters(BTreeMap::new()), count: 0 };
+            Change { action, choice, mended, scope: Scope::Letters(String::new(), BTreeMap::new()), count: 0 };
         if matches!(action, Action::Retry | Action::Skip) {
             let (parked, mut heads) = (self.parked()?, Vec::new());
             for queue in parked.queues() {
@@ -69,16 +68,16 @@ impl Operator {
         if let Some(old_ends) = change.unfinished(&books, &letters.topic_id) {
             let all = letters.scan.clone();
             limit(&mut letters, &old_ends);
-            (count, letters.scan) = (change.count_in(&letters)?, all);
+            (count, letters.scan) = (change.count_in(self, &letters)?, all);
             if count > 0 {
                 ends = old_ends;
             }
         }
         if count == 0 {
-            count = change.count_in(&letters)?;
+            count = change.count_in(self, &letters)?;
         }
         check_mending(&change.mended, count)?;
-        (change.scope, change.count) = (Scope::Letters(ends), count);
+        (change.scope, change.count) = (Scope::Letters(letters.topic_id, ends), count);
         Ok(change)
     }
 }
@@ -105,13 +104,12 @@ fn limit(letters: &mut Letters<'_>, ends: &BTreeMap<i32, i64>) {
         .for_each(|(index, range)| range.end = range.end.min(ends.get(index).copied().unwrap_or(0)));
 }
 
-impl Change<'_> {
+impl Change {
     /// Makes the change, and returns how many events it touched.
-    pub fn make(self, who: &str) -> Result<usize> {
+    pub fn make(self, operator: &Operator, who: &str) -> Result<usize> {
         if self.count == 0 {
             return Ok(0);
         }
-        let operator = self.operator;
         let mut steps = Steps::begin(operator, self.audit(who))?;
         match &self.scope {
             Scope::Heads(parked, heads) => {
@@ -121,8 +119,13 @@ impl Change<'_> {
                     steps.add(name, Some((partition, Ticket { action: self.action, id }.about(&marker))))?;
                 }
             }
-            Scope::Letters(ends) => {
+            Scope::Letters(topic_id, ends) => {
                 let mut letters = operator.letters(&operator.books()?)?;
+                if letters.topic_id != *topic_id {
+                    return Err(refused!(
+                        "nothing was changed: the dead-letter topic has been made anew since the count"
+                    ));
+                }
                 limit(&mut letters, ends);
                 steps.audit.closed =
                     Some(Closed { topic_id: letters.topic_id.clone(), ranges: BTreeMap::new(), ends: ends.clone() });
@@ -140,7 +143,7 @@ impl Change<'_> {
                             request::replay(Uuid::new_v4(), &event),
                         )
                     };
-                    steps.add(name, self.replayed(dead)?.map(request))?;
+                    steps.add(name, self.replayed(operator, dead)?.map(request))?;
                     steps.close(id.0, id.1);
                     Ok(ControlFlow::Continue(()))
                 })?;
@@ -150,17 +153,17 @@ impl Change<'_> {
     }
 
     /// Fails if a chosen dead letter can't be replayed.
-    fn count_in(&self, letters: &Letters<'_>) -> Result<usize> {
+    fn count_in(&self, operator: &Operator, letters: &Letters<'_>) -> Result<usize> {
         let mut count = 0;
         letters.each(&self.choice, |_, dead| {
             count += 1;
-            self.replayed(dead).map(|_| ControlFlow::Continue(()))
+            self.replayed(operator, dead).map(|_| ControlFlow::Continue(()))
         })?;
         Ok(count)
     }
 
     fn audit(&self, who: &str) -> Audit {
-        let (run, who, at) = (Uuid::new_v4().to_string(), who.to_owned(), clock::now());
+        let (run, who, at) = (Uuid::new_v4().to_string(), who.to_owned(), clock::wall());
         Audit {
             run,
             step: 0,
@@ -187,11 +190,11 @@ impl Change<'_> {
     }
 
     /// The event to hand to the pipeline, if this is a replay.
-    fn replayed(&self, DeadLetter { id, letter, .. }: DeadLetter) -> Result<Option<Event>> {
+    fn replayed(&self, operator: &Operator, DeadLetter { id, letter, .. }: DeadLetter) -> Result<Option<Event>> {
         if self.action != Action::Replay {
             return Ok(None);
         }
-        let sources = &self.operator.layout.manifest.sources;
+        let sources = &operator.layout.manifest.sources;
         let Letter {
             writer: "siding",
             topic: Some(topic),
@@ -210,21 +213,24 @@ impl Change<'_> {
                 "dead letter {id} came from topic {topic:?}, which this pipeline no longer reads; archive it, or choose others"
             ));
         }
-        if letter.reason == request::LOST && self.mended.is_none() {
+        if letter.reason.starts_with(request::LOST) && self.mended.is_none() {
             return Err(refused!(
                 "dead letter {id} has lost its value; give it one with --value-file, archive it, or choose others"
             ));
         }
         let origin =
             Arc::new(Origin { topic: topic.into(), partition, idempotency: Idempotency::Whole(String::new()) });
-        let record = Record { value: self.mended.clone().or(letter.record.value), ..letter.record };
+        // `show --raw` gives a null value as an empty file, so that file changes nothing.
+        let mended = self.mended.clone().filter(|new| !new.is_empty() || letter.record.value.is_some());
+        let record = Record { value: mended.or(letter.record.value), ..letter.record };
         Ok(Some(Event { origin, offset, timestamp, attempt: 0, record }))
     }
 }
 
 /// The transactions of one run. Each has its requests and its own audit entry.
 struct Steps {
-    writer: Writer,
+    transactor: Transactor,
+    size_limit: SizeLimit,
     audit: Audit,
     writes: Vec<Write>,
     bytes: usize,
@@ -234,23 +240,19 @@ struct Steps {
 impl Steps {
     fn begin(operator: &Operator, audit: Audit) -> Result<Self> {
         let id = format!("{}:operator", operator.group());
-        let writer = Writer::new(&operator.cluster, &operator.layout, Some(&id))?;
-        writer
-            .producer
-            .init(STEP * 2)
-            .map_err(|error| lookup::error(&format!("Write transactional id {id}"), error.code))?;
-        Ok(Self { writer, audit, writes: Vec::new(), bytes: 0, done: 0 })
+        let transactor = Transactor::start(&operator.cluster, &operator.layout, &id)?;
+        Ok(Self { transactor, size_limit: SizeLimit::new(BYTES), audit, writes: Vec::new(), bytes: 0, done: 0 })
     }
 
     fn add(&mut self, name: String, request: Option<(i32, Record)>) -> Result<()> {
-        if self.audit.count >= EVENTS || self.bytes >= BYTES {
+        if self.audit.count >= EVENTS || self.bytes >= self.size_limit.bytes() {
             self.commit()?;
         }
         self.audit.count += 1;
         self.audit.events.extend((self.audit.count <= NAMED).then_some(name));
         if let Some((partition, record)) = request {
             self.bytes += record.size();
-            self.writes.push(Write { to: Destination::Redirected, partition, record });
+            self.writes.push(Write::new(Destination::Redirected, partition, record));
         }
         Ok(())
     }
@@ -264,19 +266,16 @@ impl Steps {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.writes.push(Write { to: Destination::Redirected, partition: 0, record: self.audit.record() });
-        let mut transact = || -> Result<(), Trouble> {
-            self.writer.producer.begin()?;
-            self.writer.write(&self.writes)?;
-            Ok(self.writer.producer.commit(STEP)?)
-        };
-        transact().map_err(|trouble| {
+        self.writes.push(Write::new(Destination::Redirected, 0, self.audit.record()));
+        let began = Instant::now();
+        self.transactor.commit(&self.writes, None).map_err(|trouble| {
             let (done, error) = (self.done, Error::from(trouble));
             failed!("stopped after {done} events: {error}\nAnother operator's command may have taken over. It is safe to run this one again.")
         })?;
         self.done += std::mem::take(&mut self.audit.count);
-        // The first copy of the request could yet land on the next transaction, and commit half of it.
-        if self.writer.producer.has_repeated_itself() && !self.audit.last {
+        self.size_limit.committed(self.bytes, siding_patterns::millis(began.elapsed()));
+        // A new transactor would not notice another operator who has come in between.
+        if !self.transactor.is_reusable() && !self.audit.last {
             return Err(failed!(
                 "stopped after {} events, because a connection was cut; run the command again",
                 self.done

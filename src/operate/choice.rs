@@ -59,13 +59,13 @@ impl Choice {
         self.flags().is_empty()
     }
 
-    pub fn takes(&self, id: &dyn fmt::Display, key: Option<&[u8]>, code: &str, at: Millis) -> bool {
+    pub fn takes(&self, id: &dyn fmt::Display, key: Option<&[u8]>, codes: &[&str], at: Millis) -> bool {
         let is_chosen = |key: &[u8]| {
             self.key.iter().any(|chosen| chosen.as_bytes() == key)
                 || (!self.key_base64.is_empty() && self.key_base64.contains(&STANDARD.encode(key)))
         };
         ((self.key.is_empty() && self.key_base64.is_empty()) || key.is_some_and(is_chosen))
-            && (self.code.is_empty() || self.code.iter().any(|chosen| chosen == code))
+            && (self.code.is_empty() || self.code.iter().any(|chosen| codes.contains(&chosen.as_str())))
             && (self.id.is_empty() || self.id.contains(&id.to_string()))
             && self.since.as_ref().is_none_or(|since| at >= since.at)
             && self.until.as_ref().is_none_or(|until| at < until.at)
@@ -101,7 +101,7 @@ impl FromStr for Time {
         let at = exact
             .map(Timestamp::as_millisecond)
             .ok()
-            .or_else(|| Some(clock::now() - millis(humantime::parse_duration(text).ok()?)));
+            .or_else(|| Some(clock::wall() - millis(humantime::parse_duration(text).ok()?)));
         Ok(Self { text: text.to_owned(), at: at.ok_or("write it like 2026-12-31T08:00Z, 2026-12-31 or 2h")? })
     }
 }

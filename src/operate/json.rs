@@ -38,7 +38,7 @@ pub fn dead_letter(DeadLetter { id, at, letter }: &DeadLetter) -> Value {
     let mut object = json!({
         "id": id.to_string(), "topic": letter.topic, "partition": letter.partition, "offset": letter.offset,
         "timestamp": letter.timestamp, "at": at, "attempts": letter.attempts, "code": letter.code,
-        "reason": letter.reason, "group": letter.group, "writer": letter.writer,
+        "reason": letter.reason, "group": letter.group, "writer": letter.writer, "cause_code": letter.cause_code,
     });
     set_bytes(&mut object, "key", letter.record.key.as_deref());
     object

@@ -49,7 +49,7 @@ impl Operator {
             return Ok(Letters { cluster, lookup, group, closed, topic_id, scan });
         };
         let all = Letters::on(cluster, lookup, topic)?;
-        let topic_id = lookup.insist(&format!("Describe topic {topic}"), |lookup| lookup.topic_id(topic))?;
+        let topic_id = lookup.description(topic)?.id;
         Ok(Letters { group, closed: books.closed(&topic_id), topic_id, ..all })
     }
 }
@@ -95,7 +95,7 @@ impl<'a> Letters<'a> {
             }
             let (letter, at) = (Letter::read(fetched.record()?), fetched.message.timestamp());
             let is_ours = self.group.is_none() || letter.writer != "siding" || letter.group.as_deref() == self.group;
-            if is_ours && choice.takes(&id, letter.record.key.as_deref(), &letter.code, at) {
+            if is_ours && choice.takes(&id, letter.record.key.as_deref(), &letter.codes(), at) {
                 return visit(id, DeadLetter { id: id.to_string(), at, letter });
             }
             Ok(ControlFlow::Continue(()))

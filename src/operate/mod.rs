@@ -6,13 +6,14 @@ mod choice;
 pub mod json;
 mod letters;
 mod parked;
+mod progress;
 mod status;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, Mutex};
 
 pub use books::Books;
-pub use change::{Mended, check_mending, who};
+pub use change::{Change, Mended, check_mending, who};
 pub use choice::{Choice, LetterId};
 pub use letters::{Cause, DeadLetter, Letters, Postbag};
 pub use parked::{Parked, ParkedEvent};
@@ -25,12 +26,14 @@ use crate::kafka::cluster::Cluster;
 use crate::kafka::layout::{Layout, OFFSET_METADATA};
 use crate::kafka::lookup::{Isolation, Lookup};
 use crate::kafka::redirected::read_manifest;
+use crate::kafka::topic_ids::{Doubt, TopicIds};
 
 /// A view of one pipeline.
 pub struct Operator {
     cluster: Cluster,
     lookup: Lookup,
     pub layout: Layout,
+    progress: Mutex<progress::Progress>,
     /// The in-process cluster forgets a group's offsets, so the demo keeps its own here.
     pub demo_offset: Option<Arc<AtomicI64>>,
 }
@@ -50,8 +53,19 @@ impl Operator {
             None => named_by_offsets(&lookup, group)?.ok_or_else(missing)?,
         };
         let manifest = read_manifest(&cluster, &lookup, group, &redirected)?.filter(|manifest| manifest.group == group);
-        let layout = Layout { manifest: manifest.ok_or_else(missing)?, redirected, target: None, batch_size: 500_000 };
-        Ok(Self { cluster, lookup, layout, demo_offset: None })
+        let manifest = manifest.ok_or_else(missing)?;
+        let mut topic_ids = TopicIds::default();
+        if !cluster.is_mock {
+            topic_ids.0.insert(redirected.clone(), lookup.description(&redirected)?.id);
+        }
+        let layout = Layout { manifest, redirected, target: None, topic_ids, batch_size: 500_000 };
+        Ok(Self { cluster, lookup, layout, progress: Mutex::default(), demo_offset: None })
+    }
+
+    /// Whether its login has been renewed or its Redirected topic made anew, so that a new one is needed.
+    pub fn is_outdated(&self) -> bool {
+        self.cluster.files.changed().is_some()
+            || matches!(self.lookup.verify(&self.layout.topic_ids), Err(Doubt::Replaced(_)))
     }
 
     pub fn group(&self) -> &str {

@@ -196,7 +196,7 @@ impl Parked {
 
 impl super::Choice {
     pub fn takes_parked(&self, ParkedEvent { id, marker, .. }: &ParkedEvent) -> bool {
-        self.takes(id, marker.key.as_deref(), &marker.code, marker.since)
+        self.takes(id, marker.key.as_deref(), &[&marker.code], marker.since)
     }
 }
 

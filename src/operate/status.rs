@@ -1,30 +1,27 @@
 //! The pipeline at a glance, and what needs attention.
 
-use std::sync::atomic::Ordering;
-
 use serde::Serialize;
 use siding_patterns::Millis;
-use siding_patterns::engine::Partition;
+use siding_patterns::engine::Destination;
 use siding_patterns::format::manifest::Manifest;
 
+use super::progress::Lag;
 use super::{Cause, Choice, Operator, Parked};
-use crate::clock;
 use crate::error::{Result, failed};
 use crate::kafka::admin::Admin;
-
-/// Longer than a slow call, or a rebalance, keeps an event waiting under the defaults.
-const OVERDUE: Millis = 30_000;
+use crate::kafka::topics::{Durability, Topic};
 
 #[derive(Serialize)]
 pub struct Status {
     #[serde(flatten)]
     pub manifest: Manifest,
-    /// Members of the main app's group and of the retry app's, unless the broker won't say.
+    /// siding's members of the main app's group and of the retry app's, unless the broker won't say.
     pub main_instances: Option<usize>,
     pub retry_instances: Option<usize>,
-    pub lag: i64,
-    /// Each partition's next event, as `TOPIC:PARTITION:OFFSET`, if it is older than 30 s.
-    pub overdue: Vec<String>,
+    /// The other members of those groups.
+    pub strangers: Vec<String>,
+    #[serde(flatten)]
+    pub lag: Lag,
     pub parked: usize,
     pub held_keys: usize,
     pub lost: usize,
@@ -37,6 +34,8 @@ pub struct Status {
     pub dead_letters_expire: Option<Millis>,
     /// Operators' requests that no instance has carried out yet.
     pub requests: usize,
+    /// How each of siding's own topics that is less durable than Source falls short.
+    pub weak_topics: Vec<String>,
 }
 
 impl Operator {
@@ -47,63 +46,52 @@ impl Operator {
             let causes = threads.spawn(|| Cause::all(&self.letters(&books)?, &Choice::default()));
             (self.find_lost(markers), causes.join().unwrap_or_else(|_| Err(failed!("a thread panicked"))))
         });
-        let (parked, causes, manifest) = (parked?, causes?, self.layout.manifest.clone());
+        let (parked, causes) = (parked?, causes?);
+        let manifest = self.layout.manifest.clone();
         let oldest =
             parked.queues().first().map(|queue| parked.event(queue.start)).transpose()?.map(|event| event.marker);
+
+        let mut strangers = Vec::new();
+        let main_instances = self.instances(&manifest.group, &mut strangers);
+        let retry_instances =
+            manifest.retry_topic.as_ref().and_then(|_| self.instances(&manifest.retry_group(), &mut strangers));
+
+        let admin = (!self.cluster.is_mock).then(|| Admin::new(&self.cluster)).transpose()?;
+        let describe = |topic: &str| admin.as_ref()?.describe(&self.lookup, topic).ok()?;
+        let retention =
+            || describe(manifest.dead_letter_topic.as_ref()?)?.number("retention.ms").filter(|time| *time >= 0);
         let first_letter = causes.iter().map(|cause| cause.first).min();
-        let (lag, overdue) = self.lag()?;
+
         let status = Status {
-            main_instances: self.lookup.members(&manifest.group),
-            retry_instances: manifest.retry_topic.as_ref().and_then(|_| self.lookup.members(&manifest.retry_group())),
-            lag,
-            overdue,
+            main_instances,
+            retry_instances,
+            strangers,
+            lag: self.lag()?,
             parked: parked.len(),
             held_keys: parked.held_keys(),
             lost: parked.lost(),
             oldest_parked: oldest.as_ref().map(|marker| marker.since),
             oldest_code: oldest.map(|marker| marker.code),
             dead_letters: causes.iter().map(|cause| cause.count).sum(),
-            dead_letters_expire: first_letter.and_then(|first| first.checked_add(self.retention()?)),
+            dead_letters_expire: first_letter.and_then(|first| first.checked_add(retention()?)),
             requests: books.waiting.len(),
+            weak_topics: self.weak_topics(describe),
             manifest,
         };
         Ok((status, parked, causes))
     }
 
-    fn lag(&self) -> Result<(i64, Vec<String>)> {
-        let (mut lag, mut overdue) = (0, Vec::new());
-        for topic in self.layout.manifest.sources.keys() {
-            let count = self.lookup.count(topic)?.unwrap_or(0);
-            let partitions: Vec<_> =
-                (0..count).map(|index| Partition { topic: topic.as_str().into(), index }).collect();
-            if partitions.is_empty() {
-                continue;
-            }
-            let positions = self
-                .lookup
-                .insist(&format!("Describe group {}", self.group()), |lookup| lookup.committed(&partitions))?;
-            for (partition, position) in partitions.iter().zip(positions) {
-                let what = format!("Describe topic {topic}");
-                let (start, end) = self.lookup.insist(&what, |lookup| lookup.offsets(topic, partition.index))?;
-                let offset = position.offset.or(self.demo_offset.as_ref().map(|offset| offset.load(Ordering::Relaxed)));
-                let offset = offset.unwrap_or(start).clamp(start, end);
-                lag += end - offset;
-                if offset < end {
-                    let recent =
-                        self.lookup.insist(&what, |lookup| lookup.first_since(partition, clock::now() - OVERDUE))?;
-                    if offset < recent.unwrap_or(end) {
-                        overdue.push(format!("{topic}:{}:{offset}", partition.index));
-                    }
-                }
-            }
-        }
-        Ok((lag, overdue))
+    /// Counts siding's members of a group, and adds the others to `strangers`.
+    fn instances(&self, group: &str, strangers: &mut Vec<String>) -> Option<usize> {
+        let members = self.lookup.members(group).ok()?;
+        strangers.extend(members.iter().filter(|member| !member.is_siding()).map(|member| member.name()));
+        Some(members.iter().filter(|member| member.is_siding()).count())
     }
 
-    /// How long the dead-letter topic keeps its records, if that is limited and may be known.
-    fn retention(&self) -> Option<Millis> {
-        let topic = self.layout.manifest.dead_letter_topic.as_ref().filter(|_| !self.cluster.is_mock)?;
-        let described = Admin::new(&self.cluster).ok()?.describe(&self.lookup, topic).ok()??;
-        described.number("retention.ms").filter(|retention| *retention >= 0)
+    fn weak_topics(&self, describe: impl Fn(&str) -> Option<Topic>) -> Vec<String> {
+        let sources: Vec<_> = self.layout.manifest.sources.keys().filter_map(|name| describe(name)).collect();
+        let Some(wanted) = Durability::of_all(&sources) else { return Vec::new() };
+        let own = self.layout.topics().filter(|(role, _)| *role != Destination::Target);
+        own.filter_map(|(_, name)| wanted.shortfall(name, &describe(name)?)).collect()
     }
 }

@@ -1,13 +1,15 @@
 //! Connects to RabbitMQ. No error here shows the password.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lapin::tcp::OwnedTLSConfig;
 use lapin::uri::AMQPUri;
-use lapin::{Connection, DefaultConnectionBuilder, ErrorKind};
+use lapin::{Connection, ErrorKind};
 
-use crate::config::{read_text, reveal};
+use super::transport;
+use crate::config::{WatchedFiles, read_text, reveal};
 use crate::error::{Error, Result, failed, refused};
 
 #[derive(Clone, clap::Args)]
@@ -23,23 +25,35 @@ pub struct Address {
 }
 
 impl Address {
-    pub async fn connect(&self) -> Result<Connection> {
-        let mut uri: AMQPUri = reveal(&self.url)?.parse().map_err(|_| {
+    /// The URL with its secrets, which are read anew each time.
+    pub fn uri(&self) -> Result<AMQPUri> {
+        let url = reveal(&self.url, &mut WatchedFiles::default())?;
+        // With a raw `/`, `?` or `#` in the password, its parts would pass for the host and be shown.
+        let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+        let has_stray_login =
+            after_host.is_some_and(|(authority, rest)| rest.contains('@') && !authority.contains('@'));
+        let mut uri: AMQPUri = url.parse().ok().filter(|_| !has_stray_login).ok_or_else(|| {
             refused!("--url must be like amqp://USER:PASSWORD@HOST:5672/VHOST, with special characters percent-encoded")
         })?;
         // People write a last slash for the default virtual host.
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
+        Ok(uri)
+    }
+
+    /// The certificates of `--ca-file`.
+    pub fn roots(&self) -> Result<Option<String>> {
+        self.ca_file.as_deref().map(read_text).transpose()
+    }
+
+    pub async fn connect(&self) -> Result<Arc<Connection>> {
+        let uri = self.uri()?;
         let (user, vhost) = (uri.authority.userinfo.username.clone(), uri.vhost.clone());
         let place = format!("{}:{}", uri.authority.host, uri.authority.port);
-        let tls = OwnedTLSConfig {
-            cert_chain: self.ca_file.as_deref().map(read_text).transpose()?,
-            ..OwnedTLSConfig::default()
-        };
-        let builder = DefaultConnectionBuilder::new().map_err(broken)?.with_uri(uri).with_tls_config(tls);
-        match tokio::time::timeout(Duration::from_secs(10), builder.connect()).await {
-            Ok(Ok(connection)) => Ok(connection),
+        let tls = OwnedTLSConfig { cert_chain: self.roots()?, ..OwnedTLSConfig::default() };
+        match tokio::time::timeout(Duration::from_secs(10), transport::connect(uri, tls)).await {
+            Ok(Ok(connection)) => Ok(Arc::new(connection)),
             Ok(Err(error)) if matches!(reply_code(&error), Some(403 | 530)) => Err(refused!(
                 "RabbitMQ at {place} refuses user {user:?} on virtual host {vhost:?}: {error}; check the login and the virtual host in --url"
             )),

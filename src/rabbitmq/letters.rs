@@ -1,20 +1,23 @@
-//! The dead letters of a work queue. Every call here blocks, and needs a tokio runtime on another
-//! thread.
+//! The dead letters of a work queue.
 //!
-//! A queue can be read only by taking its messages. They are taken without being acknowledged, so
-//! the broker puts them back however this process ends.
+//! A queue can be read only by taking its messages, and putting one back counts against a delivery
+//! limit that any policy can lower. So each is published again at the end of the queue, and only then
+//! acknowledged. A whole round leaves the order as it was.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use lapin::Connection;
-use lapin::options::{BasicAckOptions, BasicGetOptions};
+use futures_util::future::try_join_all;
+use lapin::options::{BasicAckOptions, BasicGetOptions, QueueDeclareOptions, QueueDeleteOptions};
+use lapin::types::FieldTable;
+use lapin::{Channel, Connection};
 use siding_patterns::format::request::Action;
 use tokio::runtime::Handle;
+use tracing::warn;
 
-use super::broker::{Address, broken};
+use super::broker::{Address, broken, reply_code};
 use super::message::Message;
 use super::publisher::Publisher;
 use super::topology;
@@ -22,97 +25,184 @@ use crate::error::Result;
 use crate::operate::{Choice, DeadLetter, Mended, Postbag, check_mending};
 use crate::progress;
 
+/// At most this many messages, or about this many bytes, are off the queue at a time.
+const BATCH: usize = 200;
+const BATCH_BYTES: usize = 16 << 20;
+
 pub struct DeadLetterQueue {
-    runtime: Handle,
-    connection: Connection,
-    queue: Arc<str>,
+    connection: Arc<Connection>,
+    work_queue: Arc<str>,
+    name: String,
 }
 
-/// What to do after a message has been looked at.
-enum Next {
-    PutBack,
-    Remove,
-    Stop,
+/// One trip through the queue. While it lasts, no other can begin.
+struct Round<'a> {
+    queue: &'a DeadLetterQueue,
+    channel: Channel,
+    publisher: Publisher,
+    /// How many of the messages that were there at its start are still to come.
+    left: u32,
+    seen: HashSet<String>,
 }
 
+/// The methods that are not `async` block, and need a tokio runtime on another thread.
 impl DeadLetterQueue {
-    pub fn connect(address: &Address, queue: &str) -> Result<Self> {
-        topology::check_name(queue)?;
-        let runtime = Handle::current();
-        Ok(Self { connection: runtime.block_on(address.connect())?, runtime, queue: queue.into() })
+    pub fn connect(address: &Address, work_queue: &str) -> Result<Self> {
+        topology::check_name(work_queue)?;
+        let connection = block_on(address.connect())?;
+        block_on(topology::check_write(&connection, ""))?;
+        Ok(Self::on(connection, work_queue))
+    }
+
+    pub fn on(connection: Arc<Connection>, work_queue: &str) -> Self {
+        Self { connection, work_queue: work_queue.into(), name: topology::dead_letter_queue(work_queue) }
     }
 
     /// The ids of the chosen dead letters.
     pub fn plan(&self, choice: &Choice, mended: &Mended) -> Result<Vec<String>> {
         let mut ids = Vec::new();
-        self.walk(choice, |_, dead| {
+        self.read(choice, &mut |dead| {
             ids.push(dead.id);
-            Ok(Next::PutBack)
+            Ok(ControlFlow::Continue(()))
         })?;
         check_mending(mended, ids.len()).map(|()| ids)
     }
 
     /// Touches only what was planned. A dead letter is removed after its replay is confirmed.
     pub fn change(&self, action: Action, ids: &[String], mended: &Mended) -> Result<usize> {
-        let publisher = self.runtime.block_on(Publisher::open(&self.connection))?;
-        let (ids, mut count) = (HashSet::<_>::from_iter(ids), 0);
-        self.walk(&Choice::default(), |message, dead| {
-            if !ids.contains(&dead.id) {
-                return Ok(Next::PutBack);
-            }
-            if action == Action::Replay {
-                self.runtime.block_on(publisher.publish(&message.replay(mended.clone())))?;
-            }
-            count += 1;
-            Ok(Next::Remove)
-        })?;
-        Ok(count)
-    }
-
-    /// Looks at the messages that are there now, and so not at those that a replay adds.
-    fn walk(&self, choice: &Choice, mut visit: impl FnMut(&Message, DeadLetter) -> Result<Next>) -> Result<()> {
-        let (name, runtime) = (topology::dead_letter_queue(&self.queue), &self.runtime);
-        let channel = runtime.block_on(self.connection.create_channel()).map_err(broken)?;
-        let mut left = runtime.block_on(topology::length(&channel, &name))?;
-        for _ in progress::bar(format!("reading {name}"), left.into()).wrap_iter(0..left) {
-            let got = runtime.block_on(channel.basic_get(name.as_str().into(), BasicGetOptions::default()));
-            let Some(got) = got.map_err(broken)? else { break };
-            let message = Message::read(got.delivery, &self.queue);
-            let dead = message.as_dead_letter();
-            if !choice.takes(&dead.id, None, &dead.letter.code, dead.at) {
-                continue;
-            }
-            match visit(&message, dead)? {
-                Next::PutBack => {}
-                Next::Stop => break,
-                Next::Remove => {
-                    left -= u32::from(runtime.block_on(message.acker.ack(BasicAckOptions::default())).map_err(broken)?)
+        let ids: HashSet<_> = ids.iter().collect();
+        block_on(async {
+            let mut round = self.begin().await?;
+            let mut count = 0;
+            while let Some(batch) = round.take(BATCH).await? {
+                let (chosen, others): (Vec<_>, Vec<_>) =
+                    batch.into_iter().partition(|message| ids.contains(&message.as_dead_letter().id));
+                round.renew(&others).await?;
+                for message in chosen {
+                    if action == Action::Replay {
+                        round.publisher.publish(&message.replay(mended.clone())).await?;
+                    }
+                    acknowledge(&message).await?;
+                    count += 1;
                 }
             }
-        }
-        runtime.block_on(async {
-            channel.close(200, "".into()).await.map_err(broken)?;
-            // They come back a moment after the channel has closed, and the next look must find them.
-            let (channel, began) = (self.connection.create_channel().await.map_err(broken)?, Instant::now());
-            while topology::length(&channel, &name).await? < left && began.elapsed() < Duration::from_secs(10) {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-            Ok(())
+            round.end().await.map(|()| count)
         })
+    }
+
+    /// Counts as a use of the queue, as a round that is under way does too.
+    pub async fn touch(&self) -> Result<()> {
+        let Some(mut round) = self.try_begin().await? else { return Ok(()) };
+        round.left = 1;
+        let first = round.take(1).await?.unwrap_or_default();
+        round.renew(&first).await?;
+        round.end().await
+    }
+
+    async fn begin(&self) -> Result<Round<'_>> {
+        let mut waits = 0;
+        loop {
+            if let Some(round) = self.try_begin().await? {
+                return Ok(round);
+            }
+            waits += 1;
+            if waits == 20 {
+                warn!("waiting for another command that reads {}", self.name);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Two rounds at once would each see only a part. An exclusive queue is the lock, and the broker
+    /// frees it however its owner ends.
+    async fn try_begin(&self) -> Result<Option<Round<'_>>> {
+        let channel = self.connection.create_channel().await.map_err(broken)?;
+        let exclusive = QueueDeclareOptions { exclusive: true, ..QueueDeclareOptions::default() };
+        match channel
+            .queue_declare(topology::lock_queue(&self.work_queue).into(), exclusive, FieldTable::default())
+            .await
+        {
+            Ok(_) => {}
+            Err(error) if reply_code(&error) == Some(405) => return Ok(None),
+            Err(error) => return Err(broken(error)),
+        }
+        let left = topology::length(&channel, &self.name).await?;
+        let publisher = Publisher::open(&self.connection, 1).await?;
+        Ok(Some(Round { queue: self, channel, publisher, left, seen: HashSet::new() }))
+    }
+}
+
+impl Round<'_> {
+    /// The next messages, unless the round is over.
+    async fn take(&mut self, most: usize) -> Result<Option<Vec<Message>>> {
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        while self.left > 0 && batch.len() < most && bytes < BATCH_BYTES {
+            let got = self.channel.basic_get(self.queue.name.as_str().into(), BasicGetOptions::default()).await;
+            let Some(got) = got.map_err(broken)? else { break };
+            self.left -= 1;
+            let message = Message::read(got.delivery, &self.queue.work_queue)?;
+            // A round that was killed between a copy and its acknowledgement has left both.
+            if message.id().is_some_and(|id| !self.seen.insert(id)) {
+                acknowledge(&message).await?;
+                continue;
+            }
+            bytes += message.event.record.size();
+            batch.push(message);
+        }
+        Ok(Some(batch).filter(|batch| !batch.is_empty()))
+    }
+
+    /// Moves messages to the end of the queue.
+    async fn renew(&self, messages: &[Message]) -> Result<()> {
+        let renewals = messages.iter().map(async |message| {
+            self.publisher.publish(&message.renewed_dead_letter()).await?;
+            acknowledge(message).await
+        });
+        try_join_all(renewals).await.map(drop)
+    }
+
+    async fn end(self) -> Result<()> {
+        let lock = topology::lock_queue(&self.queue.work_queue);
+        self.channel.queue_delete(lock.into(), QueueDeleteOptions::default()).await.map_err(broken)?;
+        self.channel.close(200, "".into()).await.map_err(broken)
     }
 }
 
 impl Postbag for DeadLetterQueue {
     fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()> {
-        self.walk(choice, |_, dead| Ok(if visit(dead)?.is_break() { Next::Stop } else { Next::PutBack }))
+        let mut round = block_on(self.begin())?;
+        let bar = progress::bar(format!("reading {}", self.name), round.left.into());
+        let mut flow = Ok(ControlFlow::Continue(()));
+        while let Some(batch) = block_on(round.take(BATCH))? {
+            // They are safe again before they are shown, which may wait for a pager.
+            block_on(round.renew(&batch))?;
+            bar.inc(batch.len() as u64);
+            for dead in batch.iter().map(Message::as_dead_letter) {
+                if matches!(flow, Ok(ControlFlow::Continue(())))
+                    && choice.takes(&dead.id, None, &dead.letter.codes(), dead.at)
+                {
+                    flow = visit(dead);
+                }
+            }
+        }
+        block_on(round.end()).and(flow.map(drop))
     }
 
     fn show(&self, id: &str) -> Result<(DeadLetter, bool)> {
         let mut found = None;
-        self.walk(&Choice::of_id(id), |_, dead| {
+        self.read(&Choice::of_id(id), &mut |dead| {
             found = Some((dead, false));
-            Ok(Next::Stop)
+            Ok(ControlFlow::Break(()))
         })?;
         found.ok_or_else(|| DeadLetter::missing(id))
     }
+}
+
+async fn acknowledge(message: &Message) -> Result<()> {
+    message.acker.ack(BasicAckOptions::default()).await.map(drop).map_err(broken)
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    Handle::current().block_on(work)
 }

@@ -1,12 +1,10 @@
 //! An AMQP message as an event, and the copies that siding makes of it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use lapin::Acker;
 use lapin::message::Delivery;
-use lapin::types::{AMQPValue, ShortString};
-use lapin::{Acker, BasicProperties};
 use siding_patterns::Millis;
 use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::format::envelope::{ATTEMPTS, CODE, DUE, ID, IDEMPOTENCY, REASON};
@@ -15,68 +13,61 @@ use siding_patterns::outcome::Failure;
 use siding_patterns::record::{Header, Record};
 use uuid::Uuid;
 
+use super::properties::{Field, Properties, Table, Value, short};
 use super::publisher::Parcel;
-use super::topology::{self, RETRY};
+use super::topology::{self, DELAY, QUEUE, RETRY};
+use super::transport;
 use crate::clock;
+use crate::error::{Error, Result};
 use crate::operate::DeadLetter;
 
-/// The work queue. Without its own name here, siding's other headers on a message steer nothing.
-pub const QUEUE: &str = "siding.queue";
-pub const DELAY: &str = "siding.delay";
 /// When this copy was made.
 const AT: &str = "siding.at";
 const OURS: [&str; 9] = [QUEUE, DELAY, AT, ATTEMPTS, CODE, REASON, DUE, ID, IDEMPOTENCY];
 /// What the broker adds. A copied `x-death` can be taken for a cycle, and the message dropped.
 const BROKERS: [&str; 5] = ["x-death", "x-first-death-", "x-last-death-", "x-delivery-count", "x-acquired-count"];
 
-/// RabbitMQ 4 closes the channel on a larger body, and the connection on headers over a frame.
+/// The properties that describe the body. A handler sees them as headers, and sets them so.
+const ABOUT_BODY: [(&str, Field); 2] =
+    [("content-type", Field::ContentType), ("content-encoding", Field::ContentEncoding)];
+/// The other properties that a handler sees.
+const IDS: [(&str, Field); 2] = [("message-id", Field::MessageId), ("correlation-id", Field::CorrelationId)];
+
+/// The default limits of RabbitMQ 4, less room for siding's headers.
 const MAX_BODY: usize = 16 << 20;
 const MAX_HEADERS: usize = 100 << 10;
-
-type Table = BTreeMap<ShortString, AMQPValue>;
 
 pub struct Message {
     pub event: Event,
     pub acker: Acker,
-    /// How often the work queue has delivered it before. A quorum queue drops it at 20.
-    pub deliveries: i64,
-    properties: BasicProperties,
-    theirs: Table,
+    /// Its queue has counted a delivery against it. A quorum queue drops it at its delivery limit.
+    pub is_redelivered: bool,
+    /// Without the broker's headers and siding's.
+    properties: Properties,
     ours: Table,
 }
 
-pub fn text(text: &str) -> AMQPValue {
-    AMQPValue::LongString(text.into())
-}
-
 impl Message {
-    pub fn read(Delivery { properties, data, acker, .. }: Delivery, queue: &Arc<str>) -> Self {
-        let mut theirs = properties.headers().as_ref().map(|table| table.inner().clone()).unwrap_or_default();
-        let deliveries = ["x-delivery-count", "x-acquired-count"]
-            .into_iter()
-            .filter_map(|name| number(&theirs, name))
-            .max()
-            .unwrap_or(0);
-        theirs.retain(|name, _| !BROKERS.iter().any(|prefix| name.as_str().starts_with(prefix)));
-        let mut ours: Table = theirs.extract_if(.., |name, _| OURS.contains(&name.as_str())).collect();
-        if ours.get(QUEUE) != Some(&text(queue)) {
+    pub fn read(Delivery { properties, data, acker, .. }: Delivery, queue: &Arc<str>) -> Result<Self> {
+        let mut properties =
+            Properties::decode(Bytes::copy_from_slice(transport::unwrap(&properties))).ok_or_else(|| {
+                Error::Halted(format!("halted at a message of queue {queue}: its properties are malformed"))
+            })?;
+        let headers = &mut properties.headers;
+        let is_redelivered = number(headers, "x-delivery-count") > Some(0);
+        headers.retain(|name, _| !BROKERS.iter().any(|prefix| name.starts_with(prefix.as_bytes())));
+        let mut ours: Table = headers.extract_if(.., |name, _| OURS.iter().any(|ours| name == ours)).collect();
+        // Without this queue's name, siding's other headers are another queue's, and steer nothing.
+        if string(&ours, QUEUE).as_deref() != Some(queue) {
             ours.clear();
         }
-        let by_id = |id: &ShortString| Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{queue}\0{id}").as_bytes());
-        let key = string(&ours, IDEMPOTENCY)
-            .unwrap_or_else(|| properties.message_id().as_ref().map_or_else(Uuid::new_v4, by_id).simple().to_string());
 
-        let named = [
-            ("content-type", properties.content_type()),
-            ("message-id", properties.message_id()),
-            ("correlation-id", properties.correlation_id()),
-        ];
-        let named = named.into_iter().filter_map(|(name, value)| Some(Header::new(name, value.as_ref()?.to_string())));
-        let headers = theirs
-            .iter()
-            .map(|(name, value)| Header { name: name.to_string().into(), value: bytes(value) })
-            .chain(named)
-            .collect();
+        let key = string(&ours, IDEMPOTENCY).unwrap_or_else(|| idempotency_key(queue, &properties, &data));
+        let tabled = properties.headers.iter().map(|(name, value)| Header { name: name.clone(), value: value.bytes() });
+        let named = ABOUT_BODY
+            .into_iter()
+            .chain(IDS)
+            .filter_map(|(name, field)| Some(Header::new(name, properties.get(field)?.clone())));
         let event = Event {
             origin: Arc::new(Origin {
                 topic: queue.clone(),
@@ -84,28 +75,35 @@ impl Message {
                 idempotency: Idempotency::Whole(key),
             }),
             offset: 0,
-            timestamp: properties.timestamp().map_or(-1, |seconds| (seconds as i64).saturating_mul(1000)),
+            timestamp: properties.timestamp().map_or(-1, |seconds| seconds.saturating_mul(1000)),
             attempt: number(&ours, ATTEMPTS).and_then(|calls| u32::try_from(calls).ok()).unwrap_or(0).saturating_add(1),
-            record: Record { key: None, value: Some(data.into()), headers },
+            record: Record { key: None, value: Some(data.into()), headers: tabled.chain(named).collect() },
         };
-        Self { event, acker, deliveries, properties, theirs, ours }
+        Ok(Self { event, acker, is_redelivered, properties, ours })
     }
 
-    /// Whether a copy has room for siding's headers within RabbitMQ's usual frame of 128 KiB.
-    pub fn can_be_copied(&self) -> bool {
-        self.event.record.size() - self.event.value().map_or(0, <[u8]>::len) < 124 << 10
+    /// How much of its wait is left. Its delay queue may have been too short for the wait, or a policy
+    /// may have cut the queue's TTL.
+    pub fn wait_left(&self) -> Millis {
+        let now = clock::wall();
+        let Some(at) = number(&self.ours, AT) else { return 0 };
+        // A copy from the future shows that the clock was set back, and then only the TTL counts.
+        if now < at {
+            return number(&self.ours, DUE).map_or(0, |due| due - at - self.delay()).max(0);
+        }
+        (number(&self.ours, DUE).unwrap_or(at.saturating_add(self.delay())) - now).max(0)
     }
 
-    /// When its wait ends, if that was longer than any delay queue's.
-    pub fn due(&self) -> Option<Millis> {
-        number(&self.ours, DUE)
+    fn delay(&self) -> Millis {
+        number(&self.ours, DELAY).unwrap_or(0)
     }
 
-    /// A copy for a delay queue. Without a `failure` it has had no call, and spends no attempt.
-    pub fn delayed(&self, failure: Option<&Failure>, delay: Millis, due: Option<Millis>) -> Parcel {
+    /// A copy for the queue with this `delay`, which must not be called for `wait`. Without a
+    /// `failure` it has had no call, and spends no attempt.
+    pub fn delayed(&self, failure: Option<&Failure>, delay: Millis, wait: Millis) -> Parcel {
         let mut ours = self.stamped(failure);
-        ours.insert(DELAY.into(), text(&delay.to_string()));
-        ours.extend(due.map(|due| (DUE.into(), AMQPValue::LongLongInt(due))));
+        ours.insert(DELAY.into(), Value::text(delay.to_string()));
+        ours.insert(DUE.into(), Value::number(clock::wall() + wait));
         Parcel { exchange: RETRY, ..self.copy(topology::delay_queue(delay), ours) }
     }
 
@@ -113,35 +111,66 @@ impl Message {
         self.copy(topology::dead_letter_queue(self.event.topic()), self.stamped(Some(failure)))
     }
 
+    /// A dead letter that is no larger than the message, for one that leaves no room for siding's headers.
+    pub fn bare_dead_letter(&self) -> Parcel {
+        let mut properties = self.properties.clone();
+        take_acting(&mut properties);
+        self.parcel(topology::dead_letter_queue(self.event.topic()), properties)
+    }
+
+    /// The same dead letter again, which its queue has never delivered.
+    pub fn renewed_dead_letter(&self) -> Parcel {
+        self.copy(topology::dead_letter_queue(self.event.topic()), self.ours.clone())
+    }
+
     /// A copy of a dead letter for its work queue, with no attempts and a new idempotency key.
     pub fn replay(&self, mended: Option<Bytes>) -> Parcel {
-        let ours = [
-            (QUEUE.into(), text(self.event.topic())),
-            (IDEMPOTENCY.into(), text(&Uuid::new_v4().simple().to_string())),
-        ];
-        let copy = self.copy(self.event.topic().to_owned(), ours.into());
+        let queue = self.event.topic();
+        let copy = self.copy(queue.to_owned(), keyed(queue, Uuid::new_v4()));
         Parcel { body: mended.unwrap_or(copy.body), ..copy }
     }
 
-    /// An output has the message's properties, and its headers too unless the handler chose others.
-    pub fn output(&self, output: Record, target: &str) -> Parcel {
-        let header = |Header { name, value }: Header| {
-            (
-                ShortString::truncated(String::from_utf8_lossy(&name)),
-                value.map_or(AMQPValue::Void, |value| AMQPValue::LongString(value.to_vec().into())),
-            )
+    /// Output number `index`, from 0. It has the message's properties, but for those about the body.
+    pub fn output(&self, output: Record, index: usize, target: &str) -> Parcel {
+        let mut properties = self.properties.clone();
+        let value_of = |name: &str| {
+            output.headers.iter().rfind(|header| header.is_named(name)).and_then(|header| header.value.clone())
         };
-        let headers = if output.headers == self.event.record.headers {
-            self.theirs.clone()
-        } else {
-            output.headers.into_iter().map(header).collect()
-        };
-        Parcel {
-            exchange: "",
-            routing_key: target.to_owned(),
-            properties: self.properties(headers),
-            body: output.value.unwrap_or_default(),
+        let keeps_body = output.value == self.event.record.value;
+        for (name, field) in ABOUT_BODY {
+            let old = properties.get(field).cloned().filter(|_| keeps_body);
+            properties.set(field, value_of(name).or(old));
         }
+        properties.headers =
+            output.headers.iter().filter_map(|header| self.output_header(header, &properties)).collect();
+
+        // Those who read the target tell messages apart by their ids.
+        if properties.get(Field::MessageId).is_some_and(|id| !id.is_empty()) {
+            let own =
+                Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{}\0{index}", self.event.idempotency_key()).as_bytes());
+            properties.headers.extend(keyed(target, own));
+            if index > 0 {
+                properties.set(Field::MessageId, Some(own.to_string().into()));
+            }
+        }
+        move_acting(&mut properties);
+        Parcel { body: output.value.unwrap_or_default(), ..self.parcel(target.to_owned(), properties) }
+    }
+
+    /// One that is inherited keeps its type, and one that stands for a property is left out.
+    fn output_header(&self, header: &Header, properties: &Properties) -> Option<(Bytes, Value)> {
+        if let Some(inherited) = self.properties.headers.get(&header.name).filter(|old| old.bytes() == header.value) {
+            return Some((header.name.clone(), inherited.clone()));
+        }
+        let is_property =
+            |(name, field): &(&str, Field)| header.is_named(name) && properties.get(*field) == header.value.as_ref();
+        let value = header.value.as_ref().map_or(Value::VOID, Value::text);
+        (!ABOUT_BODY.iter().chain(&IDS).any(is_property)).then(|| (short(header.name.clone()), value))
+    }
+
+    /// The id that siding gave this copy.
+    pub fn id(&self) -> Option<String> {
+        string(&self.ours, ID)
     }
 
     /// The message, as one that was found on a dead-letter queue.
@@ -157,94 +186,82 @@ impl Message {
             record: event.record.clone(),
             ..Letter::default()
         };
-        DeadLetter {
-            id: string(ours, ID).unwrap_or_else(unnamed),
-            at: number(ours, AT).unwrap_or(event.timestamp),
-            letter,
-        }
+        DeadLetter { id: self.id().unwrap_or_else(unnamed), at: number(ours, AT).unwrap_or(event.timestamp), letter }
     }
 
     fn stamped(&self, failure: Option<&Failure>) -> Table {
         let mut ours = self.ours.clone();
-        ours.retain(|name, _| ![DELAY, DUE].contains(&name.as_str()));
+        ours.retain(|name, _| name != DELAY && name != DUE);
         let stamps = [
-            (QUEUE, text(self.event.topic())),
-            (ID, text(&Uuid::new_v4().simple().to_string())),
-            (AT, AMQPValue::LongLongInt(clock::now())),
-            (IDEMPOTENCY, text(&self.event.idempotency_key())),
-            (ATTEMPTS, AMQPValue::LongLongInt(i64::from(self.event.attempt) - i64::from(failure.is_none()))),
+            (QUEUE, Value::text(self.event.topic())),
+            (ID, Value::text(Uuid::new_v4().simple().to_string())),
+            (AT, Value::number(clock::wall())),
+            (IDEMPOTENCY, Value::text(self.event.idempotency_key())),
+            (ATTEMPTS, Value::number(i64::from(self.event.attempt) - i64::from(failure.is_none()))),
         ];
-        let cause =
-            failure.into_iter().flat_map(|failure| [(CODE, text(failure.code())), (REASON, text(failure.reason()))]);
+        let cause = failure
+            .into_iter()
+            .flat_map(|failure| [(CODE, Value::text(failure.code())), (REASON, Value::text(failure.reason()))]);
         ours.extend(stamps.into_iter().chain(cause).map(|(name, value)| (name.into(), value)));
         ours
     }
 
-    fn copy(&self, routing_key: String, mut headers: Table) -> Parcel {
-        headers.extend(self.theirs.clone());
-        Parcel {
-            exchange: "",
-            routing_key,
-            properties: self.properties(headers),
-            body: self.event.record.value.clone().unwrap_or_default(),
-        }
+    fn copy(&self, routing_key: String, ours: Table) -> Parcel {
+        let mut properties = self.properties.clone();
+        properties.headers.extend(ours);
+        move_acting(&mut properties);
+        self.parcel(routing_key, properties)
     }
 
-    /// The message's properties, persistent. Those that would act again on a copy become headers:
-    /// an expiration would cut a delay short, another's user id is refused, and CC sends more copies.
-    fn properties(&self, mut headers: Table) -> BasicProperties {
-        let old = &self.properties;
-        let moved = [
-            ("siding.expiration", old.expiration().as_ref().map(|value| text(value.as_str()))),
-            ("siding.user-id", old.user_id().as_ref().map(|value| text(value.as_str()))),
-            ("siding.cc", headers.remove("CC")),
-            ("siding.bcc", headers.remove("BCC")),
-        ];
-        headers.extend(moved.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
-        let mut new = BasicProperties::default().with_delivery_mode(2).with_headers(headers.into());
-        macro_rules! keep {
-            ($($get:ident $set:ident),+) => { $(if let Some(value) = old.$get().clone() { new = new.$set(value) })+ };
-        }
-        keep!(content_type with_content_type, content_encoding with_content_encoding, priority with_priority);
-        keep!(correlation_id with_correlation_id, reply_to with_reply_to, message_id with_message_id);
-        keep!(timestamp with_timestamp, kind with_type, app_id with_app_id, cluster_id with_cluster_id);
-        new
+    fn parcel(&self, routing_key: String, mut properties: Properties) -> Parcel {
+        const PERSISTENT: &[u8] = &[2];
+        properties.set(Field::DeliveryMode, Some(PERSISTENT.into()));
+        let body = self.event.record.value.clone().unwrap_or_default();
+        Parcel { exchange: "", routing_key, properties: properties.encode(), body }
     }
+}
+
+/// Publishers reuse ids and leave them empty, so only a message that is the same in every byte has the
+/// same key. Without an id, even that may be another message.
+fn idempotency_key(queue: &str, properties: &Properties, body: &[u8]) -> String {
+    if properties.get(Field::MessageId).is_none_or(Bytes::is_empty) {
+        return Uuid::new_v4().simple().to_string();
+    }
+    let of_queue = Uuid::new_v5(&Uuid::NAMESPACE_OID, queue.as_bytes());
+    let of_properties = Uuid::new_v5(&of_queue, &properties.encode());
+    Uuid::new_v5(&of_properties, body).simple().to_string()
+}
+
+/// The headers that give a message this idempotency key on this queue.
+fn keyed(queue: &str, key: Uuid) -> Table {
+    [(QUEUE.into(), Value::text(queue)), (IDEMPOTENCY.into(), Value::text(key.simple().to_string()))].into()
+}
+
+/// Takes out what would act again on a copy: an expiration would cut a delay short, another's user id
+/// is refused, and CC sends more copies. Each comes with the header that keeps it instead.
+fn take_acting(properties: &mut Properties) -> [(&'static str, Option<Value>); 4] {
+    [
+        ("siding.expiration", properties.set(Field::Expiration, None).map(Value::text)),
+        ("siding.user-id", properties.set(Field::UserId, None).map(Value::text)),
+        ("siding.cc", properties.headers.remove(&b"CC"[..])),
+        ("siding.bcc", properties.headers.remove(&b"BCC"[..])),
+    ]
+}
+
+fn move_acting(properties: &mut Properties) {
+    let moved = take_acting(properties).into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+    properties.headers.extend(moved);
 }
 
 /// Why the broker would refuse an output, if it would.
 pub fn refusal(output: &Record) -> Option<Failure> {
     let body = output.value.as_ref().map_or(0, Bytes::len);
     (body > MAX_BODY || output.size() - body > MAX_HEADERS)
-        .then(|| Failure::new("output-too-large", "an output may have a body of 16 MiB, and headers of 100 KiB"))
-}
-
-/// Strings and bytes are themselves, and any other value is its JSON.
-fn bytes(value: &AMQPValue) -> Option<Bytes> {
-    match value {
-        AMQPValue::Void => None,
-        AMQPValue::LongString(string) => Some(string.as_bytes().to_vec().into()),
-        AMQPValue::ByteArray(array) => Some(array.as_slice().to_vec().into()),
-        other => Some(json(other).to_string().into()),
-    }
-}
-
-fn json(value: &AMQPValue) -> serde_json::Value {
-    match value {
-        AMQPValue::LongString(string) => string.to_string().into(),
-        AMQPValue::FieldArray(array) => array.as_slice().iter().map(json).collect(),
-        AMQPValue::FieldTable(table) => {
-            table.inner().iter().map(|(name, value)| (name.to_string(), json(value))).collect()
-        }
-        // serde writes any other as `{"ItsType": value}`.
-        other => {
-            serde_json::json!(other).as_object().and_then(|tagged| tagged.values().next().cloned()).unwrap_or_default()
-        }
-    }
+        .then(|| Failure::logged("output-too-large", "an output may have a body of 16 MiB, and headers of 100 KiB"))
 }
 
 fn string(table: &Table, name: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&bytes(table.get(name)?)?).into_owned())
+    Some(String::from_utf8_lossy(&table.get(name.as_bytes())?.bytes()?).into_owned())
 }
 
 fn number(table: &Table, name: &str) -> Option<i64> {

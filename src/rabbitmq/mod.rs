@@ -4,11 +4,15 @@
 //! retry-topic. To park a message is to send it up the ladder of delay queues.
 
 mod broker;
+mod keepalive;
 mod letters;
 mod message;
+mod policies;
+mod properties;
 mod publisher;
 mod session;
 mod topology;
+mod transport;
 mod worker;
 
 pub use broker::Address;
@@ -39,6 +43,11 @@ pub struct Queues {
     /// The address for /livez, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
+
+    /// The management API, which shows whether a policy would delete messages [default: port 15672 or
+    /// 15671 of a broker on its usual port]
+    #[arg(long, value_name = "URL")]
+    management_url: Option<String>,
 
     #[command(flatten)]
     address: Address,

@@ -1,44 +1,58 @@
 //! One life of the connections to RabbitMQ.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::stream::{BoxStream, select_all};
+use futures_util::stream::{self, BoxStream, select_all};
+use lapin::Connection;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::FieldTable;
-use lapin::{Acker, Connection};
+use siding_patterns::engine::Fate;
 use siding_patterns::ladder::Ladder;
+use siding_patterns::outcome::Failure;
+use tracing::warn;
 
 use super::broker::broken;
 use super::message::Message;
-use super::publisher::{Parcel, Publisher};
-use super::{Queues, topology};
-use crate::error::{Result, failed};
+use super::publisher::{Parcel, Publisher, Refusal};
+use super::{Queues, keepalive, policies, topology};
+use crate::error::{Error, Result, failed};
 
 /// Unacknowledged messages per call that may be in flight. Most of them wait for a confirm.
 const PREFETCH_PER_CALL: usize = 8;
+const PUBLISHING_CHANNELS: usize = 4;
 
 pub type Messages = BoxStream<'static, Result<Message>>;
 
 /// A broker that is short of memory stops reading from a connection that publishes, so
 /// acknowledgements have one of their own.
 pub struct Session {
-    connections: [Connection; 2],
+    consuming: Arc<Connection>,
+    publishing: Arc<Connection>,
     publisher: Publisher,
 }
 
 impl Session {
     /// The messages end with an error as soon as any consumer does.
-    pub async fn open(queues: &Queues, ladder: &Ladder) -> Result<(Arc<Self>, Messages)> {
-        let connections = [queues.address.connect().await?, queues.address.connect().await?];
-        let channel = connections[0].create_channel().await.map_err(broken)?;
+    pub async fn open(queues: &Queues, ladder: &Ladder, is_first: bool) -> Result<(Arc<Self>, Messages)> {
+        let consuming = queues.address.connect().await?;
+        let channel = consuming.create_channel().await.map_err(broken)?;
         for queue in queues.queue.iter().chain(&queues.target) {
             topology::length(&channel, queue).await?;
         }
         topology::declare(&channel, &queues.queue, ladder).await?;
+        if is_first {
+            policies::check(queues).await?;
+        }
+        // A broker that is short of memory answers no publisher until it has recovered.
+        tokio::time::timeout(Duration::from_secs(2), check_write(queues)).await.unwrap_or(Ok(()))?;
+        let publishing = queues.address.connect().await?;
+        let publisher = Publisher::open(&publishing, PUBLISHING_CHANNELS).await?;
+
         let prefetch = queues.calls.concurrency.get().saturating_mul(PREFETCH_PER_CALL).try_into().unwrap_or(u16::MAX);
         channel.basic_qos(prefetch, BasicQosOptions::default()).await.map_err(broken)?;
-        let mut consumers = Vec::new();
+        let mut streams = Vec::new();
         for queue in &queues.queue {
             let consumer = channel.basic_consume(
                 queue.as_str().into(),
@@ -46,29 +60,65 @@ impl Session {
                 BasicConsumeOptions::default(),
                 FieldTable::default(),
             );
-            let (name, end) =
-                (Arc::from(queue.as_str()), Err(failed!("RabbitMQ has cancelled the consumer of queue {queue}")));
-            let messages = consumer
-                .await
-                .map_err(broken)?
-                .map(move |delivery| Ok(Message::read(delivery.map_err(broken)?, &name)));
-            consumers.push(messages.chain(futures_util::stream::iter([end])).boxed());
+            let name = Arc::from(queue.as_str());
+            let messages =
+                consumer.await.map_err(broken)?.map(move |delivery| Message::read(delivery.map_err(broken)?, &name));
+            let end = Err(failed!("RabbitMQ has cancelled the consumer of queue {queue}"));
+            streams.push(messages.chain(stream::iter([end])).boxed());
         }
-        let publisher = Publisher::open(&connections[1]).await?;
-        Ok((Arc::new(Self { connections, publisher }), select_all(consumers).boxed()))
+        let keepalive = keepalive::run(publishing.clone(), queues.queue.clone(), ladder.clone());
+        streams.push(stream::once(keepalive).map(|Err(error)| Err(error)).boxed());
+        Ok((Arc::new(Self { consuming, publishing, publisher }), select_all(streams).boxed()))
     }
 
-    /// Acknowledges a message once its copies or outputs are safe.
-    pub async fn settle(&self, parcels: &[Parcel], acker: &Acker) -> Result<()> {
+    /// Acknowledges a message once its copies or outputs are safe, and says what became of it.
+    pub async fn settle(&self, message: &Message, parcels: &[Parcel], mut fate: Fate) -> Result<Fate> {
+        let event = &message.event;
+        let mut published = self.publish_all(parcels).await;
+        if let Err(Refusal::TooLarge(cause)) = &published {
+            let code = if fate == Fate::Delivered { "output-too-large" } else { "message-too-large" };
+            warn!(code, cause, "{event} is a dead letter");
+            published = self.give_up(message, &Failure::new(code, cause)).await;
+            fate = Fate::DeadLetter;
+        }
+        match published {
+            Ok(()) => message.acker.ack(BasicAckOptions::default()).await.map(|_| fate).map_err(broken),
+            Err(Refusal::Broken(error)) => Err(error),
+            Err(Refusal::Denied(cause)) => {
+                Err(Error::Halted(format!("halted at {event}: {cause}; grant the right to write, and start again")))
+            }
+            Err(Refusal::TooLarge(cause)) => Err(Error::Halted(format!(
+                "halted at {event}: RabbitMQ refuses even its dead letter: {cause}; raise max_message_size or frame_max, or take it off the queue"
+            ))),
+        }
+    }
+
+    async fn publish_all(&self, parcels: &[Parcel]) -> Result<(), Refusal> {
         for parcel in parcels {
             self.publisher.publish(parcel).await?;
         }
-        acker.ack(BasicAckOptions::default()).await.map(drop).map_err(broken)
+        Ok(())
+    }
+
+    async fn give_up(&self, message: &Message, failure: &Failure) -> Result<(), Refusal> {
+        match self.publisher.publish(&message.dead_letter(failure)).await {
+            Err(Refusal::TooLarge(_)) => self.publisher.publish(&message.bare_dead_letter()).await,
+            other => other,
+        }
     }
 
     /// The broker takes back what is not acknowledged.
     pub async fn close(&self) {
-        futures_util::future::join_all(self.connections.iter().map(|connection| connection.close(200, "".into())))
-            .await;
+        let connections = [&self.consuming, &self.publishing];
+        futures_util::future::join_all(connections.map(|connection| connection.close(200, "".into()))).await;
     }
+}
+
+/// This has a connection of its own, since the broker may stop reading from it.
+async fn check_write(queues: &Queues) -> Result<()> {
+    let connection = queues.address.connect().await?;
+    for exchange in ["", topology::RETRY] {
+        topology::check_write(&connection, exchange).await?;
+    }
+    connection.close(200, "".into()).await.map_err(broken)
 }

@@ -4,15 +4,23 @@
 //! ladder, and a message that waits needs nothing of the service that sent it. Nothing here is ever
 //! deleted or expires.
 
-use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
+use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::{Channel, ExchangeKind};
+use lapin::{Channel, Connection, ExchangeKind};
 use siding_patterns::Millis;
 use siding_patterns::ladder::Ladder;
 
 use super::broker::{broken, reply_code};
-use super::message::{DELAY, QUEUE, text};
+use super::properties::{Field, Properties};
+use super::publisher::confirming_channel;
+use super::transport;
 use crate::error::{Error, Result, refused};
+
+/// The header with a message's work queue.
+pub const QUEUE: &str = "siding.queue";
+/// The header with the delay of its delay queue.
+pub const DELAY: &str = "siding.delay";
+pub const DELAY_PREFIX: &str = "siding.delay.";
 
 /// Routes a message to the delay queue in its `siding.delay` header.
 pub const RETRY: &str = "retry.x";
@@ -21,14 +29,52 @@ const BACKOFF: &str = "backoff.x";
 /// A few messages with nowhere to go would jam a delay queue for everyone. So one whose work queue
 /// is gone becomes a dead letter, and one whose dead-letter queue is gone too becomes an orphan.
 const DEAD: &str = "dead-letter.x";
-const ORPHANS: &str = "siding.orphans";
+pub const ORPHANS: &str = "siding.orphans";
 
 pub fn dead_letter_queue(queue: &str) -> String {
     format!("{queue}.dead-letter")
 }
 
 pub fn delay_queue(delay: Millis) -> String {
-    format!("siding.delay.{delay}ms")
+    format!("{DELAY_PREFIX}{delay}ms")
+}
+
+/// Whoever has this exclusive queue may go through the dead letters.
+pub fn lock_queue(queue: &str) -> String {
+    beside_dead_letters(queue, "lock")
+}
+
+/// Empty queues that nobody uses. They are named like the others, so that the same policies apply.
+pub fn canaries(queues: &[String]) -> impl Iterator<Item = String> {
+    queues.iter().map(|queue| beside_dead_letters(queue, "canary")).chain([delay_queue(0)])
+}
+
+/// A name that begins and ends as that of the dead-letter queue does.
+fn beside_dead_letters(queue: &str, role: &str) -> String {
+    let room = 255 - dead_letter_queue(role).len() - 1;
+    dead_letter_queue(&format!("{}.{role}", &queue[..queue.floor_char_boundary(room)]))
+}
+
+/// Publishes a message that goes nowhere. A missing right is then found before any message is taken,
+/// and so before a delivery is counted against it.
+pub async fn check_write(connection: &Connection, exchange: &str) -> Result<()> {
+    let mut properties = Properties::default();
+    properties.set(Field::Expiration, Some("0".into()));
+    let publish = async {
+        let channel = confirming_channel(connection).await?;
+        let properties = transport::wrap(properties.encode());
+        channel
+            .basic_publish(exchange.into(), "siding.nowhere".into(), BasicPublishOptions::default(), b"", properties)
+            .await?
+            .await?;
+        channel.close(200, "".into()).await
+    };
+    publish.await.map_err(|error| match reply_code(&error) {
+        Some(403) => {
+            refused!("this user may not write to RabbitMQ: {error}; grant that with rabbitmqctl set_permissions")
+        }
+        _ => broken(error),
+    })
 }
 
 pub fn check_name(queue: &str) -> Result<()> {
@@ -64,6 +110,9 @@ pub async fn declare(channel: &Channel, queues: &[String], ladder: &Ladder) -> R
         builder.queue(&dead_letters, keep()).await?;
         builder.bind(&dead_letters, DEAD, Some((QUEUE, queue))).await?;
         builder.bind(queue, BACKOFF, Some((QUEUE, queue))).await?;
+    }
+    for canary in canaries(queues) {
+        builder.queue(&canary, []).await?;
     }
     for delay in ladder.rungs() {
         let arguments = [
@@ -105,6 +154,10 @@ impl Builder<'_> {
             .await
             .map_err(broken)
     }
+}
+
+fn text(text: &str) -> AMQPValue {
+    AMQPValue::LongString(text.into())
 }
 
 fn table(entries: impl IntoIterator<Item = (&'static str, AMQPValue)>) -> FieldTable {

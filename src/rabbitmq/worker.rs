@@ -28,10 +28,11 @@ use crate::handler::{self, Handler};
 use crate::monitor::Monitor;
 
 /// RabbitMQ takes a message back after 30 minutes, and a quorum queue drops one that it has taken
-/// back 20 times. So one that is held for long, or has come back often, goes round the ladder,
-/// which makes it a new message and costs it no attempt.
+/// back too often, which under a policy may be twice. So one that is held for long, or has come back,
+/// goes round the ladder, which makes it a new message and costs it no attempt.
 const MAX_HELD: Millis = 5 * 60_000;
-const MAX_DELIVERIES: i64 = 10;
+/// A message that comes back early by no more than this waits in memory.
+const SHORT_WAIT: Millis = 1000;
 /// How long calls and confirms may put off the exit.
 const PARTING: Duration = Duration::from_secs(6);
 
@@ -94,7 +95,7 @@ impl<'a, H: Handler> Worker<'a, H> {
     }
 
     async fn work(&mut self, current: &mut Option<Arc<Session>>) -> Result<()> {
-        let mut opened = Ok(Session::open(self.queues, &self.ladder).await?);
+        let mut opened = Ok(Session::open(self.queues, &self.ladder, true).await?);
         loop {
             let error = match opened {
                 Ok((session, messages)) => {
@@ -111,7 +112,7 @@ impl<'a, H: Handler> Worker<'a, H> {
             warn!("{error}; connecting again");
             self.monitor.beat(false, false);
             sleep(Duration::from_secs(1)).await;
-            opened = Session::open(self.queues, &self.ladder).await;
+            opened = Session::open(self.queues, &self.ladder, false).await;
         }
     }
 
@@ -158,17 +159,26 @@ impl<'a, H: Handler> Worker<'a, H> {
     }
 
     fn receive(&mut self, message: Message, session: &Arc<Session>) {
-        let held = Held { message, session: session.clone(), since: clock::now(), suspicion: None };
-        match held.message.due().filter(|due| *due > held.since) {
-            Some(due) => self.delay(held, due),
-            None if held.message.deliveries >= MAX_DELIVERIES => self.delay(held, 0),
-            None => self.untried.push_back(held),
+        let held = Held { message, session: session.clone(), since: clock::monotonic(), suspicion: None };
+        let wait = held.message.wait_left();
+        let until = held.since + wait;
+        if held.message.is_redelivered || wait > SHORT_WAIT {
+            self.delay(held, until);
+        } else if wait > 0 {
+            self.wait(held, until + 1);
+        } else {
+            self.untried.push_back(held);
         }
+    }
+
+    fn wait(&mut self, held: Held, until: Millis) {
+        self.waits += 1;
+        self.waiting.insert((until, self.waits), held);
     }
 
     fn tick(&mut self) {
         self.monitor.beat(true, self.gate.is_probing());
-        let (now, mut overdue) = (clock::now(), Vec::new());
+        let (now, mut overdue) = (clock::monotonic(), Vec::new());
         overdue.extend(
             self.waiting.extract_if(.., |_, held| now - held.since > MAX_HELD).map(|((until, _), held)| (held, until)),
         );
@@ -179,7 +189,7 @@ impl<'a, H: Handler> Worker<'a, H> {
     }
 
     fn begin_calls(&mut self) {
-        let now = clock::now();
+        let now = clock::monotonic();
         while self.gate.opens().is_some_and(|opens| opens <= now) {
             let tried = self.waiting.first_entry().filter(|first| first.key().0 <= now);
             // A probe with an untried message tells a handler that is down from one bad message.
@@ -197,7 +207,7 @@ impl<'a, H: Handler> Worker<'a, H> {
     }
 
     fn end_call(&mut self, (mut held, pass, outcome): (Held, Pass, Outcome)) {
-        let (now, message) = (clock::now(), &mut held.message);
+        let (now, message) = (clock::monotonic(), &mut held.message);
         let blame = self.gate.end(pass, None, &outcome, &mut held.suspicion, now);
         let outcome = outcome.vetted(self.queues.target.as_ref().map(|_| message::refusal));
         let verdict = self.judge.judge(outcome, blame, message.event.attempt, now);
@@ -205,45 +215,39 @@ impl<'a, H: Handler> Worker<'a, H> {
         let (parcels, fate) = match verdict {
             Verdict::Move(Move::Deliver(outputs)) => {
                 let target = self.queues.target.as_deref().unwrap_or_default();
-                (outputs.into_iter().map(|output| message.output(output, target)).collect(), Fate::Delivered)
+                (
+                    outputs
+                        .into_iter()
+                        .enumerate()
+                        .map(|(index, output)| message.output(output, index, target))
+                        .collect(),
+                    Fate::Delivered,
+                )
             }
             Verdict::Move(Move::Park(failure, due)) => {
                 // The judge adds a millisecond for the clock's rounding, which a TTL does not need.
-                let (rung, due) = self.rung(due - 1, now);
-                (vec![held.message.delayed(Some(&failure), rung, due)], Fate::Parked)
+                let wait = due - 1 - now;
+                (vec![held.message.delayed(Some(&failure), self.ladder.rung_for(wait), wait)], Fate::Parked)
             }
             Verdict::Move(Move::DeadLetter(failure)) | Verdict::Halt(failure) => {
                 (vec![message.dead_letter(&failure)], Fate::DeadLetter)
             }
-            Verdict::Wait { until, .. } => {
-                self.waits += 1;
-                return drop(self.waiting.insert((until, self.waits), held));
-            }
+            Verdict::Wait { until, .. } => return self.wait(held, until),
         };
         self.settle(held, parcels, fate);
     }
 
     /// Sends a message round the ladder with no call.
     fn delay(&mut self, held: Held, until: Millis) {
-        let (rung, due) = self.rung(until, clock::now());
-        let parcel = held.message.delayed(None, rung, due);
+        let wait = (until - clock::monotonic()).max(0);
+        let parcel = held.message.delayed(None, self.ladder.rung_for(wait), wait);
         self.settle(held, vec![parcel], Fate::Parked);
-    }
-
-    /// The rung for a wait, and the end of that wait if the rung is too short.
-    fn rung(&self, until: Millis, now: Millis) -> (Millis, Option<Millis>) {
-        let rung = self.ladder.rung_for(until - now);
-        (rung, (now + rung < until).then_some(until + 1))
     }
 
     fn settle(&mut self, Held { message, session, .. }: Held, parcels: Vec<Parcel>, fate: Fate) {
         let (monitor, began) = (self.monitor.clone(), Instant::now());
         self.settlements.spawn(async move {
-            if !parcels.is_empty() && !message.can_be_copied() {
-                let event = &message.event;
-                return Err(Error::Halted(format!("halted at {event}: its headers are over 124 KiB, and leave no room for siding's; take it off the queue")));
-            }
-            session.settle(&parcels, &message.acker).await?;
+            let fate = session.settle(&message, &parcels, fate).await?;
             monitor.metrics().commit_seconds.observe(began.elapsed().as_secs_f64());
             monitor.metrics().ended(fate);
             Ok(())

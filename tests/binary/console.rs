@@ -29,10 +29,7 @@ fn it_wants_its_token_its_host_and_its_origin() {
         "Origin: null",
     ];
     assert_eq!(headers.map(|header| fetch(&status, &[&bearer, header], None).0), [200, 200, 403, 403, 403, 403]);
-    assert_eq!(
-        fetch(&format!("{base}/api/change"), &[&bearer], Some(r#"{"action":"archive","choice":{},"expect":0}"#)).0,
-        403
-    );
+    assert_eq!(fetch(&format!("{base}/api/plan"), &[&bearer], Some(r#"{"action":"archive","choice":{}}"#)).0, 403);
     console.stop();
 }
 
@@ -40,7 +37,8 @@ fn it_wants_its_token_its_host_and_its_origin() {
 fn the_demo_serves_it_with_no_broker() {
     let demo = Process::start(binary().args(["demo", "--console"]));
     let link = link(&demo);
-    let (status, change) = (link.replace("/?", "/api/status?"), link.replace("/?", "/api/change?"));
+    let [status, plan, confirm] =
+        ["status", "plan", "confirm"].map(|name| link.replace("/?", &format!("/api/{name}?")));
     let counts = |counts: [u64; 3]| {
         wait_until("the counts", || {
             let body: serde_json::Value = serde_json::from_str(&get(&status).1).unwrap();
@@ -48,18 +46,20 @@ fn the_demo_serves_it_with_no_broker() {
         });
     };
     counts([0, 3, 1]);
-    assert_eq!(
-        fetch(&change, &[], Some(r#"{"action":"skip","choice":{},"expect":2}"#)).0,
-        409,
-        "the count is not what was agreed to"
-    );
-    assert_eq!(fetch(&change, &[], Some(r#"{"action":"skip","choice":{},"expect":1}"#)).0, 200);
+    let planned = fetch(&plan, &[], Some(r#"{"action":"skip","choice":{}}"#)).1;
+    assert_eq!([(); 2].map(|()| fetch(&confirm, &[], Some(&planned)).0), [200, 409], "a plan is carried out once");
     counts([0, 0, 4]);
 }
 
 #[test]
 fn its_main_paths_work_in_chromium() {
-    let (busy, empty) = (Pipe::new(ORDERED), Pipe::new(ORDERED));
+    let (busy, empty, odd_values) = (Pipe::new(ORDERED), Pipe::new(ORDERED), Pipe::new(DEAD));
+    let picky = Server::start(|call| status(400).header("siding-error-code", call.header("siding-key")));
+    let null = Rec { value: None, ..rec("null", "") };
+    odd_values.kafka.send(&odd_values.source, [rec("lines", "a\r\nb\rc"), null, rec("first", "1"), rec("second", "2")]);
+    let _odd_app = odd_values.run(&picky, &[]);
+    odd_values.dead_letters(4);
+    picky.now(|_| status(204));
     let handler = Server::start(|call| {
         let refusal = |code, name, reason: &str| status(code).header("siding-error-code", name).body(reason.to_owned());
         match call.value() {
@@ -87,12 +87,19 @@ fn its_main_paths_work_in_chromium() {
         if call.value().contains("lot") { status(409).header("siding-error-code", "in-transit") } else { call.echo() }
     });
 
-    let consoles = [(&busy, "console"), (&empty, "console"), (&busy, "console --read-only")]
+    let consoles = [(&busy, "console"), (&empty, "console"), (&busy, "console --read-only"), (&odd_values, "console")]
         .map(|(pipe, words)| Process::start(&pipe.command(words)));
     let mut node = std::process::Command::new("node");
     node.args(["--test", "tests/browser/console.test.js"])
-        .envs(["BUSY", "EMPTY", "READ_ONLY"].into_iter().zip(consoles.iter().map(link)));
+        .envs(["BUSY", "EMPTY", "READ_ONLY", "ODD_VALUES"].into_iter().zip(consoles.iter().map(link)));
     Process::start(&node).wait_long(240).expect(0, &[]);
+    wait_until("the replays", || picky.calls().len() == 7);
+    let replayed: Vec<_> = picky.calls()[4..]
+        .iter()
+        .map(|call| (call.value().to_owned(), call.headers.contains_key("siding-null-value")))
+        .collect();
+    assert_eq!(replayed, [("a\r\nb\rc!".into(), false), (String::new(), true), ("2".into(), false)]);
+    assert_eq!(odd_values.ask("dead-letters list")[0]["key"], "first");
     let outputs = busy.outputs(63);
     assert_eq!((&outputs[..2], outputs[62].as_str()), (&["-3".to_owned(), "-4".to_owned()][..], "mended"));
 }

@@ -78,7 +78,7 @@ fn a_request_describes_the_original_event_and_a_reply_can_set_key_code_and_delay
         assert_eq!(call.number("siding-timestamp"), event.timestamp);
     }
     let other = &handler.calls_of("B1")[0];
-    assert!(!other.headers.contains_key("content-type") && !other.headers.contains_key("traceparent"));
+    assert!(other.header("content-type") == "application/octet-stream" && !other.headers.contains_key("traceparent"));
     assert_ne!(other.header("idempotency-key"), calls[0].header("idempotency-key"));
 }
 

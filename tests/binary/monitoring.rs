@@ -80,9 +80,9 @@ fn each_query_of_the_dashboard_and_each_metric_of_the_rules_finds_data_in_promet
     let queries = panels.map(|target| {
         target["expr"].as_str().unwrap().replace("$group", &pipe.group).replace("$__rate_interval", "1m")
     });
-    let names = rules.split(['(', ')', '[']).filter(|word| word.starts_with("siding_")).map(str::to_owned);
+    let names = rules.split(['(', ')', '[', ' ']).filter(|word| word.starts_with("siding_")).map(str::to_owned);
     let queries: Vec<_> = queries.chain(names).collect();
-    assert_eq!(queries.len(), 19);
+    assert_eq!(queries.len(), 24);
     for query in queries {
         let url = format!(
             "http://{web}/api/v1/query?query={}",

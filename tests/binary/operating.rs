@@ -261,3 +261,45 @@ fn a_pipeline_is_found_by_its_group_alone_and_an_unknown_one_is_named() {
     assert!(table(&pipe, "status").contains("Nothing needs attention"));
     assert!(pipe.ask("dead-letters list").is_empty() && pipe.ask("parked list").is_empty());
 }
+
+#[test]
+fn a_skipped_event_keeps_its_cause_and_can_be_chosen_by_it() {
+    let pipe = Pipe::new(ORDERED);
+    let handler = Server::start(|_| status(409).header("siding-error-code", "no-price").body("none for apples"));
+    pipe.send("A1");
+    let _app = pipe.run(&handler, &["--backoff", "1h"]);
+    pipe.parked(1);
+    pipe.ask("parked skip --code no-price");
+    let dead = pipe.dead_letters(1).remove(0);
+    let headers = ["siding.error.code", "siding.cause.code", "siding.cause.reason"].map(|name| dead.header(name));
+    assert_eq!(headers, ["skipped", "no-price", "none for apples"]);
+    for code in ["skipped", "no-price"] {
+        let listed = pipe.ask(&format!("dead-letters list --code {code}"));
+        assert!(listed[0]["reason"].as_str().unwrap().ends_with("no-price: none for apples"));
+    }
+}
+
+#[test]
+fn a_null_value_that_is_shown_raw_and_replayed_stays_null() {
+    let (pipe, handler) = (Pipe::new(DEAD), Server::start(|_| status(400)));
+    pipe.kafka.send(&pipe.source, [Rec::default()]);
+    let _app = pipe.run(&handler, &[]);
+    pipe.dead_letters(1);
+    let (_file, value) = file(table(&pipe, "dead-letters show 0:0 --raw"));
+    pipe.ask(&format!("dead-letters replay --id 0:0 --value-file {value}"));
+    assert_eq!(pipe.dead_letters(2)[1].value, None);
+}
+
+under!(drain_finishes_the_replays_that_wait_and_reads_no_new_event: going_on);
+fn drain_finishes_the_replays_that_wait_and_reads_no_new_event(pattern: &'static str) {
+    let (pipe, handler) = (Pipe::new(pattern), Server::start(|_| status(400)));
+    pipe.send("A1");
+    let mut app = pipe.run(&handler, &[]);
+    pipe.dead_letters(1);
+    app.stop();
+    pipe.ask("dead-letters replay --all");
+    pipe.send("B1");
+    handler.now(Call::echo);
+    pipe.run(&handler, &["--drain"]).wait().expect(0, &[]);
+    assert_eq!((values(&pipe.kafka.read(&pipe.target)), pipe.offset()), (vec!["A1".into()], Some(1)));
+}

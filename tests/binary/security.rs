@@ -25,12 +25,12 @@ static BROKER: LazyLock<Secured> = LazyLock::new(|| {
         "ssl.keystore.type=PEM\nssl.keystore.location={}\nssl.truststore.type=PEM\nssl.truststore.location={}
 listener.name.mutual.ssl.client.auth=required
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER
-listener.name.login.plain.sasl.jaas.config={login}.plain.PlainLoginModule required user_admin=\"{PASSWORD}\" user_siding=\"{PASSWORD}\";
+listener.name.login.plain.sasl.jaas.config={login}.plain.PlainLoginModule required user_admin=\"{PASSWORD}\" user_siding=\"{PASSWORD}\" user_quoted=\"ab'c\\\\\\\\d\";
 listener.name.login.scram-sha-512.sasl.jaas.config={login}.scram.ScramLoginModule required;
 listener.name.login.oauthbearer.sasl.jaas.config={login}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";
 listener.name.login.oauthbearer.connections.max.reauth.ms=3600000
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-super.users=User:ANONYMOUS;User:admin;User:CN=client",
+super.users=User:ANONYMOUS;User:admin;User:quoted;User:CN=client",
         pki.path("server.both"),
         pki.path("ca.pem"),
     );
@@ -252,7 +252,7 @@ fn check_lists_all_that_is_wrong_at_once_and_creates_nothing() {
 }
 
 #[test]
-fn an_https_handler_is_verified_and_may_have_a_private_ca() {
+fn an_https_handler_is_verified_and_may_have_a_private_ca_that_is_renewed() {
     let (pipe, pki, port) = (Pipe::new(DEAD), Pki::create(), siding_rig::free_port());
     let script = "const pem = require('fs').readFileSync(process.argv[1]);
         require('https').createServer({ key: pem, cert: pem }, (request, response) => request.pipe(response)).listen(process.argv[2], '127.0.0.1');";
@@ -262,6 +262,114 @@ fn an_https_handler_is_verified_and_may_have_a_private_ca() {
     let url = format!("https://127.0.0.1:{port}/");
     pipe.send("A1");
     pipe.start(&["--handler", &url, "--instance-id", "one"]).wait_for_log("certificate verify failed");
-    let _app = pipe.start(&["--handler", &url, "--instance-id", "one", "--handler-ca", &pki.path("ca.pem")]);
+    let (_file, roots) = file(std::fs::read(Pki::create().path("ca.pem")).unwrap());
+    let app = pipe.start(&["--handler", &url, "--instance-id", "one", "--handler-ca", &roots]);
+    app.wait_for_log("certificate verify failed");
+    std::fs::copy(pki.path("ca.pem"), roots).unwrap();
     assert_eq!(pipe.outputs(1), ["A1"]);
+}
+
+#[test]
+fn check_finds_a_plain_url_on_a_tls_port() {
+    let (pipe, url) = (Pipe::on(&BROKER.kafka, DEAD, 1), format!("http://127.0.0.1:{}/", BROKER.ports[TLS]));
+    let check = Process::start(binary().arg("check").args(pipe.flags()).args(["--handler", &url])).wait();
+    assert!(check.expect(1, &["https://"]).stdout.contains("FAILED handler"));
+}
+
+#[test]
+fn the_systems_roots_are_trusted_with_no_setting() {
+    let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
+    pipe.send("A1");
+    let brokers = format!("127.0.0.1:{}", BROKER.ports[TLS]);
+    let mut flags = pipe.flags();
+    flags[3] = &brokers;
+    let mut run = binary();
+    run.arg("run").args(flags).args(["--handler", "forward", "-X", "security.protocol=SSL"]);
+    // In its own view of the file system, the test's authority is the system's only root.
+    let script = format!(
+        "mount -t tmpfs none /etc/ssl/certs; cp {} /etc/ssl/certs/ca-certificates.crt; unset SSL_CERT_FILE SSL_CERT_DIR; exec \"$@\"",
+        BROKER.pki.path("ca.pem")
+    );
+    let _app = Process::start(&wrapped(&["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "sh"], &run));
+    assert_eq!(pipe.outputs(1), ["A1"]);
+}
+
+#[test]
+fn a_consumers_file_with_escapes_in_its_password_logs_in() {
+    let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
+    let consumers = "enable.auto.commit=true\nisolation.level=read_uncommitted\nacks=1\nretries=0\ngroup.instance.id=a\ngroup.protocol=consumer\n\
+        max.in.flight.requests.per.connection=10\nsasl.kerberos.service.name=kafka\nmetadata.recovery.strategy=rebootstrap\n";
+    let login = plain("quoted", "").replace(r#"password="""#, r"password='ab\\'c\\\\d'");
+    pipe.send("A1");
+    let (app, _file) = through(LOGIN, &format!("{consumers}{login}"), "run", &pipe, &[]);
+    assert_eq!(pipe.outputs(1), ["A1"]);
+    app.wait_for_log("enable.auto.commit in the properties file is ignored");
+}
+
+#[test]
+fn a_renewed_password_and_a_renewed_certificate_are_used_without_a_restart() {
+    let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
+    let (_user, user) = file("admin");
+    let (_password, password) = file(PASSWORD);
+    let login = plain(&format!("${{file:{user}}}"), &format!("${{file:{password}}}"));
+    let (app, _file) = through(LOGIN, &login, "run", &pipe, &[]);
+    app.wait_for_log("took over");
+    std::fs::write(&user, "quoted").unwrap();
+    app.wait_for_log("the old login stays in use");
+    std::fs::write(&password, r"ab'c\d").unwrap();
+    app.wait_for_log("has changed; starting afresh");
+    pipe.send("A1");
+    pipe.outputs(1);
+
+    let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
+    let pem = std::fs::read_to_string(BROKER.pki.path("client.both")).unwrap();
+    let (_store, store) = file(&pem);
+    let (app, _file) = through(
+        MUTUAL,
+        &(trusting("SSL") + &format!("ssl.keystore.type=PEM\nssl.keystore.location={store}")),
+        "run",
+        &pipe,
+        &[],
+    );
+    app.wait_for_log("took over");
+    // The server's certificate is valid too, but its name has no rights.
+    std::fs::copy(BROKER.pki.path("server.both"), &store).unwrap();
+    let mut app = app;
+    app.wait().expect(2, &["has changed; starting afresh", "not allowed to"]);
+}
+
+#[test]
+fn no_way_of_typing_a_secret_shows_it() {
+    let (pipe, handler) = (Pipe::new(DEAD), Server::start(|_| status(400)));
+    pipe.send("A1");
+    let _app = pipe.run(&handler, &[]);
+    pipe.dead_letters(1);
+    let (_file, properties) = file("eyJ.hunter2.abc\nsasl.password\"hunter2\"");
+    let typed = [
+        "--property=sasl.password=hunter2",
+        "-X=sasl.password=hunter2",
+        "-Xsasl.password=hunter2",
+        "-X sasl.username=u sasl.password=hunter2",
+        "-X sasl.password:hunter2==",
+        "-X ssl.key.location=-----BEGINhunter2",
+        &format!("-F {properties}"),
+    ];
+    for words in typed {
+        let exit = Process::start(&pipe.command(&format!("status {words}"))).wait();
+        assert!(exit.stdout.contains("sasl.password=…") || exit.status == Some(2), "{exit:?}");
+        assert!(!(exit.stdout + &exit.stderr).contains("hunter2"), "{words}");
+    }
+    for args in [
+        ["status", "--group", "g", "-b", "u:hunter2@127.0.0.1:1"],
+        ["dead-letters", "list", "--queue=q", "--url", "amqp://localhost:1/hunter2@host"],
+    ] {
+        assert!(!siding(&args).expect(2, &[]).stderr.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_halt_keeps_the_reason_out_of_the_log() {
+    let (pipe, handler) = (Pipe::new(STOP), Server::start(|call| status(422).body(call.body.clone())));
+    pipe.send("A-marker");
+    assert!(!pipe.run(&handler, &[]).wait().expect(3, &["http-422"]).stderr.contains("A-marker"));
 }

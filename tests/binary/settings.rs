@@ -80,3 +80,18 @@ fn completions_know_the_commands_and_their_flags() {
     );
     assert_eq!(Process::run("bash", &["-c", &complete]).stdout, "--instance-id\n");
 }
+
+#[test]
+fn a_misspelt_variable_is_named_a_list_is_a_command_and_a_size_limit_does_no_harm() {
+    let pipe = Pipe::new(DEAD);
+    let (_file, toml) = file("exec = ['python3', 'examples/handlers/prices.py', 'examples/prices.json']");
+    pipe.kafka.send(&pipe.source, [rec("A", r#"{"item":"beans","qty":2}"#)]);
+    let app = Process::start(
+        pipe.run_command(&["-c", &toml, "-X", "message.max.bytes=1000000"]).env("SIDING_MAX_ATTEMPS", "3"),
+    );
+    pipe.outputs(1);
+    app.wait_for_log("SIDING_MAX_ATTEMPS is not a setting, and is ignored; the nearest is SIDING_MAX_ATTEMPTS");
+
+    let (_file, toml) = file("handler = ['http://a', 'http://b']");
+    pipe.start(&["-c", &toml]).wait().expect(2, &["takes one value"]);
+}

@@ -6,7 +6,7 @@ import { execSync } from "node:child_process";
 import { after, test } from "node:test";
 import { chromium } from "playwright-core";
 
-const { BUSY, EMPTY, READ_ONLY, SCREENSHOTS, CHROMIUM } = process.env;
+const { BUSY, EMPTY, READ_ONLY, ODD_VALUES, SCREENSHOTS, CHROMIUM } = process.env;
 const browser = await chromium.launch({
   executablePath: CHROMIUM ?? execSync("command -v chromium || command -v chromium-browser || command -v google-chrome").toString().trim(),
   args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
@@ -115,4 +115,33 @@ test("dead letters are paged, shown as text, mended, replayed and archived", asy
   await see("Audit trail, newest first");
   assert.equal(await page.locator("tbody tr").count(), 5);
   await shot("audit");
+});
+
+test("the editor changes only the bytes that were edited", async (context) => {
+  const { page, see, press } = await open(context, ODD_VALUES);
+  for (const [id, typed] of [["0:0", "!"], ["0:1", ""]]) {
+    await page.goto(`${ODD_VALUES}#view=letter&id=${id}`);
+    await see(`Dead letter ${id}`);
+    await press("Mend and replay");
+    await page.locator("textarea").press("Control+End");
+    await page.keyboard.type(typed);
+    await press("Go on", "dialog");
+    await press("Replay", "dialog");
+    await see("It has been replayed or archived");
+  }
+});
+
+test("one confirmation makes only the action that its dialog names", async (context) => {
+  const { page, see, press } = await open(context, ODD_VALUES);
+  await see("second");
+  // Both are clicked before either has been counted.
+  await page.evaluate(() => {
+    const buttons = (code) => [...globalThis.document.querySelectorAll("tr")].find((row) => row.textContent.startsWith(code)).querySelectorAll("button");
+    buttons("first")[1].click();
+    buttons("second")[0].click();
+  });
+  await see("Chosen: code second", "dialog");
+  await press("Replay", "dialog");
+  await see("1 dead letter replayed");
+  assert.equal(await page.locator("dialog").count(), 0);
 });

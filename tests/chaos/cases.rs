@@ -134,3 +134,42 @@ fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds(
     println!("the last event to be parked was written {took} ms after the handler recovered");
     assert!(took < 5000, "{took} ms");
 }
+
+#[test]
+fn an_operators_command_stops_after_a_repeated_commit_and_replays_each_event_once() {
+    let stage = stage();
+    let kafka = stage.cluster.client();
+    let (pipe, handler) = (Pipe::on(&kafka, DEAD, 1), Server::start(|_| status(400)));
+    kafka.send(&pipe.source, (0..6000).map(|n| rec(n.to_string(), n.to_string())));
+    let _app = pipe.run(&handler, &["--log-level", "error"]);
+    pipe.dead_letters(6000);
+    handler.now(Call::echo);
+
+    stage.proxy.plan(END_TXN, Harm::LoseResponse);
+    let replay = ["dead-letters", "replay", "--all", "--group", &pipe.group, "-b", &stage.proxied_brokers];
+    siding(&replay).expect(1, &["run the command again"]);
+    siding(&replay).expect(0, &[]);
+    assert_eq!(std::collections::HashSet::<_>::from_iter(pipe.outputs(6000)).len(), 6000);
+}
+
+#[test]
+fn own_topics_are_as_durable_as_source_and_a_weaker_one_needs_attention() {
+    let stage = stage();
+    let kafka = stage.cluster.client();
+    let pipe = Pipe::unmade(&kafka, ORDERED);
+    // The brokers' own defaults are three replicas, with two in sync.
+    kafka.create_on(&pipe.source, &[&[0, 1]]);
+    kafka.create(&pipe.target, 1, &[]);
+    kafka.create_on(&pipe.dead, &[&[0]]);
+    let app = pipe.start(&["--handler", "forward"]);
+    app.wait_for_log("took over");
+
+    for topic in [&pipe.retry, &pipe.redirected] {
+        assert_eq!((kafka.replicas(topic), kafka.setting(topic, "min.insync.replicas")), (2, "1".into()));
+    }
+    let warning = format!("topic {} is less durable than Source", pipe.dead);
+    assert!(app.stderr().contains(&warning));
+    assert!(Process::start(&pipe.command("status")).wait().stdout.contains(&warning));
+    let plan = Process::start(binary().arg("plan").args(pipe.flags())).wait().stdout;
+    assert!(plan.contains("--replication-factor 2 --config min.insync.replicas=1"), "{plan}");
+}

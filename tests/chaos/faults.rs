@@ -94,9 +94,9 @@ impl Storm {
                 self.next_at += 4000;
             }
             Fault::KillAllBrokers => {
-                // Transactions are open, but none is in the middle of its commit: see `hanging.rs`.
-                stage.proxy.stop_commits(5000);
-                sleep_ms(2000);
+                // A transaction is then decided, or about to be, and its control records are not all written.
+                stage.proxy.wait_for_commit(Duration::from_secs(5));
+                std::thread::sleep(Duration::from_micros(random.u64(..8000)));
                 stage.cluster.nodes.iter_mut().for_each(Node::kill);
                 self.brokers_return_at = now() + random.i64(1000..5000);
                 self.next_at += 15_000;

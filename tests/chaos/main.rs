@@ -4,7 +4,6 @@
 
 mod cases;
 mod faults;
-mod hanging;
 mod subject;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -29,7 +28,10 @@ fn stage() -> MutexGuard<'static, Stage> {
         let parent = siding_rig::root().join("target/chaos-cluster");
         std::fs::remove_dir_all(&parent).ok();
         let properties = "broker.session.timeout.ms=4000\nbroker.heartbeat.interval.ms=500\nreplica.lag.time.max.ms=5000\nlog.retention.hours=-1".into();
-        let cluster = Cluster::start(&Plan { nodes: 3, proxies: ports.into(), properties, parent, ..Plan::default() });
+        // 4.4.0 leaves a transaction hanging when all brokers die in mid-commit (KAFKA-20734).
+        let version = siding_rig::jars::kafka_version("4.2.2");
+        let cluster =
+            Cluster::start(&Plan { nodes: 3, version, proxies: ports.into(), properties, parent, ..Plan::default() });
         ports.iter().zip(&cluster.nodes).for_each(|(port, node)| proxy.forward(*port, node.proxied_port));
         Mutex::new(Stage { cluster, proxy, proxied_brokers: ports.map(|port| format!("127.0.0.1:{port}")).join(",") })
     });
@@ -62,11 +64,6 @@ fn storm() {
     }
     stage.mend();
     println!("faults: {:?}; {} requests harmed", storm.counts, stage.proxy.harmed());
-    let topics: Vec<_> = subjects.iter().flat_map(Subject::topics).chain(["__consumer_offsets".into()]).collect();
-    println!(
-        "{} hanging transactions aborted",
-        hanging::abort_all(&kafka, &topics, || subjects.iter_mut().for_each(|subject| subject.step(0)))
-    );
     for phase in [Phase::Calm, Phase::Cured] {
         subject::settle(&mut subjects, phase);
         for subject in &subjects {

@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use std::time::Duration;
+
 use percent_encoding::percent_decode_str;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use siding_patterns::judge::Policy;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
@@ -92,9 +95,17 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// The topics that siding writes to.
-    pub fn topics(&self) -> [String; 4] {
-        [&self.pipe.target, &self.pipe.retry, &self.pipe.redirected, &self.pipe.dead].map(String::clone)
+    /// Whether a transaction that is open now keeps a reader from the end of one of the topics.
+    fn has_open_transaction(&self) -> bool {
+        let (pipe, kafka) = (&self.pipe, self.pipe.kafka);
+        let client: BaseConsumer = kafka.config(&[]).create().unwrap();
+        let is_open = |topic: &String| {
+            (0..kafka.leaders(topic).len() as i32).any(|index| {
+                let end = kafka.end(topic, index);
+                !client.fetch_watermarks(topic, index, Duration::from_secs(5)).is_ok_and(|(_, stable)| stable >= end)
+            })
+        };
+        [&pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead].into_iter().any(is_open)
     }
 
     pub fn outage(&mut self, mood: Mood, span: i64) {
@@ -199,6 +210,8 @@ impl<'a> Subject<'a> {
             return Some("an instance is away".into());
         } else if let lag @ 1.. = group.lag(&pipe.source) {
             return Some(format!("a lag of {lag} at the offsets {:?}", group.offsets(&pipe.source)));
+        } else if self.has_open_transaction() {
+            return Some("an open transaction".into());
         }
         // Other events succeed by their fifth call, outages aside.
         let is_poison = |marker: &serde_json::Value| {

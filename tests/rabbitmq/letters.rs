@@ -11,9 +11,7 @@ fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() 
     let _app = queues.run(&handler, &[]);
     RABBIT.publish(&queues.work, ["a1", "a2", "b1", "c1"]);
     wait_until("the dead letters", || handler.calls().len() == 4 && RABBIT.length(&queues.dead) == 4);
-    let ask = |args: &[&str]| {
-        siding(&[&["dead-letters"], args, &["--url", &RABBIT.url(), "--queue", &queues.work, "--json"]].concat()).json()
-    };
+    let ask = |args: &[&str]| queues.ask(args);
 
     // A quorum queue with the usual limit would have dropped them by now.
     for _ in 0..22 {
@@ -39,4 +37,18 @@ fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() 
     let mut outputs = queues.bodies(&queues.target, 3);
     outputs.sort();
     assert_eq!((outputs, ask(&["list"]).len()), (vec!["a1".into(), "a2".into(), "mended".into()], 0));
+}
+
+#[test]
+fn two_commands_at_once_each_see_all_dead_letters() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
+    RABBIT.publish(&queues.work, 0..1000);
+    let mut app = queues.run(&handler, &["--log-level", "error"]);
+    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 1000);
+    app.stop();
+    std::thread::scope(|threads| {
+        let looks = [(); 2].map(|()| threads.spawn(|| queues.ask(&["list"])));
+        let [first, second] = looks.map(|look| look.join().unwrap());
+        assert!(first.len() == 1000 && first == second);
+    });
 }

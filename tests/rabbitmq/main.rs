@@ -1,8 +1,10 @@
 //! `siding rabbitmq`, against a real broker. pika is the judge.
 
 mod crashes;
+mod fields;
 mod ladder;
 mod letters;
+mod policies;
 mod refusals;
 
 use std::sync::LazyLock;
@@ -39,6 +41,18 @@ impl<'a> Queues<'a> {
         ];
         let usual = usual.iter().filter(|[flag, _]| !args.contains(flag)).flatten();
         Process::start(binary().arg("rabbitmq").args(usual).args(args))
+    }
+
+    /// `siding dead-letters`, with `--json`.
+    fn ask(&self, args: &[&str]) -> Vec<serde_json::Value> {
+        siding(&[&["dead-letters"], args, &["--url", &self.rabbit.url(), "--queue", &self.work, "--json"]].concat())
+            .json()
+    }
+
+    fn publish(&self, bodies: &[&str], properties: serde_json::Value) {
+        let command =
+            serde_json::json!({"do": "publish", "queue": self.work, "bodies": bodies, "properties": properties});
+        self.rabbit.pika(&self.rabbit.url(), command);
     }
 
     fn bodies(&self, queue: &str, count: usize) -> Vec<String> {

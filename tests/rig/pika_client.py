@@ -6,6 +6,20 @@ from pathlib import Path
 
 import pika
 
+def raw(value):
+    """A string that begins with `raw:` stands for the Latin-1 bytes of the rest."""
+    if isinstance(value, dict):
+        return {raw(name): raw(inner) for name, inner in value.items()}
+    return value[4:].encode("latin-1") if isinstance(value, str) and value.startswith("raw:") else value
+
+
+def plain(value):
+    """The other way round."""
+    if isinstance(value, dict):
+        return {plain(name): plain(inner) for name, inner in value.items()}
+    return "raw:" + value.decode("latin-1") if isinstance(value, bytes) else value
+
+
 command = json.loads(Path(sys.argv[2]).read_text())
 connection = pika.BlockingConnection(pika.URLParameters(sys.argv[1]))
 channel = connection.channel()
@@ -25,12 +39,17 @@ def length():
 
 
 def publish():
-    properties = pika.BasicProperties(**{"delivery_mode": 2, **command.get("properties", {})})
+    properties = pika.BasicProperties(**{"delivery_mode": 2, **raw(command.get("properties", {}))})
+    exchange, routing_key = "", queue
+    if "routing_key" in command:
+        exchange, routing_key = f"{queue}.x", raw(command["routing_key"])
+        channel.exchange_declare(exchange, "fanout", durable=True)
+        channel.queue_bind(queue, exchange)
     for index, body in enumerate(command["bodies"]):
         # Only the last is confirmed. A queue confirms in order, so that is enough.
         if index == len(command["bodies"]) - 1:
             channel.confirm_delivery()
-        channel.basic_publish("", queue, body, properties, mandatory=True)
+        channel.basic_publish(exchange, routing_key, body, properties, mandatory=True)
 
 
 def take():
@@ -40,7 +59,8 @@ def take():
         if method is None:
             sys.exit(f"{queue} had only {len(bodies)} of {command['count']} bodies")
         channel.basic_ack(method.delivery_tag)
-        messages.append({"body": body.decode(), **{name: value for name, value in vars(properties).items() if value}})
+        given = {name: value for name, value in vars(properties).items() if value}
+        messages.append({"body": body.decode(), **plain(given)})
         bodies.add(body)
         if len(bodies) == command["count"]:
             break

@@ -49,6 +49,8 @@ pub(super) struct App {
     /// The owner that was last given a call, and the one that last got a record.
     last_called: usize,
     last_read: usize,
+    /// The owner whose work comes first in the next transaction.
+    first_to_commit: usize,
     pub effects: VecDeque<Effect>,
 }
 
@@ -66,6 +68,7 @@ impl App {
             pace: Pace::default(),
             last_called: 0,
             last_read: 0,
+            first_to_commit: 0,
             effects: VecDeque::new(),
         }
     }
@@ -179,7 +182,7 @@ impl App {
     }
 
     pub fn wants_records(&self, cx: &Context) -> bool {
-        !cx.draining && !self.finished().reaches(cx.settings.window) && !self.owners.iter().any(Owner::holds_up_reader)
+        !cx.draining && !self.finished().reaches(cx.finished_room()) && !self.owners.iter().any(Owner::holds_up_reader)
     }
 
     /// Finds an event that is ready for a call. Partitions take turns.
@@ -204,7 +207,7 @@ impl App {
         if cx.draining {
             self.parting.get_or_insert(cx.now + PARTING);
         }
-        if self.commit_due().is_some_and(|due| due <= cx.now) {
+        if self.commit_due(cx).is_some_and(|due| due <= cx.now) {
             self.commit(cx);
         }
         if self.revoking && self.has_parted(|owner| owner.leaving, cx) {
@@ -227,25 +230,46 @@ impl App {
         !self.committing && !self.owners.iter().any(|owner| chosen(owner) && waits(owner))
     }
 
-    fn commit_due(&self) -> Option<Millis> {
+    fn commit_due(&self, cx: &Context) -> Option<Millis> {
         if self.committing || self.fence.is_none() || !self.owners.iter().any(Owner::has_share) {
             return None;
         }
         let is_filling = |owner: &Owner| owner.lane.finished().load().reaches(self.room.share(2));
-        let urgent = self.parting.is_some() || self.owners.iter().any(is_filling);
+        let urgent = self.parting.is_some()
+            || self.owners.iter().any(is_filling)
+            || self.finished().reaches(cx.finished_room().share(2));
         Some(self.pace.due(urgent, self.owners.iter().any(Owner::has_work)))
     }
 
     fn commit(&mut self, cx: &Context) {
         let Some(fence) = self.fence.clone() else { return };
-        let shares: Vec<_> = self.owners.iter_mut().filter_map(Owner::take_share).collect();
-        self.pace.began(shares.iter().map(|share| share.work.endings.len()).sum(), cx.now);
+        let mut shares = Vec::new();
+        let mut room = cx.size_limit.bytes();
+        // Where not all work fits, the partitions take turns.
+        for _ in 0..self.owners.len() {
+            let index = self.first_to_commit % self.owners.len();
+            self.first_to_commit = index + 1;
+            let Some(share) = self.owners[index].take_share(room) else { continue };
+            room = room.saturating_sub(share.work.load().bytes);
+            shares.push(share);
+            if room == 0 {
+                break;
+            }
+        }
+
+        let transaction = Transaction { fence, shares };
+        self.pace.began(transaction.load().events, cx.now);
         self.committing = true;
-        self.effects.push_back(Effect::Commit(Transaction { fence, shares }));
+        self.effects.push_back(Effect::Commit(transaction));
     }
 
     pub fn transaction_ended(&mut self, transaction: Transaction, completion: Completion, cx: &mut Context) {
         self.committing = false;
+        match completion {
+            Completion::Committed => cx.size_limit.committed(transaction.load().bytes, self.pace.elapsed(cx.now)),
+            Completion::Unknown => cx.size_limit.failed(),
+            Completion::Refused => {}
+        }
         if completion == Completion::Refused && self.fence.as_ref() == Some(&transaction.fence) {
             self.pace.refused(cx.now);
         }
@@ -267,7 +291,7 @@ impl App {
         let lanes = self.owners.iter().filter_map(|owner| owner.lane.wakes());
         (lanes.chain(self.parting).filter(|time| *time > cx.now))
             .chain(self.owners.iter().filter_map(Owner::wakes))
-            .chain(self.commit_due())
+            .chain(self.commit_due(cx))
             .min()
     }
 

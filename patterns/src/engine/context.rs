@@ -3,8 +3,10 @@
 use uuid::Uuid;
 
 use super::effect::Stop;
+use super::settings::Load;
 use super::settings::Settings;
-use super::shelf::Shelf;
+use super::shelf::NewShelf;
+use super::size_limit::SizeLimit;
 use crate::Millis;
 use crate::event::Event;
 use crate::format::envelope::{Envelope, Parking};
@@ -15,9 +17,14 @@ use crate::record::Record;
 
 pub(super) struct Context {
     pub settings: Settings,
+    /// The monotonic clock, on which every timer runs.
     pub now: Millis,
+    /// How far the wall clock is ahead of that. Stored times are wall-clock times.
+    pub wall_lead: Millis,
     pub hasher: KeyHasher,
-    pub new_shelf: fn() -> Box<dyn Shelf>,
+    pub new_shelf: NewShelf,
+    /// The apps share it, as they share a quota.
+    pub size_limit: SizeLimit,
     /// Parked events of the main app's partitions.
     pub parked: usize,
     /// The engine is finishing: it starts no more calls.
@@ -29,10 +36,37 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(settings: Settings, new_shelf: fn() -> Box<dyn Shelf>, seed: u128, now: Millis) -> Self {
+    pub fn new(settings: Settings, new_shelf: NewShelf, seed: u128, now: Millis) -> Self {
         let mut random = fastrand::Rng::with_seed(seed as u64 ^ (seed >> 64) as u64);
         let hasher = KeyHasher::new(random.u64(..));
-        Self { settings, now, hasher, new_shelf, parked: 0, draining: false, stop: None, random, salt: seed }
+        Self {
+            size_limit: SizeLimit::new(settings.window.bytes),
+            settings,
+            now,
+            wall_lead: 0,
+            hasher,
+            new_shelf,
+            parked: 0,
+            draining: false,
+            stop: None,
+            random,
+            salt: seed,
+        }
+    }
+
+    /// A time of the monotonic clock, as it is stored.
+    pub fn to_wall(&self, time: Millis) -> Millis {
+        time.saturating_add(self.wall_lead)
+    }
+
+    /// A stored time, on the monotonic clock.
+    pub fn to_monotonic(&self, wall: Millis) -> Millis {
+        wall.saturating_sub(self.wall_lead)
+    }
+
+    /// How much finished work may wait for a transaction. More would only be lost in a crash.
+    pub fn finished_room(&self) -> Load {
+        Load { bytes: self.size_limit.bytes(), ..self.settings.window }
     }
 
     pub fn rules(&self) -> &'static Rules {

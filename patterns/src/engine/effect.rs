@@ -60,7 +60,7 @@ pub enum Question {
     HighWatermark(Partition),
     /// The high watermark of this partition of Redirected.
     RedirectedEnd(i32),
-    /// Kafka's id of this topic.
+    /// Kafka's id of this topic. There is no answer once any topic of the pipeline has been made anew.
     TopicId(Arc<str>),
 }
 
@@ -79,7 +79,7 @@ pub enum Answer {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stop {
     /// The pattern allows nothing to pass this event.
-    #[error("halted at {partition} offset {offset}: {:?}: {:?}", .failure.code(), .failure.reason())]
+    #[error("halted at {partition} offset {offset}: {}", .failure.summary())]
     Halted {
         /// The event's Source partition.
         partition: Partition,

@@ -37,6 +37,11 @@ pub(super) trait Lane: Send {
     /// Ends the take-over, and returns the offset to read from.
     fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop>;
 
+    /// Whether the partition is read at all.
+    fn reads(&self, _: &Context) -> bool {
+        true
+    }
+
     /// Takes in the partition's next record.
     fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context);
 
@@ -68,7 +73,7 @@ pub(super) trait Lane: Send {
     /// The offset that goes with that work, unless none may be committed yet.
     fn offset(&self) -> Option<i64>;
 
-    fn take_finished(&mut self) -> Work;
+    fn finished_mut(&mut self) -> &mut Work;
 
     fn committed(&mut self, offset: i64, cx: &Context);
 

@@ -20,6 +20,7 @@ mod pace;
 mod retry_lane;
 mod settings;
 mod shelf;
+mod size_limit;
 mod takeover;
 mod transaction;
 
@@ -28,7 +29,8 @@ pub use calls::Call;
 pub use effect::{Answer, Effect, Partition, Question, Stop, Tenure};
 pub use lane::Census;
 pub use settings::{Load, Role, Settings, StartFrom, TargetLimits};
-pub use shelf::Shelf;
+pub use shelf::{NewShelf, Shelf};
+pub use size_limit::SizeLimit;
 pub use transaction::{Completion, Destination, Ending, Fate, Fence, Share, Transaction, Work, Write};
 
 use crate::Millis;
@@ -51,15 +53,20 @@ pub struct Engine {
 
 impl Engine {
     /// `seed` must be random, since ids are drawn from it.
-    pub fn new(settings: Settings, new_shelf: fn() -> Box<dyn Shelf>, seed: u128, now: Millis) -> Self {
+    pub fn new(settings: Settings, new_shelf: NewShelf, seed: u128, now: Millis) -> Self {
         let mut cx = Context::new(settings, new_shelf, seed, now);
         let apps = Apps([App::new(MainLane::boxed), App::new(RetryLane::boxed)]);
         Self { apps, calls: Calls::new(&mut cx), cx }
     }
 
-    /// Sets the time for all that follows.
+    /// Sets the time, on a monotonic clock, for all that follows.
     pub fn set_time(&mut self, now: Millis) {
         self.cx.now = now;
+    }
+
+    /// Says how far the wall clock is ahead of the monotonic one. Returns whether that has changed.
+    pub fn set_wall_lead(&mut self, lead: Millis) -> bool {
+        std::mem::replace(&mut self.cx.wall_lead, lead) != lead
     }
 
     /// Does what is due: parks, pauses, resumes, commits. Call it after each round of input.

@@ -98,7 +98,9 @@ impl Owner {
         match begun {
             Ok(position) => {
                 info!("took over {}, reading from offset {position}", self.partition);
-                out.push_back(Effect::Read(self.partition.clone(), position));
+                if self.lane.reads(cx) {
+                    out.push_back(Effect::Read(self.partition.clone(), position));
+                }
                 self.stage = Stage::Running { position, flow: Flow::Open };
             }
             Err(stop) => {
@@ -250,11 +252,13 @@ impl Owner {
         self.is_running() && offset.is_some() && (self.has_work() || offset != self.offset)
     }
 
-    pub fn take_share(&mut self) -> Option<Share> {
-        let offset = self.lane.offset().filter(|_| self.has_share())?;
+    /// Hands in about `bytes` of finished work.
+    pub fn take_share(&mut self, bytes: usize) -> Option<Share> {
+        let last_offset = self.lane.offset().filter(|_| self.has_share())?;
         self.refused.take().or_else(|| {
+            let (work, split_offset) = self.lane.finished_mut().take(bytes);
+            let offset = split_offset.unwrap_or(last_offset);
             self.offset = Some(offset);
-            let work = self.lane.take_finished();
             Some(Share { tenure: self.tenure, partition: self.partition.clone(), offset, work })
         })
     }

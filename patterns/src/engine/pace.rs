@@ -33,6 +33,11 @@ impl Pace {
         *self = Self { began: now, events, refused: None };
     }
 
+    /// How long ago the last transaction began.
+    pub fn elapsed(&self, now: Millis) -> Millis {
+        now - self.began
+    }
+
     pub fn refused(&mut self, now: Millis) {
         self.refused = Some(now);
     }

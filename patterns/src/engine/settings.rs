@@ -1,5 +1,6 @@
 //! What the engine is told at its start.
 
+use crate::Millis;
 use crate::format::manifest::Manifest;
 use crate::judge::Policy;
 use crate::outcome::Failure;
@@ -32,6 +33,8 @@ pub struct Settings {
     pub policy: Policy,
     /// Where a new group begins.
     pub start_from: StartFrom,
+    /// Whether the main app reads Source. Under `--drain` it only carries out replays.
+    pub reads_source: bool,
     /// What Target accepts. Without a Target, outputs are discarded.
     pub target: Option<TargetLimits>,
     /// The most calls in flight.
@@ -81,17 +84,30 @@ pub struct TargetLimits {
     pub max_size: usize,
     /// It is compacted, so every record needs a key.
     pub needs_key: bool,
+    /// How long before the present a record's timestamp may be.
+    pub max_age: Millis,
+    /// How long after it.
+    pub max_lead: Millis,
 }
 
 impl TargetLimits {
+    /// The limits of a topic that asks nothing of a record but its size.
+    pub fn of_size(max_size: usize) -> Self {
+        Self { max_size, needs_key: false, max_age: Millis::MAX, max_lead: Millis::MAX }
+    }
+
+    /// Whether an output that is written `now` may have this timestamp.
+    pub fn allows_timestamp(self, timestamp: Millis, now: Millis) -> bool {
+        timestamp > 0 && now - timestamp <= self.max_age && timestamp - now <= self.max_lead
+    }
     /// Why the broker would refuse this output, if it would.
     pub(super) fn refusal(self, output: &Record) -> Option<Failure> {
         let (size, limit) = (output.size(), self.max_size);
         if size > limit {
             let reason = format!("an output takes {size} bytes, and Target's max.message.bytes is {limit}");
-            return Some(Failure::new("output-too-large", reason));
+            return Some(Failure::logged("output-too-large", reason));
         }
         (self.needs_key && output.key.is_none())
-            .then(|| Failure::new("output-without-key", "an output has no key, and Target is compacted"))
+            .then(|| Failure::logged("output-without-key", "an output has no key, and Target is compacted"))
     }
 }

@@ -14,3 +14,6 @@ pub trait Shelf: Send {
     /// Gives up a place.
     fn free(&mut self, place: u64);
 }
+
+/// Makes an empty shelf.
+pub type NewShelf = Box<dyn Fn() -> Box<dyn Shelf> + Send>;

@@ -13,6 +13,8 @@ pub(super) enum Step {
     Restore,
     /// Notes the high watermark of the partition itself.
     HighWatermark,
+    /// Notes the topic's id. The answer also vouches that all which was learnt before it is about
+    /// the topics that the pipeline started on.
     TopicId,
     /// Looks at the committed offset again. If it has moved, this member has lost the partition and
     /// does not know it yet, and what it has learnt may look like a reason to refuse.
@@ -26,7 +28,8 @@ pub(super) const MAIN: &[Step] =
 /// those restored: without a live one it is finished. No owner can have seen a record from there
 /// on, so each is parked. The high watermark comes after the restore, so each restored marker has
 /// its record below that: one that is not met is lost.
-pub(super) const RETRY: &[Step] = &[Step::Committed, Step::LastStable, Step::Restore, Step::HighWatermark];
+pub(super) const RETRY: &[Step] =
+    &[Step::Committed, Step::LastStable, Step::Restore, Step::HighWatermark, Step::TopicId];
 
 impl Step {
     pub fn question(self, partition: &Partition, redirected: i32) -> Question {

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use super::effect::{Partition, Tenure};
 use super::settings::Load;
+use crate::Millis;
 use crate::event::Event;
 use crate::record::Record;
+
+/// Work can be split about every this many bytes.
+const SPLIT_EVERY: usize = 4 << 10;
 
 /// The group membership that a transaction acts under. The broker refuses a stale one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +28,12 @@ pub struct Transaction {
     pub fence: Fence,
     /// One for each partition that has something to commit.
     pub shares: Vec<Share>,
+}
+
+impl Transaction {
+    pub(super) fn load(&self) -> Load {
+        self.shares.iter().fold(Load::default(), |sum, share| sum + share.work.load())
+    }
 }
 
 /// One partition's part of a [`Transaction`].
@@ -47,12 +57,67 @@ pub struct Work {
     /// In the order that they happened.
     pub endings: Vec<Ending>,
     bytes: usize,
+    splits: Vec<Split>,
+}
+
+/// A place between two events, with how much of the work comes before it.
+#[derive(Clone, Copy, Debug)]
+struct Split {
+    writes: usize,
+    endings: usize,
+    bytes: usize,
+    /// The offset to commit with that part.
+    offset: i64,
 }
 
 impl Work {
     pub(super) fn write(&mut self, to: Destination, partition: i32, record: Record) {
-        self.bytes += record.weight();
-        self.writes.push(Write { to, partition, record });
+        self.push(Write::new(to, partition, record));
+    }
+
+    pub(super) fn write_output(&mut self, event: &Event, output: Record) {
+        self.push(Write {
+            timestamp: Some(event.timestamp),
+            ..Write::new(Destination::Target, event.partition(), output)
+        });
+    }
+
+    fn push(&mut self, write: Write) {
+        self.bytes += write.record.weight();
+        self.writes.push(write);
+    }
+
+    /// Notes that the work so far could be committed by itself, with this offset.
+    pub(super) fn allow_split(&mut self, offset: i64) {
+        if self.bytes >= self.splits.last().map_or(0, |last| last.bytes) + SPLIT_EVERY {
+            self.splits.push(Split {
+                writes: self.writes.len(),
+                endings: self.endings.len(),
+                bytes: self.bytes,
+                offset,
+            });
+        }
+    }
+
+    /// Takes about `bytes` of work from the front. If some is left, it gives that part's offset too.
+    pub(super) fn take(&mut self, bytes: usize) -> (Self, Option<i64>) {
+        let index = self.splits.partition_point(|split| split.bytes < bytes);
+        let Some(&at) = self.splits.get(index) else { return (std::mem::take(self), None) };
+
+        self.splits.drain(..=index);
+        for later in &mut self.splits {
+            later.writes -= at.writes;
+            later.endings -= at.endings;
+            later.bytes -= at.bytes;
+        }
+        self.bytes -= at.bytes;
+        let front = Self {
+            writes: self.writes.drain(..at.writes).collect(),
+            endings: self.endings.drain(..at.endings).collect(),
+            bytes: at.bytes,
+            splits: Vec::new(),
+        };
+        (front, Some(at.offset))
     }
 
     pub(super) fn end(&mut self, event: &Event, fate: Fate) {
@@ -75,6 +140,15 @@ pub struct Write {
     pub partition: i32,
     /// The record.
     pub record: Record,
+    /// For an output, its event's timestamp. Other records get the time at which they are written.
+    pub timestamp: Option<Millis>,
+}
+
+impl Write {
+    /// A record with no timestamp of its own.
+    pub fn new(to: Destination, partition: i32, record: Record) -> Self {
+        Self { to, partition, record, timestamp: None }
+    }
 }
 
 /// A topic that siding writes to.

@@ -25,6 +25,9 @@ pub const ATTEMPTS: &str = "siding.attempts";
 pub const CODE: &str = "siding.error.code";
 /// Its reason.
 pub const REASON: &str = "siding.error.reason";
+/// For an event that an operator skipped, the code and the reason that it had before.
+const CAUSE_CODE: &str = "siding.cause.code";
+const CAUSE_REASON: &str = "siding.cause.reason";
 /// The id of a parked event.
 pub const ID: &str = "siding.id";
 /// The event's idempotency key.
@@ -69,6 +72,10 @@ impl Envelope {
             Header::new(CODE, failure.code().to_owned()),
             Header::new(REASON, failure.reason().to_owned()),
         ]);
+        if let Some(cause) = failure.cause() {
+            ours.push(Header::new(CAUSE_CODE, cause.code().to_owned()));
+            ours.push(Header::new(CAUSE_REASON, cause.reason().to_owned()));
+        }
         if let Some(Parking { id, due }) = parking {
             ours.extend([
                 Header::new(ID, id.to_string()),
@@ -100,6 +107,10 @@ impl Envelope {
             partition: number(&ours, PARTITION)?,
             idempotency: Idempotency::Whole(idempotency.to_owned()),
         });
+        let mut failure = Failure::new(text(&ours, CODE)?, text(&ours, REASON)?);
+        if ours.header(CAUSE_CODE).is_some() {
+            failure = failure.caused_by(Failure::new(text(&ours, CAUSE_CODE)?, text(&ours, CAUSE_REASON)?));
+        }
         Ok(Self {
             event: Event {
                 origin,
@@ -109,7 +120,7 @@ impl Envelope {
                 record,
             },
             group: text(&ours, GROUP)?.to_owned(),
-            failure: Failure::new(text(&ours, CODE)?, text(&ours, REASON)?),
+            failure,
             parking,
         })
     }

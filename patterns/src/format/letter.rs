@@ -27,6 +27,9 @@ pub struct Letter {
     pub code: String,
     /// The failure in words.
     pub reason: String,
+    /// For an event that an operator skipped, the code that it had before. Its reason then is at
+    /// the end of [`reason`](Self::reason).
+    pub cause_code: Option<String>,
     /// The event. siding's own headers are taken off; other tools' are left, stack trace and all.
     pub record: Record,
 }
@@ -84,6 +87,10 @@ const DIALECTS: &[Dialect] = &[
 ];
 
 impl Letter {
+    /// The codes that it can be chosen by.
+    pub fn codes(&self) -> [&str; 2] {
+        [&self.code, self.cause_code.as_ref().unwrap_or(&self.code)]
+    }
     /// Any record is a dead letter, if need be of unknown origin and cause.
     pub fn read(record: Record) -> Self {
         // siding's headers are always the last. Anywhere else they are part of the event.
@@ -98,7 +105,13 @@ impl Letter {
                 group: Some(group),
                 attempts: Some(event.attempt.into()),
                 code: failure.code().to_owned(),
-                reason: failure.reason().to_owned(),
+                reason: match failure.cause() {
+                    Some(cause) => {
+                        format!("{}; it had failed with {}: {}", failure.reason(), cause.code(), cause.reason())
+                    }
+                    None => failure.reason().to_owned(),
+                },
+                cause_code: failure.cause().map(|cause| cause.code().to_owned()),
                 record: event.record,
             };
         }
@@ -134,7 +147,7 @@ impl Dialect {
             attempts: any(&["retry_topic-attempts", "__dlq.errors.delivery.count"]).and_then(number),
             code: any(self.code).map_or("unknown".into(), text),
             reason: any(self.reason).map(text).unwrap_or_default(),
-            record: Record::default(),
+            ..Letter::default()
         })
     }
 }

@@ -141,19 +141,16 @@ impl JsonRecord {
             let name = text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
             Ok(Header { name, value: text::join(header.value.flatten(), header.value_base64)? })
         };
-        Ok(Record {
-            key: match (self.key, self.key_base64) {
-                (None, None) => defaults.key.clone(),
-                (plain, base64) => text::join(plain.flatten(), base64)?,
-            },
-            value: match (self.value, self.value_base64) {
-                (None, None) => return Err("a record has no value; write null for a tombstone"),
-                (plain, base64) => text::join(plain.flatten(), base64)?,
-            },
-            headers: match self.headers {
-                None => defaults.headers.clone(),
-                Some(headers) => headers.into_iter().map(header).collect::<Result<_, _>>()?,
-            },
-        })
+        let key = match (self.key, self.key_base64) {
+            (None, None) => defaults.key.clone(),
+            (plain, base64) => text::join(plain.flatten(), base64)?,
+        };
+        let value = match (self.value, self.value_base64) {
+            (None, None) => return Err("a record has no value; write null for a tombstone"),
+            (plain, base64) => text::join(plain.flatten(), base64)?,
+        };
+        let Some(headers) = self.headers else { return Ok(defaults.output(key, value)) };
+        let headers = headers.into_iter().map(header).collect::<Result<_, _>>()?;
+        Ok(Record { key, value, headers })
     }
 }

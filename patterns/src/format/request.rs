@@ -13,11 +13,22 @@ use super::marker::Marker;
 use super::{Unreadable, from_json, note, to_json};
 use crate::Millis;
 use crate::event::{Event, Idempotency, Origin};
+use crate::outcome::Failure;
 use crate::record::Record;
 
 /// The reason on the dead letter of an event that was skipped after its record was lost. Such a
 /// dead letter has the event's key, and nothing else of it.
 pub const LOST: &str = "skipped by an operator; its content was lost from the Retry topic";
+
+/// The failure on the dead letter of a skipped event. It keeps what the event had failed with.
+pub fn skipped(marker: &Marker) -> Failure {
+    Failure::new("skipped", "skipped by an operator").caused_by(Failure::new(&marker.code, &marker.reason))
+}
+
+/// The same, for an event whose record was lost.
+pub fn skipped_lost(marker: &Marker) -> Failure {
+    Failure::new("skipped", LOST).caused_by(Failure::new(&marker.code, &marker.reason))
+}
 
 /// What an operator can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

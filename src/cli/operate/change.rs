@@ -37,7 +37,7 @@ impl Changing {
         self.check()?;
         let operator = subject.connect()?;
         let change = operator.plan(action, self.choice.clone(), mended)?;
-        self.conclude(action, change.count, || change.make(&who()))
+        self.conclude(action, change.count, || change.make(&operator, &who()))
     }
 
     pub fn check(&self) -> Result<()> {

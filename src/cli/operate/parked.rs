@@ -74,7 +74,7 @@ fn row(ParkedEvent { marker, lost, .. }: &ParkedEvent, is_first: bool) -> Vec<St
     let next = match (lost, is_first) {
         (true, _) => "never: LOST".into(),
         (_, false) => "in its turn".into(),
-        _ if marker.due <= crate::clock::now() => "due now".into(),
+        _ if marker.due <= crate::clock::wall() => "due now".into(),
         _ => when(marker.due),
     };
     let event = shown(format!("{}:{}:{}", marker.topic, marker.partition, marker.offset), 80);

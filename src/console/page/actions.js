@@ -17,15 +17,20 @@ const notify = (text, className = "") => void Object.assign(byId("notice"), { te
 /** @param {unknown} error */
 const complain = (error) => notify(error instanceof TypeError ? "The console does not answer. Is it still running?" : String(/** @type {Error} */ (error).message), "bad");
 
-/** Shows a dialog, and says whether its button was pressed. @type {(question: string, yes: string, ...body: Child[]) => Promise<boolean>} */
+/** Shows a dialog, and says whether its own button was pressed. @type {(question: string, yes: string, ...body: Child[]) => Promise<boolean>} */
 const ask = (question, yes, ...body) => {
-  const dialog = /** @type {HTMLDialogElement} */ (byId("dialog"));
+  const dialog = el("dialog", { ariaLabel: question });
   const agree = el("button", { className: "primary", onclick: () => dialog.close("yes") }, yes);
   const cancel = el("button", { onclick: () => dialog.close() }, "Cancel");
-  dialog.replaceChildren(el("div", {}, el("h1", { id: "question" }, question), ...body, el("p", { className: "bar" }, cancel, agree)));
-  dialog.returnValue = "";
+  dialog.append(el("div", {}, el("h1", {}, question), ...body, el("p", { className: "bar" }, cancel, agree)));
+  document.body.append(dialog);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
 };
 
 /** @type {Record<string, [string, string, string, string]>} */
@@ -36,27 +41,42 @@ const ACTIONS = {
   archive: ["Archive", "dead letter", "Each is closed for good, and is never handled.", "archived"],
 };
 
-/** Counts, asks, and then changes. @type {(action: string, choice: Json, value?: Json) => Promise<void>} */
+/** Counts the actions that were begun. Only the latest may ask. */
+let actionsBegun = 0;
+
+/** Counts, asks, and then changes exactly what was counted. @type {(action: string, choice: Json, value?: Json) => Promise<void>} */
 const act = async (action, choice, value = {}) => {
   const [verb, noun, effect, done] = ACTIONS[action];
+  const turn = ++actionsBegun;
   notify("Counting…");
-  const { count } = await call("change", { action, choice, ...value });
+  const { plan, count } = await call("plan", { action, choice, ...value });
+  if (turn !== actionsBegun) return;
   notify(count ? "" : "Nothing matches any more.");
-  if (count && (await ask(`${verb} ${counted(count, noun)}?`, verb, el("p", {}, effect)))) {
+  const chosen = Object.entries(choice).map(([name, values]) => `${name} ${values.join(", ")}`).join("; ") || "all of them";
+  if (count && (await ask(`${verb} ${counted(count, noun)}?`, verb, el("p", {}, `Chosen: ${chosen}.`), el("p", {}, effect)))) {
     notify("Working…");
-    const result = await call("change", { action, choice, ...value, expect: count });
+    const result = await call("confirm", { plan });
     notify(`${counted(result.count, noun)} ${done}.`, "good");
   }
   dispatchEvent(new Event("changed"));
 };
 
+/** A text area turns a carriage return into a line feed, so this sign stands in for it. */
+const RETURN_SIGN = "\u240d";
+
+/** @param {string} text */
+const toBase64 = (text) => btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(""));
+
 /** @param {Json} event */
 const mend = async (event) => {
-  const isBinary = Boolean(event.value_base64);
-  const editor = el("textarea", { value: event.value_base64 ?? event.value ?? "", spellcheck: false, ariaLabel: "The new value" });
-  const help = el("p", {}, `${isBinary ? "The value is binary, so it is in base64. " : ""}The dead letter itself stays as it was.`);
-  if (await ask("Mend the value", "Go on", help, editor)) {
-    await act("replay", { id: [event.id] }, { [isBinary ? "value_base64" : "value"]: editor.value });
+  actionsBegun++;
+  const base64 = event.value_base64 ?? (event.value?.includes(RETURN_SIGN) ? toBase64(event.value) : null);
+  const shown = base64 ?? (event.value ?? "").replaceAll("\r", RETURN_SIGN);
+  const editor = el("textarea", { value: shown, spellcheck: false, ariaLabel: "The new value" });
+  const form = base64 ? "The value is in base64. " : shown.includes(RETURN_SIGN) ? `${RETURN_SIGN} stands for a carriage return. ` : "";
+  if (await ask("Mend the value", "Go on", el("p", {}, `${form}The dead letter itself stays as it was.`), editor)) {
+    const edited = base64 ? { value_base64: editor.value } : { value: editor.value.replaceAll(RETURN_SIGN, "\r") };
+    await act("replay", { id: [event.id] }, editor.value === shown ? {} : edited);
   }
 };
 

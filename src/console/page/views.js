@@ -131,9 +131,9 @@ const picture = (status) => {
   const arrow = (/** @type {string} */ text) => el("span", { className: "arrow" }, text);
   const gaps = (/** @type {number} */ count) => Array.from({ length: count }, () => el("span"));
   const mainLine = [
-    box("Source", `${number(status.lag)} behind`, status.overdue.length ? `${status.overdue[0]} has waited over 30 s` : Object.keys(status.sources).join(", ")), arrow("→"),
+    box("Source", `${number(status.lag)} behind`, status.overdue.length ? `${status.overdue[0]} has waited over 30 s` : status.stalled ? `stalled at ${status.stalled}` : Object.keys(status.sources).join(", ")), arrow("→"),
     app("Main app", status.main_instances, status.requests ? `${counted(status.requests, "request")} waiting` : `group ${status.group}`), arrow("→"),
-    box("Target", status.target ?? "none", "the handler's outputs"),
+    box("Target", status.target ?? "none", status.open_transaction ? `readers are stuck at ${status.open_transaction}` : "the handler's outputs", status.open_transaction ? "bad" : ""),
   ];
   const dead = box("Dead letters", `${number(status.dead_letters)} open`, status.dead_letters_expire ? `the oldest expires ${when(status.dead_letters_expire)}` : status.dead_letter_topic, status.dead_letters ? "bad" : "", "causes");
   if (!status.retry_topic) return status.dead_letter_topic ? [...mainLine, ...gaps(2), arrow("↓ given up"), ...gaps(4), dead] : mainLine;

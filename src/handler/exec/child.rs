@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rustix::process::{Pid, Signal, kill_process_group};
 use siding_patterns::event::Event;
 use siding_patterns::format::line;
 use siding_patterns::outcome::{Failure, Outcome};
@@ -20,6 +19,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{error, warn};
 
+use super::group::Group;
 use super::pending::{Pending, Standing};
 use crate::handler::timed_out;
 
@@ -35,13 +35,19 @@ pub struct Death {
     pub read_all: bool,
 }
 
+impl Death {
+    fn at_stop() -> Self {
+        Self { status: None, cause: "siding is stopping".into(), read_all: false }
+    }
+}
+
 pub struct Child {
     requests: mpsc::UnboundedSender<Vec<u8>>,
     pending: Arc<Mutex<Pending>>,
     death: watch::Receiver<Option<Death>>,
     input: Arc<Input>,
     doom: CancellationToken,
-    _kill_on_drop: DropGuard,
+    _stop_on_drop: DropGuard,
 }
 
 /// siding keeps the reading end of the child's input too, to see what the child has taken.
@@ -65,14 +71,22 @@ impl Child {
         let mut process =
             shell.args(["-c", command]).stdin(unread.try_clone()?).stdout(Stdio::piped()).process_group(0).spawn()?;
         let stdout = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let group = Group(process.id().and_then(|id| Pid::from_raw(id as i32)));
+        let group = Group::led_by(process.id());
 
         let ((requests, queue), (died, death)) = (mpsc::unbounded_channel(), watch::channel(None));
         let (pending, doom) = (Arc::default(), CancellationToken::new());
         let input = Arc::new(Input { reader: unread, written: 0.into() });
-        let life = Life { process, group, input: input.clone(), pending: Arc::clone(&pending), doom: doom.clone() };
+        let stop = CancellationToken::new();
+        let life = Life {
+            process,
+            group,
+            input: input.clone(),
+            pending: Arc::clone(&pending),
+            doom: doom.clone(),
+            stop: stop.clone(),
+        };
         tokio::spawn(async move { died.send(Some(life.run(stdin, stdout, queue).await)) });
-        Ok(Arc::new(Self { requests, pending, death, input, _kill_on_drop: doom.clone().drop_guard(), doom }))
+        Ok(Arc::new(Self { requests, pending, death, input, _stop_on_drop: stop.drop_guard(), doom }))
     }
 
     pub fn is_doomed(&self) -> bool {
@@ -81,7 +95,7 @@ impl Child {
 
     pub async fn death(&self) -> Death {
         let death = self.death.clone().wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
-        death.unwrap_or(Death { status: None, cause: "siding is stopping".into(), read_all: false })
+        death.unwrap_or_else(Death::at_stop)
     }
 
     pub async fn ask(&self, event: &Event, limit: Duration) -> Result<Outcome, Death> {
@@ -103,7 +117,7 @@ impl Child {
                 Standing::Overtaken => return Ok(timed_out(limit)),
                 Standing::Blocking if self.input.unread() == self.input.written.load(Ordering::Relaxed) => {
                     let cause = "the child has not read anything yet";
-                    return Ok(Outcome::Unavailable(Failure::new("child-starting", cause).with_hint(cause)));
+                    return Ok(Outcome::Unavailable(Failure::logged("child-starting", cause)));
                 }
                 Standing::Blocking => {
                     error!(
@@ -117,23 +131,15 @@ impl Child {
     }
 }
 
-/// Kills the child's process group when it is dropped, so that nothing it started is left behind.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(group) = self.0 {
-            kill_process_group(group, Signal::KILL).ok();
-        }
-    }
-}
-
 struct Life {
     process: tokio::process::Child,
     group: Group,
     input: Arc<Input>,
     pending: Arc<Mutex<Pending>>,
+    /// The child is stuck, and is killed.
     doom: CancellationToken,
+    /// The child is no longer needed, and is told to stop.
+    stop: CancellationToken,
 }
 
 impl Life {
@@ -143,6 +149,8 @@ impl Life {
         stdout: ChildStdout,
         mut requests: mpsc::UnboundedReceiver<Vec<u8>>,
     ) -> Death {
+        // Bound after the pipes, so that the child gets its signal before it sees them close.
+        let group = self.group;
         let writing = AtomicBool::new(false);
         let write = async {
             while let Some(line) = requests.recv().await {
@@ -165,6 +173,7 @@ impl Life {
             _ = write => None,
             () = exit => None,
             () = self.doom.cancelled() => None,
+            () = self.stop.cancelled() => return Death::at_stop(),
         };
         self.doom.cancel();
         requests.close();
@@ -172,7 +181,7 @@ impl Life {
         // A child that closed its output is about to exit, and its status says why.
         drop(stdin);
         tokio::time::timeout(Duration::from_millis(50), self.process.wait()).await.ok();
-        drop(self.group);
+        group.kill();
         let status = self.process.wait().await.ok();
         let cause = fault.unwrap_or_else(|| {
             format!("the child ended with {}", status.map_or("no status".into(), |status| status.to_string()))

@@ -4,6 +4,7 @@
 //! time, so that only the guilty one has `failed`.
 
 mod child;
+mod group;
 mod pending;
 
 use std::sync::Arc;
@@ -77,7 +78,7 @@ impl Handler for Exec {
         drop(shared);
         let _alone = self.company.write().await;
         self.ask(&event, limit).await.unwrap_or_else(|Death { cause, read_all, .. }| {
-            let failure = Failure::new("child-died", &cause).with_hint(&cause);
+            let failure = Failure::logged("child-died", cause);
             // A child that dies before it reads the event has nothing against that event.
             if read_all { Outcome::Failed(failure) } else { Outcome::Unavailable(failure) }
         })

@@ -1,5 +1,7 @@
 //! The handler behind a URL: one `POST` per event, over kept-alive connections.
 
+mod probe;
+mod renewing;
 mod reply;
 mod request;
 
@@ -16,6 +18,8 @@ use hyper_tls::native_tls::{Certificate, TlsConnector};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+pub use renewing::Renewing;
+pub use request::PassHeaders;
 use siding_patterns::event::Event;
 use siding_patterns::outcome::{Failure, Outcome};
 use url::{Position, Url};
@@ -30,8 +34,8 @@ type Connector = hyper_timeout::TimeoutConnector<HttpsConnector<HttpConnector>>;
 #[derive(Debug)]
 pub struct Http {
     client: Client<Connector, Full<Bytes>>,
-    connector: Connector,
     uri: Uri,
+    pass_headers: PassHeaders,
     headers: HeaderMap,
     keeps_outputs: bool,
 }
@@ -77,22 +81,20 @@ impl Http {
             HttpsConnector::from((tcp, tls.build().map_err(|error| failed!("cannot set up TLS: {error}"))?.into()));
         let mut connector = Connector::new(connector);
         connector.set_connect_timeout(Some(timeout / 2));
-        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector.clone());
+        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
         Ok(Self {
             client,
-            connector,
+            pass_headers: PassHeaders::All,
             uri: url.as_str().parse().map_err(|error| bad(&error))?,
             headers,
             keeps_outputs: true,
         })
     }
 
-    /// Connects, with TLS if the URL asks for it, and sends nothing.
-    pub(crate) async fn reach(&self) -> Result<()> {
-        let connected = tower_service::Service::call(&mut self.connector.clone(), self.uri.clone()).await;
-        connected.map(drop).map_err(|error| {
-            failed!("cannot reach the handler: {}; check --handler, and for https:// --handler-ca", root_cause(&*error))
-        })
+    /// Sends only these of a record's headers.
+    #[must_use]
+    pub fn passing_headers(self, pass_headers: PassHeaders) -> Self {
+        Self { pass_headers, ..self }
     }
 
     /// Ignores the body of a success, however large.
@@ -107,21 +109,28 @@ impl Handler for Http {
         let mut request = Request::new(Full::new(event.record.value.clone().unwrap_or_default()));
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.uri.clone();
-        *request.headers_mut() = request::headers(&event);
+        *request.headers_mut() = request::headers(&event, &self.pass_headers);
         request.headers_mut().extend(self.headers.clone());
+        let excess = request::excess(request.headers());
+        let lost = |error: &(dyn Error + 'static)| {
+            let cause = format!(
+                "{}{}",
+                root_cause(error),
+                excess.iter().map(|excess| format!("; {excess}")).collect::<String>()
+            );
+            Outcome::Unavailable(Failure::logged("connection-lost", cause))
+        };
         match self.client.request(request).await {
-            Ok(response) => reply::outcome(response, event, self.keeps_outputs)
-                .await
-                .unwrap_or_else(|error| unreachable("connection-lost", &error)),
-            Err(error) if error.is_connect() => unreachable("no-connection", &error),
-            Err(error) => unreachable("connection-lost", &error),
+            Ok(response) => {
+                let outcome = reply::outcome(response, event, self.keeps_outputs, excess.as_deref()).await;
+                outcome.unwrap_or_else(|error| lost(&error))
+            }
+            Err(error) if error.is_connect() => {
+                Outcome::Unavailable(Failure::logged("no-connection", root_cause(&error)))
+            }
+            Err(error) => lost(&error),
         }
     }
-}
-
-fn unreachable(code: &str, error: &(dyn Error + 'static)) -> Outcome {
-    let cause = root_cause(error);
-    Outcome::Unavailable(Failure::new(code, cause).with_hint(cause))
 }
 
 fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {

@@ -5,13 +5,13 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{HeaderMap, RETRY_AFTER};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::{Failure, Outcome};
-use siding_patterns::record::Record;
+use siding_patterns::record::{Header, Record};
 
-use super::request::KEY;
+use super::request::{CURE_FOR_EXCESS, KEY};
 
 /// A larger output is a `reject`.
 const MAX_OUTPUT: usize = 32 << 20;
@@ -28,7 +28,13 @@ enum Kind {
     Misconfigured,
 }
 
-pub async fn outcome(response: Response<Incoming>, event: Event, keeps_outputs: bool) -> hyper::Result<Outcome> {
+/// `excess` says that the request's headers were large.
+pub async fn outcome(
+    response: Response<Incoming>,
+    event: Event,
+    keeps_outputs: bool,
+    excess: Option<&str>,
+) -> hyper::Result<Outcome> {
     let (head, body) = response.into_parts();
     let (status, headers) = (head.status, head.headers);
     let kind = text(&headers, "siding-outcome").map_or_else(|| by_status(status), by_name);
@@ -38,17 +44,18 @@ pub async fn outcome(response: Response<Incoming>, event: Event, keeps_outputs: 
         let default = format!("http-{}", status.as_u16());
         let code = text(&headers, "siding-error-code").filter(|code| !code.is_empty()).unwrap_or(&default);
         let reason = String::from_utf8_lossy(&body[..body.len().min(Failure::MAX_REASON + 3)]);
-        Failure::new(code, reason.trim_end()).after(retry_after(&headers).unwrap_or_default())
+        let failure = match too_many_headers(status, &headers, excess) {
+            Some(cause) => Failure::new(code, format!("{cause}. {reason}").trim_end()).with_hint(cause),
+            None => Failure::new(code, reason.trim_end()),
+        };
+        failure.after(retry_after(&headers).unwrap_or_default())
     };
     Ok(match kind {
         Kind::Ok if body.is_empty() || !keeps_outputs => Outcome::done(),
         Kind::Ok if body.len() > MAX_OUTPUT => {
-            Outcome::reject("output-too-large", format!("the reply is over {MAX_OUTPUT} bytes"))
+            Outcome::Reject(Failure::logged("output-too-large", format!("the reply is over {MAX_OUTPUT} bytes")))
         }
-        Kind::Ok => {
-            let key = headers.get(KEY).map(|key| percent_encoding::percent_decode(key.as_bytes()).collect());
-            Outcome::output(Record { key: key.or(event.record.key), value: Some(body), headers: event.record.headers })
-        }
+        Kind::Ok => Outcome::output(output(&event.record, &headers, body)),
         Kind::Retry => Outcome::Retry(failure()),
         Kind::Reject => Outcome::Reject(failure()),
         Kind::Failed => Outcome::Failed(failure()),
@@ -57,6 +64,41 @@ pub async fn outcome(response: Response<Incoming>, event: Event, keeps_outputs: 
             "{status}, which is likely a misconfiguration: check --handler, --handler-header and any Siding-Outcome"
         ))),
     })
+}
+
+/// The body as a record. What describes it comes from the reply, and all else from the event.
+fn output(event: &Record, reply: &HeaderMap, body: Bytes) -> Record {
+    let key = reply.get(KEY).map(|key| percent_encoding::percent_decode(key.as_bytes()).collect());
+    let mut output = event.output(key.or_else(|| event.key.clone()), Some(body));
+
+    let mut described: Vec<Header> = Vec::new();
+    for (name, value) in reply {
+        if let Some(attribute) = name.as_str().strip_prefix("ce-") {
+            let value: Bytes = percent_encoding::percent_decode(value.as_bytes()).collect();
+            described.push(Header::new(format!("ce_{attribute}"), value));
+        }
+    }
+    // Nearly every reply has a type, so it is taken only by a stream whose records say theirs.
+    let has_type = |record: &Record| record.headers.iter().any(|header| header.is_named(CONTENT_TYPE.as_str()));
+    let needs_type = !described.is_empty() || (has_type(event) && !has_type(&output));
+    for name in [CONTENT_ENCODING].into_iter().chain(needs_type.then_some(CONTENT_TYPE)) {
+        described.extend(reply.get(&name).map(|value| Header::new(name.to_string(), value.as_bytes().to_vec())));
+    }
+
+    output.headers.retain(|old| !described.iter().any(|new| new.name.eq_ignore_ascii_case(&old.name)));
+    output.headers.extend(described);
+    output
+}
+
+/// Servers refuse large headers before the handler sees them, with 431 or a bare 400.
+fn too_many_headers(status: StatusCode, reply: &HeaderMap, excess: Option<&str>) -> Option<String> {
+    let is_handlers = reply.contains_key("siding-outcome") || reply.contains_key("siding-error-code");
+    match status.as_u16() {
+        _ if is_handlers => None,
+        431 => Some(format!("the request's headers are too large for the server; {CURE_FOR_EXCESS}")),
+        400 | 413 | 494 => excess.map(str::to_owned),
+        _ => None,
+    }
 }
 
 fn by_status(status: StatusCode) -> Kind {
@@ -83,7 +125,7 @@ fn by_name(name: &str) -> Kind {
 
 /// Reads the body, but stops once it is over `limit`. The result shares no buffer with the
 /// connection, since it may be kept for long.
-async fn read(mut body: Incoming, limit: usize) -> hyper::Result<Bytes> {
+pub async fn read(mut body: Incoming, limit: usize) -> hyper::Result<Bytes> {
     let mut bytes = Vec::new();
     while bytes.len() <= limit
         && let Some(frame) = body.frame().await

@@ -48,6 +48,11 @@ impl Message<'_> {
         unsafe { c::rd_kafka_message_timestamp(self.0, ptr::null_mut()) }
     }
 
+    /// The bytes of its key and value.
+    pub fn size(&self) -> usize {
+        self.0.key_len + self.0.len
+    }
+
     pub fn key(&self) -> Option<&[u8]> {
         // SAFETY: the bytes live as long as the message.
         unsafe { bytes(self.0.key, self.0.key_len) }

@@ -2,21 +2,64 @@
 //! panic there on bytes which are not UTF-8.
 #![allow(unsafe_code)]
 
+mod consumer;
 mod describe;
 mod group;
 mod message;
 mod mock;
 mod producer;
 mod queue;
+mod traffic;
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
-pub use describe::{Description, describe};
+pub use consumer::Consumer;
+pub use describe::{DescribingTopics, GroupMember, TopicDescription, describe_group};
 pub use group::{fence, offset_metadata};
 pub use message::Message;
 pub use mock::join_without_delay;
-pub use producer::{Producer, ProducerError, Topic};
+pub use producer::{Producer, Topic};
 pub use queue::{Polled, Queue};
+use rdkafka::bindings as c;
+use rdkafka::error::RDKafkaErrorCode;
+
+/// A call that failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct ClientError {
+    pub code: RDKafkaErrorCode,
+    pub text: String,
+}
+
+impl From<RDKafkaErrorCode> for ClientError {
+    fn from(code: RDKafkaErrorCode) -> Self {
+        Self { code, text: code.to_string() }
+    }
+}
+
+/// # Safety
+/// `error` is null, or an error that the caller owns.
+unsafe fn check(error: *mut c::rd_kafka_error_t) -> Result<(), ClientError> {
+    let error = Owned(error, c::rd_kafka_error_destroy);
+    if error.0.is_null() {
+        return Ok(());
+    }
+    // SAFETY: promised by the caller.
+    Err(unsafe {
+        ClientError { code: c::rd_kafka_error_code(error.0).into(), text: string(c::rd_kafka_error_string(error.0)) }
+    })
+}
+
+/// The array of a getter that gives its length through a pointer.
+///
+/// # Safety
+/// `get` returns null, or that many elements which stay as they are for `'a`.
+unsafe fn list<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> &'a [T] {
+    let mut count = 0;
+    let start = get(&mut count);
+    // SAFETY: promised by the caller.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
+}
 
 /// Names are checked before they come here, and none has a NUL.
 fn c_string(text: &str) -> CString {

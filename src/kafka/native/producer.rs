@@ -1,9 +1,9 @@
 //! A producer that writes any bytes as header names, sends offsets under a fence given by value,
 //! and knows when it has sent a request twice.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -11,28 +11,15 @@ use rdkafka::bindings as c;
 use rdkafka::bindings::rd_kafka_vtype_t::*;
 use rdkafka::client::Client;
 use rdkafka::error::{IsError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::types::RDKafkaRespErr::{self, RD_KAFKA_RESP_ERR_NO_ERROR};
-use rdkafka::types::{RDKafkaApiKey, RDKafkaType};
+use rdkafka::types::RDKafkaType;
 use rdkafka::{ClientConfig, TopicPartitionList};
+use siding_patterns::Millis;
 use siding_patterns::engine::Fence;
 use siding_patterns::record::Record;
 
-use super::{Owned, Polled, Queue, c_string, string};
+use super::traffic::CountingClient;
+use super::{ClientError, Owned, Polled, Queue, c_string, check};
 use crate::kafka::context::Context;
-
-/// A call that failed.
-#[derive(Debug, thiserror::Error)]
-#[error("{text}")]
-pub struct ProducerError {
-    pub code: RDKafkaErrorCode,
-    pub text: String,
-}
-
-impl From<RDKafkaErrorCode> for ProducerError {
-    fn from(code: RDKafkaErrorCode) -> Self {
-        Self { code, text: code.to_string() }
-    }
-}
 
 /// A topic that a [`Producer`] has opened.
 #[derive(Clone, Copy, Debug)]
@@ -42,31 +29,19 @@ pub struct Topic(usize);
 pub struct Producer {
     topics: Vec<Owned<c::rd_kafka_topic_t>>,
     queue: Queue,
-    shared: Arc<Shared>,
-}
-
-/// What a call that was left behind keeps alive.
-struct Shared {
-    client: Client<Context>,
-    decisive_requests: Arc<AtomicU32>,
+    /// A call that was left behind keeps this alive.
+    shared: Arc<CountingClient>,
 }
 
 impl Producer {
     pub fn new(config: &ClientConfig, context: Context) -> KafkaResult<Self> {
-        let native = config.create_native_config()?;
-        let decisive_requests = Arc::new(AtomicU32::new(0));
-        // SAFETY: the configuration is alive, and the counter outlives the client.
-        unsafe {
-            c::rd_kafka_conf_set_events(native.ptr(), c::RD_KAFKA_EVENT_DR | c::RD_KAFKA_EVENT_ERROR);
-            let counter = Arc::as_ptr(&decisive_requests).cast_mut().cast();
-            c::rd_kafka_conf_interceptor_add_on_new(native.ptr(), c"siding".as_ptr(), Some(on_new), counter);
-        }
-        let client = Client::new(config, native, RDKafkaType::RD_KAFKA_PRODUCER, context)?;
-        Ok(Self {
-            topics: Vec::new(),
-            queue: Queue::of(&client),
-            shared: Arc::new(Shared { client, decisive_requests }),
-        })
+        let shared = Arc::new(CountingClient::new(config, RDKafkaType::RD_KAFKA_PRODUCER, context)?);
+        Ok(Self { topics: Vec::new(), queue: Queue::of(&shared.client), shared })
+    }
+
+    /// The broker that answered last, which is the one most likely to be up.
+    pub fn last_broker(&self) -> Option<i32> {
+        Some(self.shared.traffic.last_broker.load(SeqCst)).filter(|id| *id >= 0)
     }
 
     pub fn client(&self) -> &Client<Context> {
@@ -74,7 +49,7 @@ impl Producer {
     }
 
     /// Opens a topic. Without `compress`, it is compressed as the user's properties say.
-    pub fn open(&mut self, name: &str, compress: bool) -> Result<Topic, ProducerError> {
+    pub fn open(&mut self, name: &str, compress: bool) -> Result<Topic, ClientError> {
         // SAFETY: the client is alive, and the new topic takes the configuration over.
         let topic = unsafe {
             let config = c::rd_kafka_default_topic_conf_dup(self.shared.client.native_ptr());
@@ -93,17 +68,32 @@ impl Producer {
     }
 
     /// Queues a record for this very partition.
-    pub fn send_to(&self, topic: Topic, partition: i32, record: &Record) -> Result<(), ProducerError> {
-        self.send(topic, partition, 0, record)
+    pub fn send_to(&self, topic: Topic, partition: i32, record: &Record) -> Result<(), ClientError> {
+        self.send(topic, partition, 0, record, None)
     }
 
     /// Queues a record for the partition that the Java client would choose for its key. Without a
     /// key it goes to `fallback`, modulo the partition count.
-    pub fn send_by_key(&self, topic: Topic, fallback: i32, record: &Record) -> Result<(), ProducerError> {
-        self.send(topic, -1, fallback.unsigned_abs() as usize, record)
+    pub fn send_by_key(
+        &self,
+        topic: Topic,
+        fallback: i32,
+        record: &Record,
+        timestamp: Option<Millis>,
+    ) -> Result<(), ClientError> {
+        self.send(topic, -1, fallback.unsigned_abs() as usize, record, timestamp)
     }
 
-    fn send(&self, topic: Topic, partition: i32, fallback: usize, record: &Record) -> Result<(), ProducerError> {
+    fn send(
+        &self,
+        topic: Topic,
+        partition: i32,
+        fallback: usize,
+        record: &Record,
+        timestamp: Option<Millis>,
+    ) -> Result<(), ClientError> {
+        // To librdkafka, 0 is the present.
+        let timestamp: i64 = timestamp.unwrap_or(0);
         let raw = |bytes: Option<&bytes::Bytes>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
         let ((key, key_size), (value, value_size)) = (raw(record.key.as_ref()), raw(record.value.as_ref()));
         // SAFETY: each tag is followed by arguments of the types that `rd_kafka_producev` reads for
@@ -132,6 +122,7 @@ impl Producer {
                 RD_KAFKA_VTYPE_KEY, key, key_size,
                 RD_KAFKA_VTYPE_VALUE, value, value_size,
                 RD_KAFKA_VTYPE_HEADERS, headers.0,
+                RD_KAFKA_VTYPE_TIMESTAMP, timestamp,
                 RD_KAFKA_VTYPE_OPAQUE, ptr::without_provenance::<c_void>(fallback),
                 RD_KAFKA_VTYPE_END,
             );
@@ -160,12 +151,13 @@ impl Producer {
         unsafe { c::rd_kafka_purge(self.shared.client.native_ptr(), c::RD_KAFKA_PURGE_F_QUEUE) };
     }
 
-    pub fn init(&self, timeout: Duration) -> Result<(), ProducerError> {
+    pub fn init(&self, timeout: Duration) -> Result<(), ClientError> {
         self.call(c::rd_kafka_init_transactions, timeout)
     }
 
-    pub fn begin(&self) -> Result<(), ProducerError> {
-        self.shared.decisive_requests.store(0, Ordering::SeqCst);
+    pub fn begin(&self) -> Result<(), ClientError> {
+        self.shared.traffic.end_txn_requests.store(0, SeqCst);
+        self.shared.traffic.txn_offset_requests.store(0, SeqCst);
         // SAFETY: the client is alive.
         unsafe { check(c::rd_kafka_begin_transaction(self.shared.client.native_ptr())) }
     }
@@ -179,7 +171,7 @@ impl Producer {
         (group, instance): (&str, Option<&str>),
         fence: &Fence,
         timeout: Duration,
-    ) -> Result<(), ProducerError> {
+    ) -> Result<(), ClientError> {
         let (group, member, instance) = (c_string(group), c_string(&fence.member), instance.map(c_string));
         let (shared, generation, (reply, result)) = (self.shared.clone(), fence.generation, mpsc::channel());
         let call = move || {
@@ -203,7 +195,7 @@ impl Producer {
             };
             reply.send(sent).ok();
         };
-        let failure = |code, text: String| ProducerError { code, text };
+        let failure = |code, text: String| ClientError { code, text };
         std::thread::Builder::new()
             .spawn(call)
             .map_err(|error| failure(RDKafkaErrorCode::Fail, format!("cannot start a thread: {error}")))?;
@@ -211,40 +203,28 @@ impl Producer {
         result.recv_timeout(timeout).map_err(late)?
     }
 
-    pub fn commit(&self, timeout: Duration) -> Result<(), ProducerError> {
+    pub fn commit(&self, timeout: Duration) -> Result<(), ClientError> {
         self.call(c::rd_kafka_commit_transaction, timeout)
     }
 
-    pub fn abort(&self, timeout: Duration) -> Result<(), ProducerError> {
+    pub fn abort(&self, timeout: Duration) -> Result<(), ClientError> {
         self.call(c::rd_kafka_abort_transaction, timeout)
     }
 
-    /// Whether the last transaction sent more than one TxnOffsetCommit and one EndTxn.
+    /// Whether the last transaction sent its TxnOffsetCommit or its EndTxn more than once.
     pub fn has_repeated_itself(&self) -> bool {
-        self.shared.decisive_requests.load(Ordering::SeqCst) > 2
+        let traffic = &self.shared.traffic;
+        traffic.end_txn_requests.load(SeqCst) > 1 || traffic.txn_offset_requests.load(SeqCst) > 1
     }
 
     fn call(
         &self,
         function: unsafe extern "C" fn(*mut c::rd_kafka_t, c_int) -> *mut c::rd_kafka_error_t,
         timeout: Duration,
-    ) -> Result<(), ProducerError> {
+    ) -> Result<(), ClientError> {
         // SAFETY: each such function wants only a live client.
         unsafe { check(function(self.shared.client.native_ptr(), timeout.as_millis() as c_int)) }
     }
-}
-
-/// # Safety
-/// `error` is null, or an error that the caller owns.
-unsafe fn check(error: *mut c::rd_kafka_error_t) -> Result<(), ProducerError> {
-    let error = Owned(error, c::rd_kafka_error_destroy);
-    if error.0.is_null() {
-        return Ok(());
-    }
-    // SAFETY: promised by the caller.
-    Err(unsafe {
-        ProducerError { code: c::rd_kafka_error_code(error.0).into(), text: string(c::rd_kafka_error_string(error.0)) }
-    })
 }
 
 unsafe extern "C" fn partition(
@@ -260,33 +240,4 @@ unsafe extern "C" fn partition(
     }
     // SAFETY: librdkafka's own arguments are passed on.
     unsafe { c::rd_kafka_msg_partitioner_murmur2(topic, key, key_size, count, ptr::null_mut(), ptr::null_mut()) }
-}
-
-unsafe extern "C" fn on_new(
-    client: *mut c::rd_kafka_t,
-    _: *const c::rd_kafka_conf_t,
-    counter: *mut c_void,
-    _: *mut c_char,
-    _: usize,
-) -> RDKafkaRespErr {
-    // SAFETY: interceptors may be added from this callback.
-    unsafe { c::rd_kafka_interceptor_add_on_request_sent(client, c"siding".as_ptr(), Some(on_request_sent), counter) }
-}
-
-unsafe extern "C" fn on_request_sent(
-    _: *mut c::rd_kafka_t,
-    _: c_int,
-    _: *const c_char,
-    _: i32,
-    api: i16,
-    _: i16,
-    _: i32,
-    _: usize,
-    counter: *mut c_void,
-) -> RDKafkaRespErr {
-    if api == RDKafkaApiKey::EndTxn as i16 || api == RDKafkaApiKey::TxnOffsetCommit as i16 {
-        // SAFETY: this is the counter of `Producer::new`, which outlives the client.
-        unsafe { &*counter.cast::<AtomicU32>() }.fetch_add(1, Ordering::SeqCst);
-    }
-    RD_KAFKA_RESP_ERR_NO_ERROR
 }

@@ -90,9 +90,17 @@ impl Queue {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn native(&self) -> *mut c::rd_kafka_queue_t {
+        self.queue.0
+    }
+
+    pub fn len(&self) -> usize {
         // SAFETY: the queue is alive.
-        unsafe { c::rd_kafka_queue_length(self.queue.0) == 0 }
+        unsafe { c::rd_kafka_queue_length(self.queue.0) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub fn poll(&mut self, timeout: Duration) -> Option<Polled<'_>> {

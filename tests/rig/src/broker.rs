@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::client::Kafka;
-use crate::jars::{QUICK_START, java};
+use crate::jars::{NEWEST_KAFKA, QUICK_START, java_of, kafka_version};
 use crate::process::Process;
 use crate::{free_port, root};
 
@@ -52,6 +52,7 @@ type Listener = (&'static str, &'static str, u16, u16);
 pub struct Plan {
     /// Each node is both broker and controller, and each topic has a replica on every node.
     pub nodes: usize,
+    pub version: String,
     pub java_options: &'static [&'static str],
     /// Lines for `server.properties`, which override the usual ones.
     pub properties: String,
@@ -69,6 +70,7 @@ impl Default for Plan {
         let (properties, listeners, proxies, format_args) = Default::default();
         Self {
             nodes: 1,
+            version: kafka_version(NEWEST_KAFKA),
             java_options: QUICK_START,
             properties,
             listeners,
@@ -90,10 +92,19 @@ pub struct Node {
     /// A proxy forwards to this port.
     pub proxied_port: u16,
     pub process: Option<Process>,
+    /// Its logs, with a directory for each partition.
+    pub data: PathBuf,
+    properties: PathBuf,
     command: Command,
 }
 
 impl Node {
+    /// From its next start on, it listens on this port.
+    pub fn move_to(&mut self, port: u16) {
+        let properties = std::fs::read_to_string(&self.properties).unwrap();
+        std::fs::write(&self.properties, properties.replace(&format!(":{}", self.port), &format!(":{port}"))).unwrap();
+        self.port = port;
+    }
     pub fn kill(&mut self) {
         self.process = None;
     }
@@ -139,12 +150,19 @@ impl Cluster {
             ];
             let file = directory.path().join(format!("{id}.properties"));
             std::fs::write(&file, properties.join("\n")).unwrap();
-            let mut format = java(QUICK_START, "kafka.tools.StorageTool");
+            let mut format = java_of(&plan.version, QUICK_START, "kafka.tools.StorageTool");
             format.args(["format", "-t", "c2lkaW5nLXRlc3QtcmlnAA", "-c"]).arg(&file).args(&plan.format_args);
             Process::start(&format).wait().expect(0, &[]);
-            let mut command = java(plan.java_options, "kafka.Kafka");
-            command.arg(file);
-            Node { port, proxied_port, process: None, command }
+            let mut command = java_of(&plan.version, plan.java_options, "kafka.Kafka");
+            command.arg(&file);
+            Node {
+                port,
+                proxied_port,
+                process: None,
+                data: directory.path().join(id.to_string()),
+                properties: file,
+                command,
+            }
         };
         let mut cluster = Self { nodes: (0..plan.nodes).map(node).collect(), _directory: directory };
         cluster.nodes.iter_mut().for_each(Node::start);

@@ -156,6 +156,20 @@ impl Kafka {
         self.wait_for_partitions(topic, nodes.len() as i32);
     }
 
+    pub fn replicas(&self, topic: &str) -> usize {
+        let metadata = wait_for("metadata", || self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok());
+        metadata.topics()[0].partitions()[0].replicas().len()
+    }
+
+    /// Deletes a topic of one partition, and makes it anew with the same settings.
+    pub fn make_anew(&self, topic: &str) {
+        let entries = self.entries(topic);
+        let own = entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let settings: Vec<_> = own.map(|entry| (entry.name.as_str(), entry.value.as_deref().unwrap())).collect();
+        self.delete(topic);
+        self.create(topic, 1, &settings);
+    }
+
     pub fn grow(&self, topic: &str, partitions: i32) {
         let new = NewPartitions::new(topic, partitions as usize);
         block_on(self.admin.create_partitions([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::serve::ListenerExt;
 
 use crate::{RUNTIME, free_port, now, wait_until};
@@ -90,10 +90,11 @@ impl Server {
     pub fn on(port: u16, remembers: bool, script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
         let (script, calls) = (Arc::new(Mutex::new(Arc::new(script) as Script)), Arc::new(Mutex::new(Vec::new())));
         let (current, log) = (script.clone(), calls.clone());
-        let handle = move |headers: HeaderMap, body: Bytes| {
+        let handle = move |method: Method, headers: HeaderMap, body: Bytes| {
             let call = Call { headers, body, at: now() };
-            let reply = current.lock().unwrap()(&call);
-            if remembers {
+            let is_event = method == Method::POST;
+            let reply = if is_event { current.lock().unwrap()(&call) } else { status(405) };
+            if remembers && is_event {
                 log.lock().unwrap().push(call);
             }
             async move {

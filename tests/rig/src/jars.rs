@@ -47,9 +47,15 @@ pub fn compiled(directory: &str, options: &[&str], class: &str) -> Command {
     java
 }
 
-/// The class path of the Kafka release in `SIDING_TEST_KAFKA_VERSION`, or else of 4.4.0.
-pub fn kafka() -> String {
-    let version = std::env::var("SIDING_TEST_KAFKA_VERSION").unwrap_or_else(|_| "4.4.0".into());
+/// The Kafka release in `SIDING_TEST_KAFKA_VERSION`, or else `usual`.
+pub fn kafka_version(usual: &str) -> String {
+    std::env::var("SIDING_TEST_KAFKA_VERSION").unwrap_or_else(|_| usual.into())
+}
+
+pub const NEWEST_KAFKA: &str = "4.4.0";
+
+/// The class path of a Kafka release.
+fn kafka(version: &str) -> String {
     let jars =
         fetch(&format!("kafka-{version}"), &root().join("tests/rig/pom.xml"), &[format!("-Dkafka.version={version}")]);
     format!("{}/*", jars.display())
@@ -60,7 +66,12 @@ pub const QUICK_START: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 
 /// A command that runs a class from Kafka's jars.
 pub fn java(options: &[&str], class: &str) -> Command {
+    java_of(&kafka_version(NEWEST_KAFKA), options, class)
+}
+
+/// The same, from this release.
+pub fn java_of(version: &str, options: &[&str], class: &str) -> Command {
     let mut java = Command::new("java");
-    java.args(options).args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &kafka(), class]);
+    java.args(options).args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &kafka(version), class]);
     java
 }

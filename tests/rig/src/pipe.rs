@@ -36,6 +36,13 @@ pub fn binary() -> Command {
     Command::new(built("siding"))
 }
 
+/// A command that runs `inner` through a wrapper such as `unshare`, whose arguments come first.
+pub fn wrapped(wrapper: &[&str], inner: &Command) -> Command {
+    let mut command = Command::new(wrapper[0]);
+    command.args(&wrapper[1..]).arg(inner.get_program()).args(inner.get_args());
+    command
+}
+
 pub fn siding(args: &[&str]) -> Exit {
     Process::start(binary().args(args)).wait()
 }
@@ -111,7 +118,14 @@ impl<'a> Pipe<'a> {
 
     /// `siding run`, with nothing but the pipeline's names before `args`.
     pub fn start(&self, args: &[&str]) -> Process {
-        Process::start(binary().arg("run").args(self.flags()).args(args))
+        Process::start(&self.run_command(args))
+    }
+
+    /// The command for that.
+    pub fn run_command(&self, args: &[&str]) -> Command {
+        let mut command = binary();
+        command.arg("run").args(self.flags()).args(args);
+        command
     }
 
     /// The same with this handler. Unless `args` say otherwise, delays are short and exact, and the

@@ -1,7 +1,7 @@
 //! A proxy in front of one broker, which cuts or delays connections in the middle of a commit.
 
 use std::io;
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -40,8 +40,8 @@ pub struct Proxy(Arc<State>);
 struct State {
     planned: Mutex<Option<(i16, Harm)>>,
     done: AtomicUsize,
-    /// Until this time, EndTxn requests are dropped.
-    no_commits_until: AtomicI64,
+    /// How many EndTxn requests have been passed on.
+    commits: AtomicUsize,
     /// Counts EndTxn requests while an ambush waits.
     ends: tokio::sync::watch::Sender<usize>,
 }
@@ -62,9 +62,12 @@ impl Proxy {
         *self.0.planned.lock().unwrap() = Some((api, harm));
     }
 
-    /// Lets no transaction be decided for a while.
-    pub fn stop_commits(&self, millis: i64) {
-        self.0.no_commits_until.store(crate::now() + millis, Ordering::Relaxed);
+    /// Returns as soon as the next EndTxn has been passed on, or after `patience`.
+    pub fn wait_for_commit(&self, patience: Duration) {
+        let (before, began) = (self.0.commits.load(Ordering::Relaxed), std::time::Instant::now());
+        while self.0.commits.load(Ordering::Relaxed) == before && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_micros(100));
+        }
     }
 
     /// How many requests have been harmed.
@@ -86,9 +89,6 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
             request.resize(4 + size as usize, 0);
             from_client.read_exact(&mut request[4..]).await?;
             let api = i16::from_be_bytes([request[4], request[5]]);
-            if api == END_TXN && crate::now() < state.no_commits_until.load(Ordering::Relaxed) {
-                return Ok((request, Harm::Drop));
-            }
             let planned = state.planned.lock().unwrap().take_if(|(planned, _)| *planned == api);
             state.done.fetch_add(planned.iter().len(), Ordering::Relaxed);
             match planned {
@@ -101,6 +101,7 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
             to_broker.write_all(&request).await?;
+            state.commits.fetch_add(usize::from(api == END_TXN), Ordering::Relaxed);
         }
     };
     let (request, harm) = tokio::select! {

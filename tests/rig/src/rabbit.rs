@@ -14,6 +14,8 @@ pub const PASSWORD: &str = "amqp-marker-91c2";
 pub struct Rabbit {
     pub port: u16,
     pub tls_port: u16,
+    /// The management API, if that plugin is enabled.
+    pub management_url: String,
     pub pki: Pki,
     process: Option<Process>,
     _name_server: Process,
@@ -38,6 +40,12 @@ fn installation() -> PathBuf {
 
 impl Rabbit {
     pub fn start() -> Self {
+        Self::with("", &[])
+    }
+
+    /// With more lines for `rabbitmq.conf`, and with plugins.
+    pub fn with(more_settings: &str, plugins: &[&str]) -> Self {
+        let management_port = free_port();
         let (directory, pki, prefix) = (tempfile::tempdir().unwrap(), Pki::create(), installation());
         let ([port, tls_port, names, peers], home) =
             ([(); 4].map(|()| free_port()), directory.path().display().to_string());
@@ -47,7 +55,10 @@ impl Rabbit {
             pki.path("server.pem"),
             pki.path("server.key"),
         );
+        let management = format!("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {management_port}\n");
+        let settings = settings + more_settings + if plugins.is_empty() { "" } else { &management };
         std::fs::write(directory.path().join("rabbitmq.conf"), settings).unwrap();
+        std::fs::write(directory.path().join("plugins"), format!("[{}].", plugins.join(","))).unwrap();
         let environment = vec![
             ("PATH", format!("{}/bin:{}", prefix.display(), std::env::var("PATH").unwrap())),
             ("RABBITMQ_NODENAME", "test@localhost".into()),
@@ -68,7 +79,16 @@ impl Rabbit {
             ("HOME", home),
         ];
         let _name_server = Process::start(Command::new("epmd").envs(environment.clone()));
-        let mut rabbit = Self { port, tls_port, pki, process: None, _name_server, environment, directory };
+        let mut rabbit = Self {
+            port,
+            tls_port,
+            management_url: format!("http://127.0.0.1:{management_port}"),
+            pki,
+            process: None,
+            _name_server,
+            environment,
+            directory,
+        };
         rabbit.revive();
         rabbit
     }

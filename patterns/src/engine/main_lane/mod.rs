@@ -123,13 +123,13 @@ impl MainLane {
                 work.end(&event, Fate::Delivered);
                 for output in outputs {
                     self.output_bytes -= output.weight();
-                    work.write(Destination::Target, source, output);
+                    work.write_output(&event, output);
                 }
             }
             End::Parked(parked) => {
                 let ((failure, parking), index) = (*parked, cx.settings.manifest.partition_for(source));
                 work.end(&event, Fate::Parked);
-                let marker = Marker::new(&event, &failure, cx.now, parking.due);
+                let marker = Marker::new(&event, &failure, cx.to_wall(cx.now), parking.due);
                 work.write(Destination::Redirected, index, marker.record(parking.id));
                 work.write(Destination::Retry, index, cx.seal(event, failure, Some(parking)));
             }
@@ -205,6 +205,10 @@ impl Lane for MainLane {
         Ok(self.position)
     }
 
+    fn reads(&self, cx: &Context) -> bool {
+        cx.settings.reads_source
+    }
+
     fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) {
         let origin = self.origin.clone().expect("a lane reads only after it has begun");
         self.position = offset + 1;
@@ -235,7 +239,7 @@ impl Lane for MainLane {
                 Err(stop) => cx.halt(stop),
             }
         }
-        while self.anchored && !self.finished.load().reaches(cx.settings.window) {
+        while self.anchored && !self.finished.load().reaches(cx.finished_room()) {
             let slot = match self.window.next_unblocked() {
                 // At the limit, events that were looked at still go on: some behind them count as
                 // parked, and can't reach Retry before they end.
@@ -272,7 +276,7 @@ impl Lane for MainLane {
                 let id = cx.new_id();
                 self.held.insert(id, turn.key.filter(|_| cx.rules().holds_keys));
                 cx.parked += 1;
-                End::Parked(Box::new((failure, Parking { id, due })))
+                End::Parked(Box::new((failure, Parking { id, due: cx.to_wall(due) })))
             }
             Move::DeadLetter(failure) => End::DeadLetter(Box::new(failure)),
         };
@@ -282,6 +286,9 @@ impl Lane for MainLane {
             if let Some((_, id, _)) = self.replaying.pop_front_if(|(replay, ..)| *replay == slot) {
                 let index = self.redirected(cx);
                 self.finished.write(Destination::Redirected, index, Ticket { action: Action::Replay, id }.tombstone());
+            }
+            if let Some(offset) = self.offset() {
+                self.finished.allow_split(offset);
             }
         }
     }
@@ -302,8 +309,8 @@ impl Lane for MainLane {
         })
     }
 
-    fn take_finished(&mut self) -> Work {
-        std::mem::take(&mut self.finished)
+    fn finished_mut(&mut self) -> &mut Work {
+        &mut self.finished
     }
 
     fn committed(&mut self, _: i64, _: &Context) {

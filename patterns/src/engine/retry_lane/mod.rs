@@ -20,7 +20,7 @@ use crate::format::Unreadable;
 use crate::format::envelope::{Envelope, Parking};
 use crate::format::marker::{self, Marker};
 use crate::format::note::Note;
-use crate::format::request::{Action, Ticket};
+use crate::format::request::{self, Action, Ticket};
 use crate::judge::Move;
 use crate::key::KeyId;
 use crate::record::Record;
@@ -108,7 +108,7 @@ impl RetryLane {
         match self.shelf.put(timestamp, &record) {
             Ok(place) => {
                 let queue = key.unwrap_or_else(|| cx.hasher.alone(parking.id));
-                self.schedule.push(queue, Entry { offset, place, attempts, due });
+                self.schedule.push(queue, Entry { offset, place, attempts, due: cx.to_monotonic(due) });
             }
             Err(error) => self.break_down(&error, cx),
         }
@@ -126,17 +126,22 @@ impl RetryLane {
 
     /// Writes down what became of a head that was taken.
     fn end(&mut self, Called { event, parking, since, queue, place }: Called, step: Move, cx: &Context) {
+        self.allow_split();
         let (work, source, here) = (&mut self.finished, event.partition(), self.partition.index);
         match step {
             Move::Park(failure, due) => {
                 work.end(&event, Fate::Parked);
-                work.write(Destination::Redirected, here, Marker::new(&event, &failure, since, due).record(parking.id));
+                work.write(
+                    Destination::Redirected,
+                    here,
+                    Marker::new(&event, &failure, since, cx.to_wall(due)).record(parking.id),
+                );
                 return self.schedule.postpone(queue, event.attempt, due);
             }
             Move::Deliver(outputs) => {
                 work.end(&event, Fate::Delivered);
                 for output in outputs {
-                    work.write(Destination::Target, source, output);
+                    work.write_output(&event, output);
                 }
             }
             Move::DeadLetter(failure) => {
@@ -147,6 +152,11 @@ impl RetryLane {
         work.write(Destination::Redirected, here, marker::tombstone(parking.id));
         self.shelf.free(place);
         self.schedule.finish(queue, cx.now);
+    }
+
+    /// The markers say what is parked, so any part of the work may go with the last offset again.
+    fn allow_split(&mut self) {
+        self.finished.allow_split(self.committed.max(self.trimmed));
     }
 
     /// Notes that a marker is no longer live. If its event was lost, its key may go on.
@@ -250,6 +260,7 @@ impl Lane for RetryLane {
         self.wakes().is_some_and(|due| due <= cx.now)
             && self.called_bytes < cx.settings.window.bytes
             && !self.finished.load().reaches(room)
+            && !self.finished.load().reaches(cx.finished_room())
     }
 
     fn take_turn(&mut self, cx: &mut Context) -> Option<Turn> {
@@ -276,13 +287,11 @@ impl Lane for RetryLane {
 
     fn withdraw(&mut self, turn: Turn, cx: &mut Context) -> bool {
         let ticket = Ticket { action: Action::Skip, id: self.called[&turn.slot].parking.id };
-        let is_asked = self.requests.remove(&ticket).is_some();
-        if is_asked {
-            self.event(turn.slot).attempt -= 1;
-            self.settle(turn, requests::skipped(), cx);
-            self.finished.write(Destination::Redirected, self.partition.index, ticket.tombstone());
-        }
-        is_asked
+        let Some(request) = self.requests.remove(&ticket) else { return false };
+        self.event(turn.slot).attempt -= 1;
+        self.settle(turn, Move::DeadLetter(request::skipped(&request.marker)), cx);
+        self.finished.write(Destination::Redirected, self.partition.index, ticket.tombstone());
+        true
     }
 
     /// Content is on the shelf, so there is always room to read ahead.
@@ -298,8 +307,8 @@ impl Lane for RetryLane {
         (self.stage == Stage::Running).then(|| self.schedule.oldest().map_or(self.position, |(offset, _)| offset))
     }
 
-    fn take_finished(&mut self) -> Work {
-        std::mem::take(&mut self.finished)
+    fn finished_mut(&mut self) -> &mut Work {
+        &mut self.finished
     }
 
     fn committed(&mut self, offset: i64, _: &Context) {

@@ -13,7 +13,6 @@ use crate::event::{Event, Idempotency, Origin};
 use crate::format::marker::{self, Marker};
 use crate::format::request::{self, Action, Ticket};
 use crate::judge::Move;
-use crate::outcome::Failure;
 use crate::record::Record;
 
 /// Requests that had to wait are looked at again this often.
@@ -25,10 +24,6 @@ const PATIENCE: Millis = 30_000;
 pub(super) struct Request {
     pub marker: Marker,
     pub first_missed: Option<Millis>,
-}
-
-pub(super) fn skipped() -> Move {
-    Move::DeadLetter(Failure::new("skipped", "skipped by an operator"))
 }
 
 impl RetryLane {
@@ -72,10 +67,10 @@ impl RetryLane {
             return action == Action::Retry;
         }
         if action == Action::Skip {
-            self.end(head, skipped(), cx);
+            self.end(head, Move::DeadLetter(request::skipped(marker)), cx);
         } else {
             if entry.due > cx.now {
-                let due_now = Marker { attempts: entry.attempts, due: cx.now, ..marker.clone() };
+                let due_now = Marker { attempts: entry.attempts, due: cx.to_wall(cx.now), ..marker.clone() };
                 self.finished.write(Destination::Redirected, self.partition.index, due_now.record(id));
             }
             self.schedule.postpone(queue, entry.attempts, entry.due.min(cx.now));
@@ -89,12 +84,9 @@ impl RetryLane {
             Arc::new(Origin { topic: topic.into(), partition, idempotency: Idempotency::Whole(String::new()) });
         let event =
             Event { origin, offset, timestamp: -1, attempt: attempts, record: Record { key, ..Record::default() } };
+        self.allow_split();
         self.finished.end(&event, Fate::DeadLetter);
-        self.finished.write(
-            Destination::DeadLetter,
-            partition,
-            cx.seal(event, Failure::new("skipped", request::LOST), None),
-        );
+        self.finished.write(Destination::DeadLetter, partition, cx.seal(event, request::skipped_lost(marker), None));
         self.finished.write(Destination::Redirected, self.partition.index, marker::tombstone(id));
         self.forget(id);
     }

@@ -34,8 +34,12 @@ impl Process {
             None => Link::new(*role, world.kafka.group(*role).enter(world.now), None),
         };
         let links = roles.iter().enumerate().map(link).collect();
-        let engine =
-            Engine::new(settings.clone(), || Box::<MemoryShelf>::default(), world.random.u128(..), world.wall());
+        let engine = Engine::new(
+            settings.clone(),
+            Box::new(|| Box::<MemoryShelf>::default()),
+            world.random.u128(..),
+            world.wall(),
+        );
         Self { engine, links, replies: Vec::new(), frozen_until: 0, wakes: world.now, is_dead: false }
     }
 
