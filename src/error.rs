@@ -52,4 +52,5 @@ macro_rules! failed {
     ($($message:tt)*) => { $crate::error::Error::Failed(format!($($message)*)) };
 }
 
-pub(crate) use {failed, refused};
+pub(crate) use failed;
+pub(crate) use refused;

@@ -30,17 +30,17 @@ pub mod cli;
 mod clock;
 pub mod config;
 mod console;
-mod demo;
 mod error;
 pub mod handler;
 mod kafka;
-mod monitor;
 mod operate;
+mod process;
 mod progress;
 mod rabbitmq;
 mod run;
+mod spool;
+mod telemetry;
 mod trial;
-mod watch;
 
 #[doc(inline)]
 pub use config::Pipeline;

@@ -7,21 +7,22 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
 use siding_patterns::engine::Role;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use crate::config::Pipeline;
 use crate::error::{Result, failed, refused};
-use crate::handler::Handler;
-use crate::kafka::cluster::Cluster;
-use crate::kafka::driver::Driver;
-use crate::kafka::layout::Layout;
-use crate::kafka::lookup::{Isolation, Lookup};
-use crate::kafka::preflight::Preflight;
-use crate::kafka::redirected::{Waiting, waiting};
-use crate::kafka::scratch;
-use crate::kafka::watchdog::{Restart, Watchdog};
-use crate::monitor::Monitor;
+use crate::handler::{Checked, Handler};
+use crate::kafka::admin::preflight::Preflight;
+use crate::kafka::admin::redirected::{Waiting, waiting};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::layout::Layout;
+use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::runtime::driver::Driver;
+use crate::kafka::runtime::gauges;
+use crate::kafka::runtime::watchdog::{Restart, Watchdog};
+use crate::process::{blocking, termination};
+use crate::spool;
+use crate::telemetry::monitor::Monitor;
 
 impl Pipeline {
     /// Runs until SIGTERM or SIGINT, and then commits what is finished.
@@ -33,9 +34,9 @@ impl Pipeline {
     pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         self.validate()?;
         if self.pattern.rules().dead_letters {
-            scratch::check()?;
+            spool::check()?;
         }
-        let handler = Arc::new(self.calls.checked(handler)?);
+        let handler = Arc::new(Checked::new(&self.calls, handler)?);
         let monitor = Monitor::new(("group", &self.group));
         let _server = monitor.serve(self.listen.as_deref()).await?;
 
@@ -68,7 +69,7 @@ impl Pipeline {
             () = &mut stop => return self.stopped(),
         };
 
-        let _gauges = self.listen.as_ref().map(|_| monitor.measure_kafka(&cluster, &layout)).transpose()?;
+        let _gauges = self.listen.as_ref().map(|_| gauges::measure(monitor, &cluster, &layout)).transpose()?;
         let watchdog = Watchdog::new(self, &cluster, &layout)?.run(driver.rebalanced.clone());
         let mut next = Ok(None);
         let until = async {
@@ -116,26 +117,4 @@ async fn unfinished(cluster: &Cluster, layout: &Layout) -> Result<Waiting> {
         waiting(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
     })
     .await
-}
-
-/// Ends at SIGTERM or SIGINT, even one that comes before it is first polled.
-pub fn termination() -> Result<impl Future<Output = ()>> {
-    let listen = |kind| signal(kind).map_err(|error| failed!("cannot listen for signals: {error}"));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-/// Runs blocking work on a thread that the runtime does not wait for when it ends.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let ((sender, receiver), runtime) = (tokio::sync::oneshot::channel(), tokio::runtime::Handle::current());
-    std::thread::spawn(move || {
-        let _context = runtime.enter();
-        sender.send(work()).ok()
-    });
-    receiver.await.map_err(|_| failed!("a thread panicked"))?
 }

@@ -6,23 +6,23 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use siding_patterns::engine::{Destination, Engine, Fate, Stop, TargetLimits, Transaction, Write};
-use siding_patterns::format::envelope::Envelope;
-use siding_patterns::format::note::Note;
 use siding_patterns::outcome::Failure;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
+use siding_patterns::store::envelope::Envelope;
+use siding_patterns::store::redirected::Note;
 
 use crate::config::{Calls, Pipeline};
 use crate::error::{Error, Result, failed, refused};
-use crate::handler::Handler;
-use crate::kafka::cluster::Cluster;
-use crate::kafka::driver::Driver;
-use crate::kafka::layout::Layout;
-use crate::kafka::mock::Mock;
-use crate::kafka::topic_ids::TopicIds;
-use crate::kafka::writer::Writer;
-use crate::run::blocking;
-use crate::watch::Watch;
+use crate::handler::{Checked, Handler};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::layout::Layout;
+use crate::kafka::client::mock::Mock;
+use crate::kafka::client::topic_ids::TopicIds;
+use crate::kafka::client::writer::Writer;
+use crate::kafka::runtime::driver::Driver;
+use crate::process::blocking;
+use crate::telemetry::observer::Watch;
 
 /// The in-process cluster keeps 5 MiB of a partition, and silently drops the rest.
 const MAX_EVENTS: usize = 10_000;
@@ -101,7 +101,7 @@ impl Trial {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        let (cluster, handler) = (Cluster::new(&pipeline.connection)?, Arc::new(self.calls.checked(handler)?));
+        let (cluster, handler) = (Cluster::new(&pipeline.connection)?, Arc::new(Checked::new(&self.calls, handler)?));
         match Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, progress.clone())
             .await?
             .run(over)

@@ -1,7 +1,7 @@
 //! The headers of a Retry record or a dead letter, given as lines of `name=value`.
 #![no_main]
 
-use siding_patterns::format::envelope::Envelope;
+use siding_patterns::store::envelope::Envelope;
 use siding_patterns::record::{Header, Record};
 
 libfuzzer_sys::fuzz_target!(|lines: &[u8]| {

@@ -1,8 +1,8 @@
 //! The manifest, and the other notes on Redirected that are not markers.
 #![no_main]
 
-use siding_patterns::format::note::Note;
-use siding_patterns::format::request;
+use siding_patterns::store::redirected::Note;
+use siding_patterns::store::request;
 
 libfuzzer_sys::fuzz_target!(|value: &[u8]| {
     for key in ["manifest", "source/t/0", "audit/r/0", "replay/00000000-0000-0000-0000-000000000007"] {

@@ -1,7 +1,7 @@
 //! Whatever its value, a record keyed by an id says that its event is parked.
 #![no_main]
 
-use siding_patterns::format::note::Note;
+use siding_patterns::store::redirected::Note;
 
 libfuzzer_sys::fuzz_target!(|value: &[u8]| {
     let id = uuid::Uuid::from_u128(7);

@@ -1,7 +1,10 @@
 //! A line from a child process.
 #![no_main]
 
-use siding_patterns::format::line;
+#[allow(dead_code)]
+#[path = "../../src/handler/line.rs"]
+mod line;
+
 use siding_patterns::outcome::{Failure, Outcome};
 use siding_patterns::record::Record;
 

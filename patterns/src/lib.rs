@@ -6,27 +6,15 @@
 //! The [`engine`] applies one to the partitions that an instance owns, and [`mod@format`] holds
 //! what it stores in Kafka.
 
-pub mod dead_letter;
-pub mod ordered_redirect;
-pub mod retry_topic;
-pub mod stop_on_error;
-
-pub mod backoff;
-pub mod budget;
+pub mod dispatch;
 pub mod engine;
 pub mod event;
-pub mod format;
-pub mod gate;
-pub mod held;
-pub mod journal;
-pub mod judge;
 pub mod key;
-pub mod ladder;
 pub mod outcome;
 mod output;
 pub mod pattern;
 pub mod record;
-pub mod schedule;
+pub mod store;
 
 /// A time in milliseconds since the Unix epoch, or a span in milliseconds.
 pub type Millis = i64;

@@ -1,13 +1,10 @@
-//! The arithmetic of backoff, and the order of the retry schedule.
+//! The arithmetic of backoff.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use siding_patterns::backoff::{Backoff, Jitter};
-use siding_patterns::key::KeyHasher;
-use siding_patterns::schedule::{Entry, Schedule};
+use siding_patterns::dispatch::backoff::{Backoff, Jitter};
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -31,30 +28,5 @@ proptest! {
         let [least, drawn, most] = [0.0, draw, 1.0].map(|draw| jitter.apply(Duration::from_millis(millis), draw).as_secs_f64() * 1000.0 / millis as f64);
         prop_assert!((least - (1.0 - share)).abs() < 1e-5 && (most - (1.0 + share)).abs() < 1e-5);
         prop_assert!((least..=most).contains(&drawn));
-    }
-
-    #[test]
-    fn only_due_heads_are_called_and_the_offset_is_the_oldest_unfinished(steps in prop::collection::vec((0..3u8, 0..4u8, 0..20i64), 0..200)) {
-        let (hasher, mut schedule, mut model) = (KeyHasher::new(1), Schedule::default(), BTreeMap::<_, VecDeque<Entry>>::new());
-        for (now, (step, key, delay)) in (0..).zip(steps) {
-            if step == 0 {
-                let (key, entry) = (hasher.key("t", 0, &[key]), Entry { offset: now, place: 0, attempts: 0, due: now + delay });
-                schedule.push(key, entry);
-                model.entry(key).or_default().push_back(entry);
-            } else if let Some((key, entry)) = schedule.take_due(now) {
-                let queue = model.get_mut(&key).unwrap();
-                prop_assert!(queue[0].offset == entry.offset && queue[0].attempts == entry.attempts && queue[0].due <= now);
-                if step == 1 {
-                    schedule.finish(key, now);
-                    queue.pop_front();
-                } else {
-                    schedule.postpone(key, entry.attempts + 1, now + delay);
-                    (queue[0].attempts, queue[0].due) = (entry.attempts + 1, now + delay);
-                }
-            } else {
-                prop_assert!(model.values().filter_map(VecDeque::front).all(|head| head.due > now));
-            }
-            prop_assert_eq!(schedule.oldest().map(|(offset, _)| offset), model.values().flatten().map(|entry| entry.offset).min());
-        }
     }
 }

@@ -5,13 +5,16 @@ use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use siding_patterns::event::{Event, Idempotency, Origin};
-use siding_patterns::format::envelope::{Envelope, Parking};
-use siding_patterns::format::marker::{self, Marker};
-use siding_patterns::format::note::Note;
-use siding_patterns::format::{Unreadable, line, request};
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::Failure;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
+use siding_patterns::store::envelope::{Envelope, Parking};
+use siding_patterns::store::json_record::JsonRecord;
+use siding_patterns::store::marker::{
+    Marker, {self},
+};
+use siding_patterns::store::redirected::Note;
+use siding_patterns::store::{Unreadable, request};
 use uuid::Uuid;
 
 const ID: Uuid = Uuid::from_u128(7);
@@ -121,10 +124,9 @@ proptest! {
     }
 
     #[test]
-    fn a_child_that_echoes_a_record_gives_it_back_whole(event in event()) {
-        let mut record: serde_json::Map<_, _> = serde_json::from_slice(&line::request(1, &event)).unwrap();
-        record.retain(|name, _| ["key", "value", "headers"].iter().any(|field| name.starts_with(field)));
-        let reply = serde_json::json!({"id": 1, "outcome": "ok", "outputs": [record]}).to_string();
-        prop_assert_eq!(line::outcome(reply.as_bytes(), &Record::default()), Outcome::output(event.record));
+    fn a_record_comes_back_whole_from_json(event in event()) {
+        let json = serde_json::to_vec(&JsonRecord::from(&event.record)).unwrap();
+        let read: JsonRecord = serde_json::from_slice(&json).unwrap();
+        prop_assert_eq!(read.record(&Record::default()), Ok(event.record));
     }
 }

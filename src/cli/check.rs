@@ -6,22 +6,23 @@ use super::output::print;
 use super::{Run, Service};
 use crate::config::Pipeline;
 use crate::error::{Error, Result};
-use crate::kafka::cluster::Cluster;
-use crate::kafka::preflight::Preflight;
-use crate::kafka::scratch;
-use crate::run::blocking;
+use crate::handler::Checked;
+use crate::kafka::admin::preflight::Preflight;
+use crate::kafka::client::cluster::Cluster;
+use crate::process::blocking;
+use crate::spool;
 
 pub async fn check(Run { pipeline, service: Service { handler, logs, .. } }: Run) -> Result<()> {
-    logs.start()?;
+    super::start_logs(&logs)?;
     let reached = async { handler.start(&pipeline.calls, true).await?.reach().await };
     let mut findings = vec![
         ("settings", Vec::from_iter(pipeline.validate().err())),
-        ("schema", Vec::from_iter(pipeline.calls.checked(()).err())),
+        ("schema", Vec::from_iter(Checked::new(&pipeline.calls, ()).err())),
         ("handler", Vec::from_iter(reached.await.err())),
     ];
     findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());
     if pipeline.pattern.rules().dead_letters {
-        findings.push(("scratch files", Vec::from_iter(scratch::check().err())));
+        findings.push(("scratch files", Vec::from_iter(spool::check().err())));
     }
     findings.extend(blocking(move || Ok(on_kafka(&pipeline))).await?);
     for (what, errors) in &findings {

@@ -1,29 +1,33 @@
 //! The command line.
 
 mod check;
-pub(crate) mod logs;
+mod demo;
+mod handler;
+mod init;
 mod operate;
-pub(crate) mod output;
+mod output;
 mod plan;
-mod process;
 #[cfg(test)]
 mod reference;
-mod traces;
 
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser};
+use demo::Demo;
+use handler::HandlerChoice;
 
-use crate::config::{self, Calls, HandlerChoice, Pipeline};
+use crate::config::{
+    Calls, Pipeline, {self},
+};
 use crate::console::Console;
-use crate::demo::Demo;
 use crate::error::{Result, failed};
-use crate::handler::{Builtin, Traced};
+use crate::handler::Builtin;
+use crate::handler::traced::Traced;
+use crate::process::{blocking, termination};
 use crate::progress;
 use crate::rabbitmq::Queues;
-use crate::run::{blocking, termination};
-use logs::Logs;
-use traces::{Exporter, Traces};
+use crate::telemetry::logs::{self, Logs};
+use crate::telemetry::traces::{Exporter, Traces};
 
 /// Hands each Kafka event to your handler, and keeps order, progress and exactly-once when the
 /// handler fails
@@ -90,7 +94,7 @@ struct Service {
 impl Service {
     /// The exporter must live as long as the handler is called.
     async fn start(&self, calls: &Calls, has_target: bool, group: Option<&str>) -> Result<(Traced<Builtin>, Exporter)> {
-        self.logs.start()?;
+        start_logs(&self.logs)?;
         let exporter = self.traces.start()?;
         Ok((exporter.traced(self.handler.start(calls, has_target).await?, group), exporter))
     }
@@ -106,9 +110,9 @@ struct Browse {
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    process::allow_more_descriptors();
-    let result = if process::is_init() {
-        on_one_thread(process::act_as_init())
+    init::allow_more_descriptors();
+    let result = if init::is_init() {
+        on_one_thread(init::act_as_init())
     } else {
         let command = config::parse(std::env::args_os().collect());
         command.and_then(|command| on_one_thread(execute(command))).map(|()| ExitCode::SUCCESS)
@@ -158,8 +162,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::DeadLetters(letters) => brief(|| letters.execute()).await,
         Command::Audit(trail) => brief(|| trail.execute()).await,
         Command::Console(Browse { console, subject }) => {
-            logs::warnings_only();
-            console.serve(move || subject.connect(), termination()?).await
+            log_warnings_only();
+            console.serve(move || subject.connect(), output::announce, termination()?).await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -172,6 +176,17 @@ async fn execute(command: Command) -> Result<()> {
 /// Runs a command that blocks, and then ends.
 async fn brief(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
     progress::enable();
-    logs::warnings_only();
+    log_warnings_only();
     blocking(command).await
+}
+
+fn start_logs(logs: &Logs) -> Result<()> {
+    logs.start()?;
+    config::warn_of_unknown_variables(&Command::command());
+    Ok(())
+}
+
+fn log_warnings_only() {
+    logs::warnings_only();
+    config::warn_of_unknown_variables(&Command::command());
 }

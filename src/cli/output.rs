@@ -150,3 +150,8 @@ pub fn when(time: Millis) -> String {
 pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Prints a line that a script may be waiting for.
+pub fn announce(line: &str) -> Result<()> {
+    print(line).map(drop)
+}

@@ -4,14 +4,15 @@ use std::num::NonZeroU16;
 
 use siding_patterns::engine::Destination;
 
+use super::handler::HandlerChoice;
 use super::output::print;
-use crate::config::{HandlerChoice, Pipeline};
+use crate::config::Pipeline;
 use crate::error::{Result, refused};
-use crate::kafka::admin::{Admin, Shape};
-use crate::kafka::cluster::Cluster;
-use crate::kafka::lookup::{Isolation, Lookup};
-use crate::kafka::topics::{Durability, MIN_IN_SYNC};
-use crate::kafka::{rights, topics};
+use crate::kafka::admin::topic_admin::{Admin, Shape};
+use crate::kafka::admin::topics::{Durability, MIN_IN_SYNC};
+use crate::kafka::admin::{rights, topics};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::lookup::{Isolation, Lookup};
 
 #[derive(clap::Args)]
 pub struct Plan {

@@ -11,7 +11,6 @@ mod pipeline;
 mod properties;
 mod secrets;
 
-pub(crate) use calls::HandlerChoice;
 pub use calls::{Calls, MaxAttempts};
 pub use connection::Connection;
 pub(crate) use files::{WatchedFiles, read_text};

@@ -10,13 +10,13 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use siding_patterns::format::request::Action;
-use siding_patterns::format::text;
+use siding_patterns::store::request::Action;
+use siding_patterns::store::text;
 use uuid::Uuid;
 
 use crate::error::{Error, Result, refused};
 use crate::operate::{Cause, Change, Choice, LetterId, Operator, Parked, Postbag, Status, json as objects, who};
-use crate::run::blocking;
+use crate::process::blocking;
 
 const PAGE: usize = 50;
 /// This many of the latest plans can still be confirmed.

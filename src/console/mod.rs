@@ -5,20 +5,19 @@ mod guard;
 
 use std::sync::Arc;
 
+use api::Api;
 use axum::extract::DefaultBodyLimit;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use guard::Guard;
 use uuid::Uuid;
 
-use crate::cli::output::print;
 use crate::error::{Result, failed};
-use crate::monitor::listen;
 use crate::operate::Operator;
-use crate::run::blocking;
-use api::Api;
-use guard::Guard;
+use crate::process::blocking;
+use crate::telemetry::monitor::listen;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Console")]
@@ -37,10 +36,11 @@ pub struct Console {
 }
 
 impl Console {
-    /// Prints the link, and serves until `stop` ends.
+    /// Announces the link, and serves until `stop` ends.
     pub async fn serve(
         &self,
         connect: impl Fn() -> Result<Operator> + Send + Sync + 'static,
+        announce: fn(&str) -> Result<()>,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let read_only = self.read_only;
@@ -48,7 +48,7 @@ impl Console {
         let (listener, address) = listen(&self.listen).await?;
         let guard =
             Guard { token: Uuid::new_v4().simple().to_string(), address: address.ip(), names: self.allow_host.clone() };
-        print(format!("http://{address}/?token={}", guard.token)).map(drop)?;
+        announce(&format!("http://{address}/?token={}", guard.token))?;
         let routes = Router::new()
             .route("/", get(page))
             .route("/api/{view}", get(api::view))

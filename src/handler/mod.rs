@@ -4,8 +4,9 @@ mod exec;
 mod forward;
 mod http;
 mod json;
+mod line;
 mod schema;
-mod traced;
+pub(crate) mod traced;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -19,7 +20,6 @@ pub use json::Json;
 pub use schema::{Checked, Schema};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::{Failure, Outcome};
-pub(crate) use traced::{TraceIds, Traced};
 
 /// Handles events. An async closure or function from [`Event`] to [`Outcome`] is a handler too.
 ///

@@ -8,7 +8,7 @@ use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
 
 use super::Handler;
-use crate::config::read_text;
+use crate::config::{Calls, read_text};
 use crate::error::{Result, refused};
 
 /// A JSON Schema. It may refer to its own parts, but not to other files or to URLs.
@@ -44,6 +44,14 @@ pub struct Checked<H> {
     pub schema: Option<Schema>,
     /// The handler.
     pub handler: H,
+}
+
+impl<H> Checked<H> {
+    /// Puts the schema of `--schema`, if there is one, in front of a handler.
+    pub(crate) fn new(calls: &Calls, handler: H) -> Result<Self> {
+        let schema = calls.schema.as_deref().map(Schema::read).transpose()?;
+        Ok(Self { schema, handler })
+    }
 }
 
 impl<H: Handler> Handler for Checked<H> {

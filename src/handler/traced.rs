@@ -13,7 +13,7 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
 
-use super::Handler;
+use crate::handler::Handler;
 
 pub struct Traced<H> {
     /// Without one there are no spans.

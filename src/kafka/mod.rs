@@ -1,30 +1,9 @@
-//! All that talks to Kafka. [`driver`] is the loop at its centre.
+//! All that talks to Kafka, in three layers. Each uses only those before it.
+//!
+//! - [`client`]: settings, login, and blocking calls to read, write and look things up.
+//! - [`admin`]: topics, rights, and the checks before a start.
+//! - [`runtime`]: a running pipeline. [`runtime::driver`] is the loop at its centre.
 
 pub mod admin;
-pub mod cluster;
-mod committer;
-pub mod context;
-pub mod driver;
-mod fetch_size;
-mod inbox;
-pub mod layout;
-mod link;
-pub mod lookup;
-mod member;
-pub mod mock;
-mod native;
-mod oauth;
-mod oracle;
-pub mod preflight;
-pub mod reader;
-pub mod redirected;
-pub mod rights;
-pub mod scan;
-pub mod scratch;
-pub mod stalls;
-mod strangers;
-pub mod topic_ids;
-pub mod topics;
-pub mod transactor;
-pub mod watchdog;
-pub mod writer;
+pub mod client;
+pub mod runtime;

@@ -12,16 +12,18 @@ use std::time::Instant;
 use bytes::Bytes;
 use siding_patterns::engine::{Destination, SizeLimit, Write};
 use siding_patterns::event::{Event, Idempotency, Origin};
-use siding_patterns::format::audit::{Audit, Closed};
-use siding_patterns::format::letter::Letter;
-use siding_patterns::format::request::{self, Action, Ticket};
 use siding_patterns::record::Record;
+use siding_patterns::store::audit::{Audit, Closed};
+use siding_patterns::store::letter::Letter;
+use siding_patterns::store::request::{
+    Action, Ticket, {self},
+};
 use uuid::Uuid;
 
 use super::{Books, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
 use crate::clock;
 use crate::error::{Error, Result, failed, refused};
-use crate::kafka::transactor::Transactor;
+use crate::kafka::client::transactor::Transactor;
 
 /// A transaction holds at most this many events, or this many bytes and one event.
 const EVENTS: usize = 5000;

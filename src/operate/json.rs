@@ -1,10 +1,10 @@
 //! Results as JSON, for `--json` and for the console. Times are milliseconds since the epoch.
 
 use serde_json::{Value, json};
-use siding_patterns::format::audit::Audit;
-use siding_patterns::format::line::JsonRecord;
-use siding_patterns::format::text;
 use siding_patterns::record::Record;
+use siding_patterns::store::audit::Audit;
+use siding_patterns::store::json_record::JsonRecord;
+use siding_patterns::store::text;
 
 use super::{DeadLetter, ParkedEvent};
 

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
 use siding_patterns::Millis;
-use siding_patterns::format::letter::{self, Letter};
 use siding_patterns::record::Record;
+use siding_patterns::store::letter::{
+    Letter, {self},
+};
 
 use super::{Books, Choice, LetterId, Operator};
 use crate::error::{Error, Result, refused};
-use crate::kafka::cluster::Cluster;
-use crate::kafka::lookup::{Isolation, Lookup};
-use crate::kafka::scan::Scan;
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::client::scan::Scan;
 
 /// Dead letters, wherever they are kept.
 pub trait Postbag {

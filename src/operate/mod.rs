@@ -1,6 +1,6 @@
 //! What an operator can see and change, with nothing but the broker. Every call here blocks.
 
-mod books;
+mod audit_log;
 mod change;
 mod choice;
 pub mod json;
@@ -12,7 +12,7 @@ mod status;
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex};
 
-pub use books::Books;
+pub use audit_log::Books;
 pub use change::{Change, Mended, check_mending, who};
 pub use choice::{Choice, LetterId};
 pub use letters::{Cause, DeadLetter, Letters, Postbag};
@@ -22,11 +22,11 @@ pub use status::Status;
 
 use crate::config::Connection;
 use crate::error::{Result, refused};
-use crate::kafka::cluster::Cluster;
-use crate::kafka::layout::{Layout, OFFSET_METADATA};
-use crate::kafka::lookup::{Isolation, Lookup};
-use crate::kafka::redirected::read_manifest;
-use crate::kafka::topic_ids::{Doubt, TopicIds};
+use crate::kafka::admin::redirected::read_manifest;
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::layout::{Layout, OFFSET_METADATA};
+use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::client::topic_ids::{Doubt, TopicIds};
 
 /// A view of one pipeline.
 pub struct Operator {

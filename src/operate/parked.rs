@@ -5,17 +5,19 @@ use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
 use siding_patterns::engine::Shelf;
-use siding_patterns::format::envelope::{self, Envelope};
-use siding_patterns::format::marker::Marker;
-use siding_patterns::format::note::Note;
 use siding_patterns::key::{KeyHasher, KeyId};
+use siding_patterns::store::envelope::{
+    Envelope, {self},
+};
+use siding_patterns::store::marker::Marker;
+use siding_patterns::store::redirected::Note;
 use uuid::Uuid;
 
 use super::{Books, Operator};
 use crate::error::{Error, Result, failed};
-use crate::kafka::lookup::Isolation;
-use crate::kafka::scan::Scan;
-use crate::kafka::scratch::Scratch;
+use crate::kafka::client::lookup::Isolation;
+use crate::kafka::client::scan::Scan;
+use crate::spool::Scratch;
 
 pub struct ParkedEvent {
     pub id: Uuid,
@@ -143,7 +145,7 @@ impl Operator {
     fn read_retry(
         &self,
         partitions: Vec<i32>,
-        mut visit: impl FnMut(i32, Uuid, &mut crate::kafka::reader::Fetched<'_>) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(i32, Uuid, &mut crate::kafka::client::reader::Fetched<'_>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let Some(topic) = self.layout.manifest.retry_topic.as_deref().filter(|_| !partitions.is_empty()) else {
             return Ok(());

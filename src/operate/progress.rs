@@ -9,8 +9,8 @@ use siding_patterns::Millis;
 use super::Operator;
 use crate::clock;
 use crate::error::Result;
-use crate::kafka::lookup::{Isolation, Lookup};
-use crate::kafka::stalls::{Position, Stalls, open_transactions};
+use crate::kafka::admin::stalls::{Position, Stalls, open_transactions};
+use crate::kafka::client::lookup::{Isolation, Lookup};
 
 /// Longer than a slow call, or a rebalance, keeps an event waiting under the defaults.
 const OVERDUE: Millis = 30_000;

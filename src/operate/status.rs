@@ -3,13 +3,13 @@
 use serde::Serialize;
 use siding_patterns::Millis;
 use siding_patterns::engine::Destination;
-use siding_patterns::format::manifest::Manifest;
+use siding_patterns::store::manifest::Manifest;
 
 use super::progress::Lag;
 use super::{Cause, Choice, Operator, Parked};
 use crate::error::{Result, failed};
-use crate::kafka::admin::Admin;
-use crate::kafka::topics::{Durability, Topic};
+use crate::kafka::admin::topic_admin::Admin;
+use crate::kafka::admin::topics::{Durability, Topic};
 
 #[derive(Serialize)]
 pub struct Status {

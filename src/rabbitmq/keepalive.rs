@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use lapin::options::{BasicGetOptions, BasicNackOptions};
 use lapin::{Channel, Connection};
-use siding_patterns::ladder::Ladder;
+use siding_patterns::dispatch::ladder::Ladder;
 use tracing::error;
 
 use super::broker::broken;

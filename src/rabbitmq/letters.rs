@@ -13,7 +13,7 @@ use futures_util::future::try_join_all;
 use lapin::options::{BasicAckOptions, BasicGetOptions, QueueDeclareOptions, QueueDeleteOptions};
 use lapin::types::FieldTable;
 use lapin::{Channel, Connection};
-use siding_patterns::format::request::Action;
+use siding_patterns::store::request::Action;
 use tokio::runtime::Handle;
 use tracing::warn;
 

@@ -7,15 +7,17 @@ use lapin::Acker;
 use lapin::message::Delivery;
 use siding_patterns::Millis;
 use siding_patterns::event::{Event, Idempotency, Origin};
-use siding_patterns::format::envelope::{ATTEMPTS, CODE, DUE, ID, IDEMPOTENCY, REASON};
-use siding_patterns::format::letter::Letter;
 use siding_patterns::outcome::Failure;
 use siding_patterns::record::{Header, Record};
+use siding_patterns::store::envelope::{ATTEMPTS, CODE, DUE, ID, IDEMPOTENCY, REASON};
+use siding_patterns::store::letter::Letter;
 use uuid::Uuid;
 
 use super::properties::{Field, Properties, Table, Value, short};
 use super::publisher::Parcel;
-use super::topology::{self, DELAY, QUEUE, RETRY};
+use super::topology::{
+    DELAY, QUEUE, RETRY, {self},
+};
 use super::transport;
 use crate::clock;
 use crate::error::{Error, Result};

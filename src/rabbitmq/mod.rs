@@ -21,8 +21,8 @@ pub use letters::DeadLetterQueue;
 
 use crate::config::Calls;
 use crate::error::{Result, refused};
-use crate::handler::Handler;
-use crate::monitor::Monitor;
+use crate::handler::{Checked, Handler};
+use crate::telemetry::monitor::Monitor;
 
 /// Work queues, and what to do with their messages.
 #[derive(Args)]
@@ -70,6 +70,6 @@ impl Queues {
     pub async fn run_until(&self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         let monitor = Monitor::new(("queue", &self.queue.join(",")));
         let _server = monitor.serve(self.listen.as_deref()).await?;
-        worker::Worker::new(self, self.calls.checked(handler)?, monitor).run(stop).await
+        worker::Worker::new(self, Checked::new(&self.calls, handler)?, monitor).run(stop).await
     }
 }

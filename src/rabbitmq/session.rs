@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::stream::{self, BoxStream, select_all};
+use futures_util::stream::{
+    BoxStream, select_all, {self},
+};
 use lapin::Connection;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::FieldTable;
+use siding_patterns::dispatch::ladder::Ladder;
 use siding_patterns::engine::Fate;
-use siding_patterns::ladder::Ladder;
 use siding_patterns::outcome::Failure;
 use tracing::warn;
 

@@ -8,7 +8,7 @@ use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions, QueueBindOptio
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{Channel, Connection, ExchangeKind};
 use siding_patterns::Millis;
-use siding_patterns::ladder::Ladder;
+use siding_patterns::dispatch::ladder::Ladder;
 
 use super::broker::{broken, reply_code};
 use super::properties::{Field, Properties};

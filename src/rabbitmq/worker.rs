@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use siding_patterns::Millis;
+use siding_patterns::dispatch::breaker::{Gate, Pass, Suspicion};
+use siding_patterns::dispatch::ladder::Ladder;
+use siding_patterns::dispatch::logging::Journal;
+use siding_patterns::dispatch::policy::{Judge, Move, Verdict};
 use siding_patterns::engine::Fate;
-use siding_patterns::gate::{Gate, Pass, Suspicion};
-use siding_patterns::journal::Journal;
-use siding_patterns::judge::{Judge, Move, Verdict};
-use siding_patterns::ladder::Ladder;
 use siding_patterns::outcome::Outcome;
 use siding_patterns::pattern::Pattern;
 use tokio::task::JoinSet;
@@ -19,13 +19,17 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::Queues;
-use super::message::{self, Message};
+use super::message::{
+    Message, {self},
+};
 use super::publisher::Parcel;
 use super::session::{Messages, Session};
 use crate::clock;
 use crate::error::{Error, Result, failed};
-use crate::handler::{self, Handler};
-use crate::monitor::Monitor;
+use crate::handler::{
+    Handler, {self},
+};
+use crate::telemetry::monitor::Monitor;
 
 /// RabbitMQ takes a message back after 30 minutes, and a quorum queue drops one that it has taken
 /// back too often, which under a policy may be twice. So one that is held for long, or has come back,

@@ -1,7 +1,6 @@
 //! `siding demo`, which needs no broker.
 
 use serde_json::json;
-
 use siding_rig::pipe::*;
 
 #[test]

@@ -2,7 +2,6 @@
 
 use rdkafka::producer::Producer;
 use siding_rig::client::{flush, queue};
-
 use siding_rig::pipe::*;
 
 under!(case_01_null_stays_null_and_empty_stays_empty: going_on);

@@ -16,8 +16,8 @@ use super::pace::Pace;
 use super::settings::Load;
 use super::transaction::{Completion, Fence, Transaction};
 use crate::Millis;
-use crate::format::note::Note;
 use crate::record::Record;
+use crate::store::redirected::Note;
 
 /// How long calls in flight may put off a rebalance or an exit.
 const PARTING: Millis = 3000;

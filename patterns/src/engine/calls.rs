@@ -8,10 +8,10 @@ use super::effect::{Partition, Stop, Tenure};
 use super::lane::Turn;
 use super::settings::Role;
 use crate::Millis;
+use crate::dispatch::breaker::{Gate, Pass, Suspicion};
+use crate::dispatch::logging::Journal;
+use crate::dispatch::policy::{Judge, Verdict};
 use crate::event::Event;
-use crate::gate::{Gate, Pass, Suspicion};
-use crate::journal::Journal;
-use crate::judge::{Judge, Verdict};
 use crate::outcome::Outcome;
 
 /// A handler call in flight. It must be given back with the outcome.

@@ -3,17 +3,16 @@
 use uuid::Uuid;
 
 use super::effect::Stop;
-use super::settings::Load;
-use super::settings::Settings;
-use super::shelf::NewShelf;
+use super::settings::{Load, Settings};
 use super::size_limit::SizeLimit;
+use super::spool::NewShelf;
 use crate::Millis;
 use crate::event::Event;
-use crate::format::envelope::{Envelope, Parking};
 use crate::key::{KeyHasher, KeyId};
 use crate::outcome::Failure;
 use crate::pattern::Rules;
 use crate::record::Record;
+use crate::store::envelope::{Envelope, Parking};
 
 pub(super) struct Context {
     pub settings: Settings,

@@ -6,11 +6,11 @@ use super::settings::Load;
 use super::takeover::{Facts, Step};
 use super::transaction::Work;
 use crate::Millis;
+use crate::dispatch::policy::Move;
 use crate::event::Event;
-use crate::format::note::Note;
-use crate::judge::Move;
 use crate::key::KeyId;
 use crate::record::Record;
+use crate::store::redirected::Note;
 
 /// An event that is ready for a call. Its lane takes it to be in that call until it is settled,
 /// however often the engine has to make it.

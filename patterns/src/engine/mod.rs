@@ -13,36 +13,36 @@ mod calls;
 mod context;
 mod effect;
 mod lane;
-mod main_lane;
-mod mirror;
+mod main;
 mod owner;
 mod pace;
-mod retry_lane;
+mod redirected_progress;
+mod retry;
 mod settings;
-mod shelf;
 mod size_limit;
+mod spool;
 mod takeover;
 mod transaction;
 
+use app::App;
 pub use app::Rebalance;
 pub use calls::Call;
+use calls::Calls;
+use context::Context;
 pub use effect::{Answer, Effect, Partition, Question, Stop, Tenure};
 pub use lane::Census;
+use main::MainLane;
+use retry::RetryLane;
 pub use settings::{Load, Role, Settings, StartFrom, TargetLimits};
-pub use shelf::{NewShelf, Shelf};
 pub use size_limit::SizeLimit;
+pub use spool::{NewShelf, Shelf};
 pub use transaction::{Completion, Destination, Ending, Fate, Fence, Share, Transaction, Work, Write};
 
 use crate::Millis;
 use crate::event::Event;
-use crate::format::note::Note;
 use crate::outcome::Outcome;
 use crate::record::Record;
-use app::App;
-use calls::Calls;
-use context::Context;
-use main_lane::MainLane;
-use retry_lane::RetryLane;
+use crate::store::redirected::Note;
 
 /// The main app and the retry app. One that is never assigned a partition does nothing.
 pub struct Engine {

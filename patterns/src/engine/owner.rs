@@ -7,14 +7,14 @@ use tracing::{error, info, warn};
 use super::context::Context;
 use super::effect::{Answer, Effect, Partition, Question, Stop, Tenure};
 use super::lane::{Census, Lane};
-use super::mirror::Mirror;
+use super::redirected_progress::Mirror;
 use super::settings::Load;
 use super::takeover::{Facts, Step};
 use super::transaction::Share;
 use crate::Millis;
-use crate::format::Unreadable;
-use crate::format::note::Note;
 use crate::record::Record;
+use crate::store::Unreadable;
+use crate::store::redirected::Note;
 
 /// A full partition first holds up the shared reader for this long. Pausing it throws away what
 /// was fetched ahead, which is a waste when it is about to have room.

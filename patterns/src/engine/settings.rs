@@ -1,10 +1,10 @@
 //! What the engine is told at its start.
 
 use crate::Millis;
-use crate::format::manifest::Manifest;
-use crate::judge::Policy;
+use crate::dispatch::policy::Policy;
 use crate::outcome::Failure;
 use crate::record::Record;
+use crate::store::manifest::Manifest;
 
 /// One of the two apps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use clap::Args;
-use siding_patterns::format::request::Action;
+use siding_patterns::store::request::Action;
 
 use super::{Format, Subject};
 use crate::cli::output::{count, print};

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use siding_patterns::format::letter::Letter;
-use siding_patterns::format::request::Action;
+use siding_patterns::store::letter::Letter;
+use siding_patterns::store::request::Action;
 
 use super::change::Changing;
 use super::{Format, Subject};
 use crate::cli::output::{Listing, laid_out, nullable, print, shown, table, when};
 use crate::config::FLAG_ONLY;
 use crate::error::{Result, refused};
-use crate::kafka::cluster::Cluster;
-use crate::kafka::lookup::{Isolation, Lookup};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::operate::{Cause, Choice, DeadLetter, Letters, Mended, Postbag, json};
 use crate::rabbitmq::{Address, DeadLetterQueue};
 

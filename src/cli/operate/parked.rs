@@ -1,7 +1,7 @@
 //! `siding parked`.
 
 use clap::{Args, Subcommand};
-use siding_patterns::format::request::Action;
+use siding_patterns::store::request::Action;
 
 use super::change::Changing;
 use super::{Format, Subject};

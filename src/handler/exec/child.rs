@@ -1,6 +1,8 @@
 //! One life of the child process.
 
-use std::io::{self, PipeReader};
+use std::io::{
+    PipeReader, {self},
+};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,7 +11,6 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use siding_patterns::event::Event;
-use siding_patterns::format::line;
 use siding_patterns::outcome::{Failure, Outcome};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
@@ -21,7 +22,7 @@ use tracing::{error, warn};
 
 use super::group::Group;
 use super::pending::{Pending, Standing};
-use crate::handler::timed_out;
+use crate::handler::{line, timed_out};
 
 /// A child that writes a longer line is killed.
 const MAX_LINE: usize = 64 << 20;

@@ -10,13 +10,13 @@ mod pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use child::{Child, Death};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::{Failure, Outcome};
 use tokio::sync::{Mutex, RwLock};
 
 use super::Handler;
 use crate::error::{Result, refused};
-use child::{Child, Death};
 
 /// Calls a long-lived child process, with one line of JSON each way.
 pub struct Exec {

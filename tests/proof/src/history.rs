@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use siding_patterns::Millis;
-use siding_patterns::judge::Policy;
+use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::record::Record;
 
 /// An event's Source partition and offset.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use siding_patterns::Millis;
 use siding_patterns::engine::*;
-use siding_patterns::format::note::Note;
+use siding_patterns::store::redirected::Note;
 
 use super::group::{Heard, MemberId};
 use super::kafka::Place;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use siding_patterns::Millis;
-use siding_patterns::format::{COMPACTION_LAG, TOMBSTONE_RETENTION};
 use siding_patterns::record::Record;
+use siding_patterns::store::{COMPACTION_LAG, TOMBSTONE_RETENTION};
 
 use crate::history::Stored;
 

@@ -12,18 +12,20 @@ mod log;
 mod process;
 mod world;
 
+use kafka::Kafka;
+use process::Process;
 use siding_patterns::Millis;
+use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::engine::{Destination, Load, Role, Settings, StartFrom, TargetLimits};
-use siding_patterns::format::manifest::Manifest;
-use siding_patterns::judge::Policy;
 use siding_patterns::pattern::Pattern;
+use siding_patterns::store::manifest::Manifest;
+use world::World;
 
 use crate::checks::check;
 use crate::history::{Gauge, History, Phase, Stored};
-use crate::workload::{self, Mood};
-use kafka::Kafka;
-use process::Process;
-use world::World;
+use crate::workload::{
+    Mood, {self},
+};
 
 /// Long enough for every freeze to end, every session and transaction to time out, and the group
 /// to settle.

@@ -1,0 +1,48 @@
+//! Says in the log what becomes of events. It names them, and never quotes them or a reason.
+
+use tracing::{debug, info, warn};
+
+use super::policy::{Move, Verdict};
+use crate::Millis;
+use crate::event::Event;
+use crate::outcome::Failure;
+
+/// Trouble with the handler is named at most this often.
+const WARN_EVERY: Millis = 5000;
+
+/// Remembers when it last warned.
+#[derive(Debug, Default)]
+pub struct Journal {
+    warned_at: Option<Millis>,
+}
+
+impl Journal {
+    /// `is_probing` says that calls have slowed to probes.
+    pub fn note(&mut self, event: &Event, verdict: &Verdict, is_probing: bool, now: Millis) {
+        let attempt = event.attempt;
+        match verdict {
+            Verdict::Move(Move::Deliver(_))
+                if !is_probing && self.warned_at.take_if(|at| now - *at >= WARN_EVERY).is_some() =>
+            {
+                info!("the handler succeeds again");
+            }
+            Verdict::Move(Move::Deliver(_)) | Verdict::Halt(_) => {}
+            Verdict::Wait { failure, .. } => self.warn(event, "waits for the handler", failure, now),
+            Verdict::Move(Move::Park(failure, _)) if is_probing => {
+                self.warn(event, "is parked, and calls are slowed because they all fail", failure, now)
+            }
+            Verdict::Move(Move::Park(failure, _)) if attempt == 1 => info!(code = failure.code(), "{event} is parked"),
+            Verdict::Move(Move::Park(failure, _)) => debug!(code = failure.code(), attempt, "{event} stays parked"),
+            Verdict::Move(Move::DeadLetter(failure)) => {
+                warn!(code = failure.code(), attempt, "{event} is a dead letter")
+            }
+        }
+    }
+
+    fn warn(&mut self, event: &Event, what: &str, failure: &Failure, now: Millis) {
+        if self.warned_at.is_none_or(|at| now - at >= WARN_EVERY) {
+            self.warned_at = Some(now);
+            warn!(code = failure.code(), cause = failure.hint(), "{event} {what}");
+        }
+    }
+}

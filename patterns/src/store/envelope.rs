@@ -1,0 +1,139 @@
+//! The headers that siding puts after an event's own, on Retry and on the dead-letter topic.
+//!
+//! They begin at the last `siding.topic`. Whatever comes before it belongs to the event, even if
+//! it has one of these names.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Unreadable, redirected};
+use crate::Millis;
+use crate::event::{Event, Idempotency, Origin};
+use crate::outcome::Failure;
+use crate::record::{Header, Record};
+
+const TOPIC: &str = "siding.topic";
+const PARTITION: &str = "siding.partition";
+const OFFSET: &str = "siding.offset";
+const TIMESTAMP: &str = "siding.timestamp";
+const GROUP: &str = "siding.group";
+/// Calls so far.
+pub const ATTEMPTS: &str = "siding.attempts";
+/// The kind of the last failure.
+pub const CODE: &str = "siding.error.code";
+/// Its reason.
+pub const REASON: &str = "siding.error.reason";
+/// For an event that an operator skipped, the code and the reason that it had before.
+const CAUSE_CODE: &str = "siding.cause.code";
+const CAUSE_REASON: &str = "siding.cause.reason";
+/// The id of a parked event.
+pub const ID: &str = "siding.id";
+/// The event's idempotency key.
+pub const IDEMPOTENCY: &str = "siding.idempotency";
+/// It is not called before this time.
+pub const DUE: &str = "siding.due";
+
+/// An event that failed, as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// The event. Its `attempt` counts the calls so far.
+    pub event: Event,
+    /// The pipeline's group.
+    pub group: String,
+    /// Why it is here.
+    pub failure: Failure,
+    /// Set on Retry, and not on a dead letter.
+    pub parking: Option<Parking>,
+}
+
+/// What only a Retry record has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parking {
+    /// The key of its marker.
+    pub id: Uuid,
+    /// When it is first due. A rewritten marker overrides this.
+    pub due: Millis,
+}
+
+impl Envelope {
+    /// The record to write.
+    pub fn seal(self) -> Record {
+        let Self { event, group, failure, parking } = self;
+        let mut ours = Vec::with_capacity(11);
+        ours.extend([
+            Header::new(TOPIC, event.topic().to_owned()),
+            Header::new(PARTITION, event.partition().to_string()),
+            Header::new(OFFSET, event.offset.to_string()),
+            Header::new(TIMESTAMP, event.timestamp.to_string()),
+            Header::new(GROUP, group),
+            Header::new(ATTEMPTS, event.attempt.to_string()),
+            Header::new(CODE, failure.code().to_owned()),
+            Header::new(REASON, failure.reason().to_owned()),
+        ]);
+        if let Some(cause) = failure.cause() {
+            ours.push(Header::new(CAUSE_CODE, cause.code().to_owned()));
+            ours.push(Header::new(CAUSE_REASON, cause.reason().to_owned()));
+        }
+        if let Some(Parking { id, due }) = parking {
+            ours.extend([
+                Header::new(ID, id.to_string()),
+                Header::new(IDEMPOTENCY, event.idempotency_key()),
+                Header::new(DUE, due.to_string()),
+            ]);
+        }
+        let mut record = event.record;
+        ours.splice(..0, record.headers);
+        record.headers = ours;
+        record
+    }
+
+    /// Reads a record that [`seal`](Self::seal) made. A dead letter has no idempotency key.
+    pub fn open(mut record: Record) -> Result<Self, Unreadable> {
+        let first = record.headers.iter().rposition(|header| header.name == TOPIC);
+        let headers = record.headers.split_off(first.ok_or_else(|| damaged(TOPIC))?);
+        let ours = Record { headers, ..Record::default() };
+
+        let (parking, idempotency) = match ours.header(ID) {
+            Some(id) => {
+                let id = redirected::id(id).ok_or_else(|| damaged(ID))?;
+                (Some(Parking { id, due: number(&ours, DUE)? }), text(&ours, IDEMPOTENCY)?)
+            }
+            None => (None, ""),
+        };
+        let origin = Arc::new(Origin {
+            topic: text(&ours, TOPIC)?.into(),
+            partition: number(&ours, PARTITION)?,
+            idempotency: Idempotency::Whole(idempotency.to_owned()),
+        });
+        let mut failure = Failure::new(text(&ours, CODE)?, text(&ours, REASON)?);
+        if ours.header(CAUSE_CODE).is_some() {
+            failure = failure.caused_by(Failure::new(text(&ours, CAUSE_CODE)?, text(&ours, CAUSE_REASON)?));
+        }
+        Ok(Self {
+            event: Event {
+                origin,
+                offset: number(&ours, OFFSET)?,
+                timestamp: number(&ours, TIMESTAMP)?,
+                attempt: number(&ours, ATTEMPTS)?,
+                record,
+            },
+            group: text(&ours, GROUP)?.to_owned(),
+            failure,
+            parking,
+        })
+    }
+}
+
+fn text<'a>(ours: &'a Record, name: &str) -> Result<&'a str, Unreadable> {
+    ours.header(name).and_then(|value| str::from_utf8(value).ok()).ok_or_else(|| damaged(name))
+}
+
+fn number<T: FromStr>(ours: &Record, name: &str) -> Result<T, Unreadable> {
+    text(ours, name)?.parse().map_err(|_| damaged(name))
+}
+
+fn damaged(name: &str) -> Unreadable {
+    Unreadable::Damaged(format!("the header {name} is missing or malformed"))
+}

@@ -1,0 +1,84 @@
+//! Any record of the Redirected topic, told apart by its key.
+
+use uuid::Uuid;
+
+use super::audit::{
+    Audit, {self},
+};
+use super::claim::{
+    Claim, {self},
+};
+use super::manifest::{
+    Manifest, {self},
+};
+use super::marker::Marker;
+use super::request::{
+    Action, Ticket, {self},
+};
+use super::{Unreadable, from_json};
+use crate::event::Event;
+
+/// A record of the Redirected topic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// The event with this id is parked, even if the marker can't be read.
+    Marker(Uuid, Result<Marker, Unreadable>),
+    /// The event with this id is no longer parked.
+    Tombstone(Uuid),
+    /// The pipeline's settings.
+    Manifest(Result<Manifest, Unreadable>),
+    /// The group has committed on a Source partition.
+    Claim(Result<Claim, Unreadable>),
+    /// An operator asks to retry or skip the event with this marker.
+    Request(Ticket, Result<Marker, Unreadable>),
+    /// An operator asks to replay this event.
+    Replay(Uuid, Result<Event, Unreadable>),
+    /// A request has been carried out.
+    Closed(Ticket),
+    /// What an operator did.
+    Audit(Result<Audit, Unreadable>),
+    /// A tombstone of anything else.
+    Erased,
+    /// A record that siding did not write.
+    Foreign,
+}
+
+impl Note {
+    /// Reads a record's key and value.
+    pub fn read(key: Option<&[u8]>, value: Option<&[u8]>) -> Self {
+        let key = key.unwrap_or_default();
+        if let Some(id) = id(key) {
+            return value.map_or(Self::Tombstone(id), |json| Self::Marker(id, from_json(json)));
+        }
+        match (Ticket::read(key), value) {
+            (Some(Ticket { action: Action::Replay, id }), Some(json)) => Self::Replay(id, request::replayed(id, json)),
+            (Some(ticket), Some(json)) => Self::Request(ticket, from_json(json)),
+            (Some(ticket), None) => Self::Closed(ticket),
+            (None, None) => Self::Erased,
+            (None, Some(json)) if key == manifest::KEY.as_bytes() => Self::Manifest(from_json(json)),
+            (None, Some(json)) if key.starts_with(claim::KEY_PREFIX.as_bytes()) => Self::Claim(from_json(json)),
+            (None, Some(json)) if key.starts_with(audit::KEY_PREFIX.as_bytes()) => Self::Audit(from_json(json)),
+            (None, Some(_)) => Self::Foreign,
+        }
+    }
+
+    /// What is wrong with the record, if anything.
+    pub fn fault(&self) -> Option<Unreadable> {
+        match self {
+            Self::Marker(_, Err(fault))
+            | Self::Manifest(Err(fault))
+            | Self::Claim(Err(fault))
+            | Self::Request(_, Err(fault))
+            | Self::Replay(_, Err(fault))
+            | Self::Audit(Err(fault)) => Some(fault.clone()),
+            Self::Foreign => Some(Unreadable::Damaged("its key is unknown".into())),
+            _ => None,
+        }
+    }
+}
+
+/// Only the spelling that siding writes is an id. Compaction takes any other for another key.
+pub(super) fn id(text: &[u8]) -> Option<Uuid> {
+    let canonical = text.len() == 36 && !text.iter().any(u8::is_ascii_uppercase);
+    canonical.then(|| Uuid::try_parse_ascii(text).ok())?
+}

@@ -1,0 +1,116 @@
+//! What operators ask for, as records on Redirected.
+//!
+//! A command only writes a request. The owner of the partition carries it out between calls, and
+//! closes it with a tombstone in the transaction that holds the result, so it happens once.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::json_record::JsonRecord;
+use super::marker::Marker;
+use super::{Unreadable, from_json, redirected, to_json};
+use crate::Millis;
+use crate::event::{Event, Idempotency, Origin};
+use crate::outcome::Failure;
+use crate::record::Record;
+
+/// The reason on the dead letter of an event that was skipped after its record was lost. Such a
+/// dead letter has the event's key, and nothing else of it.
+pub const LOST: &str = "skipped by an operator; its content was lost from the Retry topic";
+
+/// The failure on the dead letter of a skipped event. It keeps what the event had failed with.
+pub fn skipped(marker: &Marker) -> Failure {
+    Failure::new("skipped", "skipped by an operator").caused_by(Failure::new(&marker.code, &marker.reason))
+}
+
+/// The same, for an event whose record was lost.
+pub fn skipped_lost(marker: &Marker) -> Failure {
+    Failure::new("skipped", LOST).caused_by(Failure::new(&marker.code, &marker.reason))
+}
+
+/// What an operator can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    /// Makes a parked event due now.
+    Retry,
+    /// Makes a parked event a dead letter.
+    Skip,
+    /// Hands a dead letter to the pipeline again, and closes it.
+    Replay,
+    /// Closes a dead letter. This takes no request, only an [audit entry](super::audit).
+    Archive,
+}
+
+impl Action {
+    /// The name of its command.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Retry => "retry",
+            Self::Skip => "skip",
+            Self::Replay => "replay",
+            Self::Archive => "archive",
+        }
+    }
+}
+
+/// The key of a request: `retry/ID` and `skip/ID` with a parked event's id, or `replay/ID` with a
+/// new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    /// What to do.
+    pub action: Action,
+    /// To what.
+    pub id: Uuid,
+}
+
+impl Ticket {
+    pub(super) fn read(key: &[u8]) -> Option<Self> {
+        [Action::Retry, Action::Skip, Action::Replay].into_iter().find_map(|action| {
+            let id = key.strip_prefix(action.name().as_bytes())?.strip_prefix(b"/")?;
+            Some(Self { action, id: redirected::id(id)? })
+        })
+    }
+
+    /// The record that closes the request.
+    pub fn tombstone(self) -> Record {
+        Record { key: Some(format!("{}/{}", self.action.name(), self.id).into()), ..Record::default() }
+    }
+
+    /// The request to retry or skip the event with this marker.
+    pub fn about(self, marker: &Marker) -> Record {
+        Record { value: Some(to_json(marker)), ..self.tombstone() }
+    }
+}
+
+/// The request to replay an event. It holds the event whole, since the dead letter may expire.
+pub fn replay(id: Uuid, event: &Event) -> Record {
+    let json = Replay {
+        topic: event.origin.topic.clone(),
+        partition: event.partition(),
+        offset: event.offset,
+        timestamp: event.timestamp,
+        record: JsonRecord::from(&event.record),
+    };
+    Record { value: Some(to_json(&json)), ..Ticket { action: Action::Replay, id }.tombstone() }
+}
+
+/// The event of a replay request. Its idempotency key is new, so that a handler which stored its
+/// rejection looks at it afresh.
+pub fn replayed(id: Uuid, json: &[u8]) -> Result<Event, Unreadable> {
+    let Replay { topic, partition, offset, timestamp, record } = from_json(json)?;
+    let record = record.record(&Record::default()).map_err(|fault| Unreadable::Damaged(fault.into()))?;
+    let origin = Arc::new(Origin { topic, partition, idempotency: Idempotency::Whole(id.simple().to_string()) });
+    Ok(Event { origin, offset, timestamp, attempt: 0, record })
+}
+
+#[derive(Serialize, Deserialize)]
+struct Replay {
+    topic: Arc<str>,
+    partition: i32,
+    offset: i64,
+    timestamp: Millis,
+    record: JsonRecord,
+}

@@ -1,0 +1,60 @@
+//! `siding demo --console`: the console, on a pipeline that runs in this process.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use siding_patterns::Millis;
+use siding_patterns::engine::Transaction;
+use siding_patterns::pattern::Pattern;
+use siding_patterns::record::Record;
+
+use super::{Demo, Shop};
+use crate::clock;
+use crate::error::Result;
+use crate::handler::{Checked, Handler};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::runtime::driver::Driver;
+use crate::operate::Operator;
+use crate::process::termination;
+use crate::telemetry::observer::Watch;
+
+/// The delivery is this late, so that there is a held key to look at.
+const LATE: Millis = 10 * 60_000;
+
+impl Demo {
+    pub(super) async fn serve(&self, events: Vec<Record>) -> Result<()> {
+        if self.handler.is_given() {
+            return self.serve_with(events, self.handler.start(&self.calls, true).await?).await;
+        }
+        self.serve_with(events, Shop { opened: (clock::wall() + LATE).into(), ..Shop::default() }).await
+    }
+
+    async fn serve_with(&self, events: Vec<Record>, handler: impl Handler) -> Result<()> {
+        let mut trial = self.trial(self.pattern.unwrap_or(Pattern::OrderedRedirect));
+        if !self.handler.is_given() {
+            trial.calls.backoff = "5s..1m".parse().unwrap_or(trial.calls.backoff);
+        }
+        let (pipeline, layout, _mock) = trial.stage(events).await?;
+        let (cluster, offset) = (Cluster::new(&pipeline.connection)?, Arc::<AtomicI64>::default());
+        let handler = Arc::new(Checked::new(&trial.calls, handler)?);
+        let driver = Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, offset.clone()).await?;
+        let connect = move || {
+            let mut operator = Operator::connect(&pipeline.connection, &pipeline.group, None)?;
+            operator.demo_offset = Some(offset.clone());
+            Ok(operator)
+        };
+        tokio::select! {
+            halted = driver.run(std::future::pending()) => halted,
+            served = self.server.serve(connect, crate::cli::output::announce, termination()?) => served,
+        }
+    }
+}
+
+impl Watch for Arc<AtomicI64> {
+    fn committed(&mut self, transaction: &Transaction, _: Duration) {
+        for share in transaction.shares.iter().filter(|share| &*share.partition.topic == "source") {
+            self.store(share.offset, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! A pipeline's topics and rights, and the checks before it starts.
+
+pub mod preflight;
+pub mod redirected;
+pub mod rights;
+pub mod stalls;
+pub mod strangers;
+pub mod topic_admin;
+pub mod topics;

@@ -1,0 +1,292 @@
+//! What is checked before a pipeline starts. Nothing is created until all is found in order.
+
+use std::collections::BTreeMap;
+
+use siding_patterns::engine::{Destination, Partition, Write};
+use siding_patterns::store::manifest::Manifest;
+use tracing::warn;
+
+use super::redirected::{Waiting, read_manifest, waiting};
+use super::topic_admin::{Admin, Shape};
+use super::topics::{Durability, Topic};
+use super::{rights, strangers};
+use crate::config::Pipeline;
+use crate::error::{Error, Result, refused};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::layout::{Layout, OFFSET_METADATA};
+use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::client::scan::Scan;
+use crate::kafka::client::topic_ids::TopicIds;
+use crate::kafka::client::writer::Writer;
+
+/// Looks at the cluster on behalf of a pipeline. Every call here blocks.
+pub struct Preflight<'a> {
+    pipeline: &'a Pipeline,
+    cluster: &'a Cluster,
+    lookup: Lookup,
+    admin: Admin,
+    sources: BTreeMap<String, Topic>,
+    /// Those of the topics written to that exist.
+    found: BTreeMap<Destination, Topic>,
+    /// The group has offsets that siding committed.
+    has_run: bool,
+    stored: Option<Manifest>,
+    /// The manifest's partition count, where the topics have grown while events wait.
+    kept_partitions: Option<i32>,
+}
+
+impl<'a> Preflight<'a> {
+    /// Checks the cluster, creates what is missing, and writes the manifest.
+    pub fn prepare(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Layout> {
+        let mut preflight = Self::connect(pipeline, cluster)?;
+        Error::all(preflight.inspect())?;
+        preflight.create_topics()?;
+        for warning in preflight.warnings() {
+            warn!("{warning}");
+        }
+        let layout = preflight.layout();
+        if preflight.stored.as_ref() != Some(&layout.manifest) {
+            // Only partition 0 is read here, so it is written last.
+            let record = layout.manifest.record();
+            let writes: Vec<_> = (0..layout.manifest.partitions)
+                .map(|partition| Write::new(Destination::Redirected, partition, record.clone()))
+                .collect();
+            let mut writer = Writer::new(cluster, &layout, None)?;
+            writer.write(&writes[1..])?;
+            writer.write(&writes[..1])?;
+        }
+        Ok(layout)
+    }
+
+    pub fn connect(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Self> {
+        let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)?;
+        Ok(Self {
+            pipeline,
+            cluster,
+            lookup,
+            admin: Admin::new(cluster)?,
+            sources: BTreeMap::new(),
+            found: BTreeMap::new(),
+            has_run: false,
+            stored: None,
+            kept_partitions: None,
+        })
+    }
+
+    /// All that is wrong. It changes nothing.
+    pub fn inspect(&mut self) -> Vec<Error> {
+        let pipeline = self.pipeline;
+        let mut results: Vec<_> = pipeline.sources.iter().map(|name| self.find_source(name)).collect();
+        results.extend(pipeline.destinations().map(|(role, name)| self.find(role, &name)));
+        // A topic that could not be looked at would seem to have no manifest.
+        let is_all_seen = results.iter().all(Result::is_ok);
+        results.extend([self.check_partition_counts(), self.check_offset_metadata(), self.check_members()]);
+        results.extend(is_all_seen.then(|| self.check_manifest()));
+        results.into_iter().filter_map(Result::err).collect()
+    }
+
+    /// What needs attention, and does not keep the pipeline from running.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(wanted) = self.shape().durability {
+            let own = self.pipeline.destinations().filter(|(role, _)| *role != Destination::Target);
+            warnings.extend(own.filter_map(|(role, name)| wanted.shortfall(&name, self.found.get(&role)?)));
+        }
+        if self.has_run && self.stored.is_none() {
+            warnings.push(format!(
+                "group {} has run before, but topic {} is new: any events that were parked, and any replays that waited, are lost",
+                self.pipeline.group,
+                self.pipeline.redirected_topic()
+            ));
+        }
+        warnings
+    }
+
+    /// What would go wrong after a clean [`inspect`](Self::inspect). It changes nothing either.
+    pub fn rehearse(&self) -> Vec<Error> {
+        let missing = self
+            .pipeline
+            .destinations()
+            .filter(|(role, _)| *role != Destination::Target && !self.found.contains_key(role));
+        let creations = missing.map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.shape()));
+        let (groups, layout) = (self.pipeline.groups(), self.layout());
+        let source = self.sources.keys().next();
+        let commits =
+            groups.iter().map(|group| rights::check_commit(self.cluster, self.pipeline, &layout, group, source));
+        let mut errors: Vec<_> = creations.chain(commits).filter_map(Result::err).collect();
+        errors.dedup_by_key(|error| error.to_string());
+        errors
+    }
+
+    fn find_source(&mut self, name: &str) -> Result<()> {
+        let topic = self
+            .admin
+            .describe(&self.lookup, name)?
+            .ok_or_else(|| refused!("the Source topic {name} does not exist; check --source, or create it"))?;
+        self.sources.insert(name.to_owned(), topic);
+        rights::check_topic(&self.lookup, name, rights::ON_SOURCE)
+    }
+
+    fn find(&mut self, role: Destination, name: &str) -> Result<()> {
+        if self.lookup.count(name)?.is_some() {
+            rights::check_topic(&self.lookup, name, rights::on(role))?;
+        }
+        match self.admin.describe(&self.lookup, name)? {
+            Some(topic) => self.accept(role, name, topic),
+            None if role == Destination::Target => {
+                Err(refused!("the Target topic {name} does not exist; check --target, or create it"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn accept(&mut self, role: Destination, name: &str, topic: Topic) -> Result<()> {
+        let faults = topic.faults(role);
+        let has: Vec<_> = faults.iter().map(|(setting, _)| format!("{setting}={}", topic.settings[*setting])).collect();
+        let needs: Vec<_> = faults.iter().map(|(setting, value)| format!("{setting}={value}")).collect();
+        self.found.insert(role, topic);
+        if faults.is_empty() {
+            return Ok(());
+        }
+        Err(refused!(
+            "topic {name} has {}, with which Kafka could drop records that siding needs; mend it with:\n  kafka-configs.sh --bootstrap-server {} --alter --topic {name} --add-config {}",
+            has.join(" and "),
+            self.cluster.brokers(),
+            needs.join(","),
+        ))
+    }
+
+    /// The partition count that Retry and Redirected share.
+    fn partitions(&self) -> i32 {
+        let own = [Destination::Redirected, Destination::Retry].iter().find_map(|role| self.found.get(role));
+        let of_sources = self.sources.values().map(|topic| topic.partitions).max();
+        own.map(|topic| topic.partitions).or(of_sources).unwrap_or(1)
+    }
+
+    fn shape(&self) -> Shape {
+        Shape { partitions: self.partitions(), durability: Durability::of_all(self.sources.values()) }
+    }
+
+    /// A group that can't be described now is looked at again when it is joined.
+    fn check_members(&self) -> Result<()> {
+        let groups = self.pipeline.groups();
+        groups.iter().try_for_each(|group| strangers::refuse(group, &self.lookup.members(group).unwrap_or_default()))
+    }
+
+    fn check_partition_counts(&self) -> Result<()> {
+        let (Some(retry), Some(redirected)) =
+            (self.found.get(&Destination::Retry), self.found.get(&Destination::Redirected))
+        else {
+            return Ok(());
+        };
+        let mut both = [
+            (retry.partitions, self.pipeline.retry_topic()),
+            (redirected.partitions, self.pipeline.redirected_topic()),
+        ];
+        both.sort();
+        let [(fewer, small), (more, large)] = both;
+        if fewer == more {
+            return Ok(());
+        }
+        Err(refused!(
+            "topic {small} has {fewer} partitions and {large} has {more}, but they must have the same count; while nothing is parked, mend it with:\n  kafka-topics.sh --bootstrap-server {} --alter --topic {small} --partitions {more}",
+            self.cluster.brokers(),
+        ))
+    }
+
+    fn check_offset_metadata(&mut self) -> Result<()> {
+        let (group, ours) = (&self.pipeline.group, self.pipeline.redirected_topic());
+        let partitions: Vec<_> = (self.sources.iter())
+            .flat_map(|(name, topic)| {
+                (0..topic.partitions).map(|index| Partition { topic: name.as_str().into(), index })
+            })
+            .collect();
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let positions =
+            self.lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
+        self.has_run = positions.iter().any(|position| position.metadata.starts_with(OFFSET_METADATA));
+        match positions
+            .iter()
+            .filter_map(|position| position.metadata.strip_prefix(OFFSET_METADATA))
+            .find(|name| *name != ours)
+        {
+            Some(theirs) => Err(refused!(
+                "group {group} keeps its state in topic {theirs}, and using {ours} would orphan its parked events; start with --redirected-topic {theirs}"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_manifest(&mut self) -> Result<()> {
+        // Retry first: an instance that starts beside this one writes the manifest before it parks.
+        let count = self.found.get(&Destination::Retry).map_or(0, |topic| topic.partitions);
+        let retry = Scan::of(&self.lookup, &self.pipeline.retry_topic(), 0..count)?;
+        let redirected = self.pipeline.redirected_topic();
+        if self.found.contains_key(&Destination::Redirected) {
+            self.stored = read_manifest(self.cluster, &self.lookup, &self.pipeline.group, &redirected)?;
+        }
+        let Some(stored) = &self.stored else {
+            if retry.ranges.values().all(|range| range.is_empty()) {
+                return Ok(());
+            }
+            return Err(refused!(
+                "topic {} has records, but {redirected} has no manifest to say which of them are still parked; check --retry-topic and --redirected-topic, and if {redirected} is gone for good, save what you need from the Retry topic and delete it",
+                self.pipeline.retry_topic(),
+            ));
+        };
+        if stored.group != self.pipeline.group {
+            return Err(refused!(
+                "topic {redirected} belongs to group {}; give this group its own --redirected-topic",
+                stored.group
+            ));
+        }
+        if stored.changes(&self.layout().manifest).is_empty() {
+            return Ok(());
+        }
+        let Waiting { parked, replays, .. } =
+            waiting(self.cluster, &self.lookup, &stored.group, &redirected, self.partitions())?;
+        // Partitions can't be taken away again, so new ones are left unused until nothing waits.
+        self.kept_partitions = Some(stored.partitions).filter(|old| parked + replays > 0 && *old < self.partitions());
+        let changes = stored.changes(&self.layout().manifest).join(", and ");
+        // An instance of the last pattern may have parked events while the manifest was changed.
+        if changes.is_empty() || parked == 0 || !stored.pattern.rules().parks {
+            return Ok(());
+        }
+        Err(refused!(
+            "{parked} events are parked, and changing {changes} could orphan them; first finish them, by running with the old settings and --drain"
+        ))
+    }
+
+    fn create_topics(&mut self) -> Result<()> {
+        for (role, name) in self.pipeline.destinations() {
+            if !self.found.contains_key(&role) {
+                let topic = self.admin.create(&self.lookup, &name, role, self.shape())?;
+                self.accept(role, &name, topic)?;
+            }
+        }
+        self.check_partition_counts()
+    }
+
+    fn layout(&self) -> Layout {
+        let original = |(name, topic): (&String, &Topic)| {
+            let count =
+                self.stored.as_ref().map_or(topic.partitions, |stored| stored.sources.get(name).copied().unwrap_or(0));
+            (name.clone(), count)
+        };
+        let source_ids = self.sources.iter().map(|(name, topic)| (name.clone(), topic.id.clone()));
+        let other_ids =
+            self.pipeline.destinations().filter_map(|(role, name)| Some((name, self.found.get(&role)?.id.clone())));
+        Layout {
+            manifest: self.pipeline.manifest(
+                self.sources.iter().map(original).collect(),
+                self.kept_partitions.unwrap_or(self.partitions()),
+            ),
+            redirected: self.pipeline.redirected_topic(),
+            target: self.found.get(&Destination::Target).map(Topic::limits),
+            topic_ids: TopicIds(source_ids.chain(other_ids).collect()),
+            batch_size: self.found.values().map(Topic::max_size).fold(Layout::BATCH_SIZE, usize::min).max(1),
+        }
+    }
+}

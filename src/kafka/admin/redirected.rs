@@ -1,0 +1,56 @@
+//! What a pipeline's Redirected topic says, for those who do not own it. Every call here blocks.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use siding_patterns::store::Unreadable;
+use siding_patterns::store::manifest::{
+    Manifest, {self},
+};
+use siding_patterns::store::redirected::Note;
+
+use crate::error::{Result, refused};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::client::scan::Scan;
+
+/// The latest manifest that can be read. It is never written in a transaction, so none is waited for.
+pub fn read_manifest(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str) -> Result<Option<Manifest>> {
+    let mut latest = Ok(None);
+    Scan::of(lookup, redirected, [0])?.read(cluster, group, Isolation::Uncommitted, |fetched| {
+        let key = fetched.message.key().filter(|key| *key == manifest::KEY.as_bytes());
+        match Note::read(key, fetched.message.value()) {
+            Note::Manifest(Ok(manifest)) => latest = Ok(Some(manifest)),
+            Note::Manifest(Err(newer @ Unreadable::Newer(_))) => {
+                latest = Err(refused!("cannot read the manifest in topic {redirected}: {newer}"))
+            }
+            _ => {}
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    latest
+}
+
+/// What waits on a Redirected topic.
+pub struct Waiting {
+    pub parked: usize,
+    pub replays: usize,
+    /// The Source topics of those replays.
+    pub replay_topics: BTreeSet<Arc<str>>,
+}
+
+pub fn waiting(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str, partitions: i32) -> Result<Waiting> {
+    let (mut parked, mut replays) = (HashSet::new(), HashMap::new());
+    Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
+        match Note::read(fetched.message.key(), fetched.message.value()) {
+            Note::Marker(id, _) => parked.insert(id),
+            Note::Tombstone(id) => parked.remove(&id),
+            Note::Replay(id, Ok(event)) => replays.insert(id, event.origin.topic.clone()).is_some(),
+            Note::Closed(ticket) => replays.remove(&ticket.id).is_some(),
+            _ => false,
+        };
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(Waiting { parked: parked.len(), replays: replays.len(), replay_topics: replays.into_values().collect() })
+}

@@ -1,0 +1,44 @@
+//! A pipeline's topics, as they were found at the start.
+
+use siding_patterns::engine::{Destination, TargetLimits};
+use siding_patterns::store::manifest::Manifest;
+
+use super::topic_ids::TopicIds;
+
+/// Offset metadata that begins so names the pipeline's Redirected topic.
+pub const OFFSET_METADATA: &str = "siding.redirected=";
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub manifest: Manifest,
+    pub redirected: String,
+    pub target: Option<TargetLimits>,
+    pub topic_ids: TopicIds,
+    /// No more than the smallest `max.message.bytes`.
+    pub batch_size: usize,
+}
+
+impl Layout {
+    /// The batch size where no topic asks for less.
+    pub const BATCH_SIZE: usize = 1_000_000;
+
+    pub fn topic(&self, destination: Destination) -> Option<&str> {
+        match destination {
+            Destination::Target => self.manifest.target.as_deref(),
+            Destination::Retry => self.manifest.retry_topic.as_deref(),
+            Destination::Redirected => Some(&self.redirected),
+            Destination::DeadLetter => self.manifest.dead_letter_topic.as_deref(),
+        }
+    }
+
+    /// The topics that the pipeline writes to.
+    pub fn topics(&self) -> impl Iterator<Item = (Destination, &str)> {
+        use Destination::{DeadLetter, Redirected, Retry, Target};
+        [Target, Retry, Redirected, DeadLetter].into_iter().filter_map(|role| Some((role, self.topic(role)?)))
+    }
+
+    /// Committed with every offset, so that the group itself says where its parked events are.
+    pub fn offset_metadata(&self) -> String {
+        format!("{OFFSET_METADATA}{}", self.redirected)
+    }
+}

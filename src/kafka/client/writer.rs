@@ -1,0 +1,155 @@
+//! Writes records to a pipeline's topics, and finds out what became of them. Every call here blocks.
+
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use rdkafka::ClientConfig;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use siding_patterns::Millis;
+use siding_patterns::engine::{Destination, Write};
+use siding_patterns::store::envelope::Envelope;
+
+use super::cluster::Cluster;
+use super::layout::Layout;
+use super::lookup;
+use super::native::{ClientError, Message, Polled, Producer, Topic};
+use crate::clock;
+use crate::error::{Error, Result, failed};
+
+/// How long one step may take. Transactions time out on the broker after as long.
+pub const STEP: Duration = Duration::from_secs(10);
+
+/// Why records were not written.
+#[derive(Debug)]
+pub enum Trouble {
+    /// The cause may pass.
+    Passing(ClientError),
+    /// It will not.
+    Lasting(Error),
+}
+
+impl From<ClientError> for Trouble {
+    fn from(error: ClientError) -> Self {
+        Self::Passing(error)
+    }
+}
+
+impl From<Trouble> for Error {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Passing(error) => failed!("cannot write to Kafka: {error}"),
+            Trouble::Lasting(error) => error,
+        }
+    }
+}
+
+pub struct Writer {
+    pub producer: Producer,
+    pub layout: Layout,
+    /// By [`Destination`].
+    topics: [Option<Topic>; 4],
+}
+
+impl Writer {
+    pub fn new(cluster: &Cluster, layout: &Layout, transactional_id: Option<&str>) -> Result<Self> {
+        // A record that fitted Source, perhaps only compressed, is for the broker to refuse. A batch
+        // must fit the smallest topic, or small records would be refused as too large.
+        let users_size = cluster.property("batch.size").and_then(|size| size.parse().ok());
+        let batch_size = layout.batch_size.min(users_size.unwrap_or(usize::MAX)).to_string();
+        let mut config = cluster.config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
+        if let Some(id) = transactional_id {
+            make_transactional(&mut config, id);
+        }
+        let mut producer = Producer::new(&config, cluster.context.clone()).map_err(|error| cluster.refusal(error))?;
+        // librdkafka keeps the settings that a topic was first opened with, and warming opens it.
+        let mut topics = [None; 4];
+        for (role, name) in layout.topics() {
+            topics[role as usize] = Some(producer.open(name, role != Destination::Target).map_err(Trouble::from)?);
+        }
+        lookup::warm(producer.client(), layout.topics().map(|(_, name)| name));
+        Ok(Self { producer, layout: layout.clone(), topics })
+    }
+
+    /// Writes the records in order, and waits until the broker has them all.
+    pub fn write<'a>(&mut self, writes: impl IntoIterator<Item = &'a Write>) -> Result<(), Trouble> {
+        // A send that is refused here does not fail the transaction, so each is checked.
+        let now = clock::wall();
+        let queued = writes.into_iter().try_for_each(|write| self.send(write, now));
+        let began = Instant::now();
+        loop {
+            let flushed = queued.is_ok() && self.producer.flush(Duration::from_millis(50));
+            self.serve()?;
+            if flushed {
+                return Ok(());
+            } else if queued.is_err() || began.elapsed() >= STEP {
+                return Err(queued.err().unwrap_or(Code::MessageTimedOut.into()).into());
+            }
+        }
+    }
+
+    fn send(&self, write: &Write, now: Millis) -> Result<(), ClientError> {
+        let topic = self.topics[write.to as usize].ok_or(Code::UnknownTopic)?;
+        match write.to {
+            Destination::Retry | Destination::Redirected => {
+                self.producer.send_to(topic, write.partition, &write.record)
+            }
+            Destination::Target | Destination::DeadLetter => {
+                let is_allowed = |timestamp: &Millis| {
+                    self.layout.target.is_some_and(|target| target.allows_timestamp(*timestamp, now))
+                };
+                self.producer.send_by_key(topic, write.partition, &write.record, write.timestamp.filter(is_allowed))
+            }
+        }
+    }
+
+    /// Passes on what the producer has logged, and reports the gravest record that failed.
+    pub fn serve(&mut self) -> Result<(), Trouble> {
+        let mut worst = None;
+        while let Some(polled) = self.producer.poll() {
+            if let Polled::Undelivered(message, code) = polled {
+                match (trouble(&message, code, &self.layout), &worst) {
+                    (lasting @ Trouble::Lasting(_), Some(Trouble::Passing(_))) => worst = Some(lasting),
+                    (first, None) => worst = Some(first),
+                    _ => {}
+                }
+            }
+        }
+        worst.map_or(Ok(()), Err)
+    }
+}
+
+fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
+    let topic = String::from_utf8_lossy(message.topic());
+    let cure = match code {
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => "raise its max.message.bytes",
+        Code::InvalidRecord | Code::InvalidTimestamp | Code::UnsupportedCompressionType => "check its settings",
+        _ if lookup::is_denial(code) => {
+            return Trouble::Lasting(lookup::error(&format!("Write topic {topic}"), code));
+        }
+        _ => {
+            return Trouble::Passing(ClientError { code, text: format!("topic {topic}: {code}") });
+        }
+    };
+    let is_ours = layout.topic(Destination::Target) != Some(&topic);
+    let envelope = message.record(&mut BytesMut::new()).and_then(|record| Envelope::open(record).ok());
+    Trouble::Lasting(match envelope.filter(|_| is_ours) {
+        Some(Envelope { event, .. }) => {
+            Error::Halted(format!("halted at {event}: topic {topic} refuses it: {code}; {cure}, and start again"))
+        }
+        None => {
+            failed!("topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew")
+        }
+    })
+}
+
+/// No wait outlasts its transaction. librdkafka refuses a longer one, such as Java's usual
+/// `delivery.timeout.ms`, and sets each to the transaction's timeout if it is left out.
+fn make_transactional(config: &mut ClientConfig, id: &str) {
+    config.set("transactional.id", id);
+    for wait in ["delivery.timeout.ms", "socket.timeout.ms"] {
+        let millis = |name| config.get(name).and_then(|value| value.parse::<u64>().ok());
+        if millis(wait) > millis("transaction.timeout.ms") {
+            config.remove(wait);
+        }
+    }
+}

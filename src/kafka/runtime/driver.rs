@@ -1,0 +1,249 @@
+//! The loop that joins the engine to Kafka and to the handler.
+//!
+//! It is one task, and never blocks. An event that the handler can answer on the spot goes from the
+//! reader to its transaction without leaving that task.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use siding_patterns::Millis;
+use siding_patterns::engine::{Completion, Engine, Role, Stop};
+use siding_patterns::outcome::Outcome;
+use tokio::sync::Notify;
+use tracing::warn;
+use uuid::Uuid;
+
+use super::app_clients::Link;
+use super::inbox::{News, Post};
+use crate::clock;
+use crate::config::Pipeline;
+use crate::error::{Error, Result, failed, refused};
+use crate::handler::{
+    Handler, {self},
+};
+use crate::kafka::client::cluster::Cluster;
+use crate::kafka::client::layout::Layout;
+use crate::process::blocking;
+use crate::spool::SharedScratch;
+use crate::telemetry::observer::Watch;
+
+/// Records taken from one reader before the others get their turn.
+const BURST: usize = 256;
+/// Bursts before other tasks get theirs.
+const BURSTS: usize = 8;
+/// The loop runs at least this often.
+const IDLE: Millis = 250;
+/// Draining and closing together stay under the 10 s that a supervisor allows.
+const DRAIN: Millis = 6500;
+const CLOSE: Duration = Duration::from_millis(2000);
+
+pub struct Driver<H, W> {
+    engine: Engine,
+    links: Vec<Link>,
+    handler: Arc<H>,
+    watch: W,
+    post: Post,
+    inbox: Receiver<News>,
+    pipeline: Pipeline,
+    brokers: String,
+    /// Notified at each rebalance.
+    pub rebalanced: Arc<Notify>,
+}
+
+impl<H: Handler, W: Watch> Driver<H, W> {
+    pub async fn new(
+        pipeline: &Pipeline,
+        cluster: &Cluster,
+        layout: &Layout,
+        roles: &[Role],
+        handler: Arc<H>,
+        watch: W,
+    ) -> Result<Self> {
+        let (post, inbox) = Post::new();
+        let open = |role| {
+            let (cluster, layout, post) = (cluster.clone(), layout.clone(), post.clone());
+            let instance = pipeline.instance_id.clone();
+            blocking(move || Link::open(role, &cluster, &layout, instance.as_deref(), &post))
+        };
+        let links = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
+        let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
+        let scratch = SharedScratch::default();
+        Ok(Self {
+            engine: Engine::new(
+                settings,
+                Box::new(move || scratch.shelf()),
+                Uuid::new_v4().as_u128(),
+                clock::monotonic(),
+            ),
+            links,
+            handler,
+            rebalanced: Arc::default(),
+            watch,
+            post,
+            inbox,
+            pipeline: pipeline.clone(),
+            brokers: cluster.brokers().to_owned(),
+        })
+    }
+
+    /// Runs until `stop` ends or the engine halts, commits what is finished, and leaves the groups.
+    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {
+        let result = self.work(stop).await;
+        let result = self.engine.stop().map_or(result, |stop| Err(self.explain(stop)));
+        // Closing a client has no deadline, and hangs when the broker is gone.
+        let closed = self.links.into_iter().map(|link| {
+            let (done, closed) = tokio::sync::oneshot::channel::<()>();
+            std::thread::spawn(move || drop((link, done)));
+            closed
+        });
+        tokio::time::timeout(CLOSE, futures_util::future::join_all(closed)).await.ok();
+        result
+    }
+
+    async fn work(&mut self, stop: impl Future<Output = ()>) -> Result<()> {
+        let (mut stop, bell, mut deadline) = (pin!(stop.fuse()), self.post.bell(), None);
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        let mut timer_at = 0;
+        loop {
+            let busy = self.turn()?;
+            let now = clock::monotonic();
+            if self.engine.is_drained() {
+                return Ok(());
+            } else if self.engine.is_draining() && now >= *deadline.get_or_insert(now + DRAIN) {
+                warn!("Kafka does not answer; work that is not committed will be done again");
+                return Ok(());
+            }
+            let wakes = self.engine.wakes().unwrap_or(Millis::MAX).min(now + IDLE);
+            if !busy && (wakes < timer_at || timer.is_elapsed()) {
+                timer_at = wakes;
+                timer.as_mut().reset(tokio::time::Instant::now() + clock::until(wakes));
+            }
+            tokio::select! {
+                biased;
+                () = &mut stop => self.engine.drain(),
+                () = tokio::task::yield_now(), if busy => {}
+                () = bell.notified(), if !busy => {}
+                () = &mut timer, if !busy => {}
+            }
+        }
+    }
+
+    /// Does a round of all there is to do, and says whether there may be more.
+    fn turn(&mut self) -> Result<bool> {
+        if self.engine.set_wall_lead(clock::wall_lead()) {
+            self.links.iter().for_each(Link::wall_clock_was_set);
+        }
+        while let Ok(news) = self.inbox.try_recv() {
+            self.engine.set_time(clock::monotonic());
+            self.hear(news)?;
+        }
+        self.engine.set_time(clock::monotonic());
+        for link in &mut self.links {
+            if link.poll_group(&mut self.engine)? {
+                self.rebalanced.notify_one();
+            }
+        }
+        let mut busy = false;
+        for _ in 0..BURSTS {
+            busy = false;
+            for link in &mut self.links {
+                link.perform(&mut self.engine)?;
+                busy |= link.poll_notes(&mut self.engine, BURST)?;
+                busy |= link.poll_events(&mut self.engine, BURST)?;
+            }
+            busy |= self.call();
+            if !busy {
+                break;
+            }
+        }
+        busy |= self.engine.tick();
+        for link in &mut self.links {
+            busy |= link.perform(&mut self.engine)?;
+        }
+        self.watch.turned(&self.engine);
+        Ok(busy)
+    }
+
+    fn hear(&mut self, news: News) -> Result<()> {
+        match news {
+            News::Reply(call, outcome, took) => {
+                self.watch.called(&outcome, Some(took));
+                self.engine.reply(call, outcome);
+            }
+            News::Answer(role, tenure, answer) => self.engine.answer(role, tenure, answer),
+            News::NoAnswer(role, tenure, question) => {
+                if let Some(link) = self.links.iter().find(|link| link.role == role)
+                    && self.engine.is_current(role, tenure)
+                {
+                    link.ask(tenure, question);
+                }
+            }
+            News::Ended(role, transaction, completion, took) => {
+                if completion == Completion::Committed {
+                    self.watch.committed(&transaction, took);
+                }
+                self.engine.transaction_ended(role, transaction, completion);
+            }
+            News::Verified(role, refreshes) => {
+                if let Some(link) = self.links.iter_mut().find(|link| link.role == role) {
+                    link.verified(refreshes);
+                }
+            }
+            News::Broken(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Begins the calls that may be made, and says whether there may be more.
+    fn call(&mut self) -> bool {
+        for _ in 0..2 * BURST {
+            let Some((call, event)) = self.engine.next_call() else { return false };
+            if let Some(outcome) = handler::call_now(&*self.handler, event) {
+                if !matches!(outcome, Outcome::Ok(_)) {
+                    self.engine.set_time(clock::monotonic());
+                }
+                self.watch.called(&outcome, None);
+                self.engine.reply(call, outcome);
+            } else {
+                let (handler, event, post) = (self.handler.clone(), event.clone(), self.post.clone());
+                let limit = self.pipeline.calls.handler_timeout;
+                tokio::spawn(async move {
+                    let began = Instant::now();
+                    let outcome = handler::call(&*handler, event, limit).await;
+                    post.send(News::Reply(call, outcome, began.elapsed()));
+                });
+            }
+        }
+        true
+    }
+
+    /// Adds the cure to the engine's reason for stopping.
+    fn explain(&self, stop: &Stop) -> Error {
+        let reset = |partition: &siding_patterns::engine::Partition, to: &dyn std::fmt::Display| {
+            let (brokers, group) = (&self.brokers, &self.pipeline.group);
+            format!(
+                "kafka-consumer-groups.sh --bootstrap-server {brokers} --group {group} --reset-offsets --topic {}:{} --to-offset {to} --execute",
+                partition.topic, partition.index
+            )
+        };
+        match stop {
+            Stop::Halted { partition, offset, .. } => Error::Halted(format!(
+                "{stop}\nMend the cause and start again, or stop every instance and pass over the event with:\n  {}",
+                reset(partition, &(offset + 1))
+            )),
+            Stop::Gap { partition, to, .. } => Error::Halted(format!(
+                "{stop}\nTo go on without them, stop every instance and run:\n  {}",
+                reset(partition, to)
+            )),
+            Stop::OffsetGone(partition) | Stop::OffsetPastEnd(partition) => refused!(
+                "{stop}\nStop every instance, and say where to go on, for each such partition, with:\n  {}",
+                reset(partition, &"OFFSET")
+            ),
+            Stop::Refused(_) => refused!("{stop}"),
+            Stop::Shelf(_) => failed!("{stop}"),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What operators have done: the audit trail, which dead letters it closes, and which requests wait.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+use siding_patterns::store::Unreadable;
+use siding_patterns::store::audit::{
+    Audit, {self},
+};
+use siding_patterns::store::redirected::Note;
+use siding_patterns::store::request::{Action, Ticket};
+
+use super::Operator;
+use crate::error::{Result, refused};
+use crate::kafka::client::lookup::Isolation;
+use crate::kafka::client::reader::Fetched;
+use crate::kafka::client::scan::Scan;
+
+#[derive(Default)]
+pub struct Books {
+    /// Oldest first.
+    pub trail: Vec<Audit>,
+    /// Requests that no instance has carried out yet.
+    pub waiting: BTreeSet<Ticket>,
+}
+
+impl Books {
+    pub fn take(&mut self, note: Note) -> Result<()> {
+        if let Some(newer @ Unreadable::Newer(_)) = note.fault() {
+            return Err(refused!("cannot read a record of the Redirected topic: {newer}"));
+        }
+        match note {
+            Note::Audit(Ok(audit)) => self.trail.push(audit),
+            Note::Request(ticket, Ok(_)) => _ = self.waiting.insert(ticket),
+            Note::Replay(id, Ok(_)) => _ = self.waiting.insert(Ticket { action: Action::Replay, id }),
+            Note::Closed(ticket) => _ = self.waiting.remove(&ticket),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The last offset of each run of closed dead letters, by its partition and first offset.
+    pub fn closed(&self, topic_id: &str) -> BTreeMap<(i32, i64), i64> {
+        (self.trail.iter().filter_map(|audit| audit.closed.as_ref()).filter(|closed| closed.topic_id == topic_id))
+            .flat_map(|closed| &closed.ranges)
+            .flat_map(|(partition, ranges)| ranges.iter().map(|(first, last)| ((*partition, *first), *last)))
+            .collect()
+    }
+
+    /// One entry for each run of a command, with the counts of its transactions added up.
+    pub fn runs(&self) -> Vec<Audit> {
+        let runs = self.trail.chunk_by(|a, b| a.run == b.run);
+        runs.map(|steps| Audit {
+            count: steps.iter().map(|step| step.count).sum(),
+            last: steps.iter().any(|step| step.last),
+            closed: None,
+            ..steps[0].clone()
+        })
+        .collect()
+    }
+}
+
+impl Operator {
+    /// The audit trail alone, which is all on partition 0.
+    pub fn books(&self) -> Result<Books> {
+        let mut books = Books::default();
+        self.read_redirected(0..1, |fetched| {
+            let key = fetched.message.key().filter(|key| key.starts_with(audit::KEY_PREFIX.as_bytes()));
+            books.take(Note::read(key, fetched.message.value()))
+        })?;
+        Ok(books)
+    }
+
+    pub(super) fn read_redirected(
+        &self,
+        partitions: std::ops::Range<i32>,
+        mut visit: impl FnMut(Fetched<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let scan = Scan::of(&self.lookup, &self.layout.redirected, partitions)?;
+        scan.read(&self.cluster, self.group(), Isolation::Committed, |fetched| {
+            visit(fetched).map(ControlFlow::Continue)
+        })
+    }
+}

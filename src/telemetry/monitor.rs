@@ -1,0 +1,122 @@
+//! `--listen`: `/livez`, `/readyz` and Prometheus `/metrics`.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use siding_patterns::Millis;
+use siding_patterns::engine::{Engine, Partition, Role, Transaction};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::info;
+
+use super::metrics::Metrics;
+use super::observer::Watch;
+use crate::clock;
+use crate::error::{Result, refused};
+
+/// The loop goes round several times a second, whatever the handler and the broker do.
+const STUCK_AFTER: Millis = 60_000;
+
+/// What a running process says of itself.
+#[derive(Clone)]
+pub struct Monitor(Arc<Shared>);
+
+struct Shared {
+    metrics: Metrics,
+    /// When the loop last went round, or 0 before it has begun.
+    turned_at: AtomicI64,
+    offsets: Mutex<Vec<(Partition, i64)>>,
+}
+
+impl Monitor {
+    /// Every metric has this one label, which names the pipeline.
+    pub fn new(label: (&'static str, &str)) -> Self {
+        Self(Arc::new(Shared { metrics: Metrics::new(label), turned_at: AtomicI64::new(0), offsets: Mutex::default() }))
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.0.metrics
+    }
+
+    /// Each Source partition at work, with its committed offset.
+    pub fn offsets(&self) -> Vec<(Partition, i64)> {
+        self.0.offsets.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Serves until the result is dropped.
+    pub async fn serve(&self, address: Option<&str>) -> Result<Option<AbortOnDropHandle<std::io::Result<()>>>> {
+        let Some(address) = address else { return Ok(None) };
+        let (listener, bound) = listen(address).await?;
+        info!("serving /livez, /readyz and /metrics on http://{bound}");
+        let openmetrics = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+        let routes = axum::Router::new()
+            .route("/livez", get(|State(monitor): State<Self>| async move { verdict(monitor.is_live()) }))
+            .route(
+                "/readyz",
+                get(|State(monitor): State<Self>| async move { verdict(monitor.metrics().ready.get() == 1) }),
+            )
+            .route(
+                "/metrics",
+                get(|State(monitor): State<Self>| async move { (openmetrics, monitor.metrics().text()) }),
+            );
+        let routes = routes.with_state(self.clone());
+        Ok(Some(AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, routes).await }))))
+    }
+
+    /// Notes that the loop has gone round.
+    pub fn beat(&self, is_ready: bool, is_handler_down: bool) {
+        self.0.turned_at.store(clock::monotonic(), Ordering::Relaxed);
+        self.metrics().ready.set(is_ready.into());
+        self.metrics().handler_down.set(is_handler_down.into());
+    }
+
+    fn is_live(&self) -> bool {
+        let turned_at = self.0.turned_at.load(Ordering::Relaxed);
+        turned_at == 0 || clock::monotonic() - turned_at < STUCK_AFTER
+    }
+}
+
+/// Binds a `--listen` address.
+pub async fn listen(address: &str) -> Result<(TcpListener, std::net::SocketAddr)> {
+    let bind = async { TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener))) };
+    let (bound, listener) = bind.await.map_err(|error| {
+        refused!("cannot listen on {address}: {error}; write it like 127.0.0.1:9464, with a free port")
+    })?;
+    Ok((listener, bound))
+}
+
+fn verdict(is_well: bool) -> (StatusCode, &'static str) {
+    if is_well { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "no\n") }
+}
+
+impl Watch for Monitor {
+    fn called(&self, outcome: &crate::Outcome, took: Option<Duration>) {
+        self.metrics().called(outcome, took);
+    }
+
+    fn committed(&mut self, transaction: &Transaction, took: Duration) {
+        self.metrics().commit_seconds.observe(took.as_secs_f64());
+        for ending in transaction.shares.iter().flat_map(|share| &share.work.endings) {
+            self.metrics().ended(ending.fate);
+        }
+    }
+
+    fn turned(&mut self, engine: &Engine) {
+        let now = clock::monotonic();
+        if now - self.0.turned_at.load(Ordering::Relaxed) < 200 {
+            return;
+        }
+        let (census, metrics) = (engine.census(), self.metrics());
+        self.beat(engine.has_joined() && census.restoring == 0 && !engine.is_draining(), engine.is_handler_down());
+        metrics.parked.set(census.parked as i64);
+        metrics.held_keys.set(census.held_keys as i64);
+        metrics.lost.set(census.lost as i64);
+        metrics.oldest_parked.set(census.oldest_parked.map_or(0, |since| (clock::wall() - since).max(0) / 1000));
+        *self.0.offsets.lock().unwrap_or_else(PoisonError::into_inner) = engine.offsets(Role::Main);
+    }
+}
