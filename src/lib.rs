@@ -48,7 +48,7 @@ pub use error::Error;
 #[doc(inline)]
 pub use handler::Handler;
 pub use siding_patterns::event::Event;
-pub use siding_patterns::outcome::{Failure, Outcome};
+pub use siding_patterns::outcome::{End, Failure, Outcome};
 pub use siding_patterns::pattern::Pattern;
 pub use siding_patterns::record::{Header, Record};
-pub use trial::{End, Report, Trial};
+pub use trial::{Report, Trial};

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::{Buf, BufMut, Bytes};
 use siding_patterns::Millis;
-use siding_patterns::engine::Shelf;
+use siding_patterns::engine::Spool;
 use siding_patterns::record::{Header, Record};
 
 use crate::error::{Result, refused};
@@ -26,7 +26,7 @@ const NULL: u32 = u32::MAX;
 
 /// A place is the position of a record in the stream of all that was ever put.
 #[derive(Default)]
-pub struct Scratch {
+pub struct FileSpool {
     /// By the place of their first record. The last one owns `tail`.
     segments: BTreeMap<u64, Segment>,
     tail: Vec<u8>,
@@ -40,41 +40,41 @@ struct Segment {
     live: usize,
 }
 
-/// Fails unless a scratch file can be made and written.
+/// Fails unless a spool file can be made and written.
 pub fn check() -> Result<()> {
     let written = tempfile::tempfile().and_then(|file| file.write_all_at(&[0; TAIL], 0));
     written.map_err(|error| {
         let directory = std::env::temp_dir();
-        refused!("cannot write a scratch file in {}: {error}; point TMPDIR at a writable disk", directory.display())
+        refused!("cannot write a spool file in {}: {error}; point TMPDIR at a writable disk", directory.display())
     })
 }
 
 /// One set of files for all partitions, so that a thousand of them need no more descriptors than one.
 #[derive(Clone, Default)]
-pub struct SharedScratch(Arc<Mutex<Scratch>>);
+pub struct SharedSpool(Arc<Mutex<FileSpool>>);
 
-impl SharedScratch {
-    pub fn shelf(&self) -> Box<dyn Shelf> {
+impl SharedSpool {
+    pub fn spool(&self) -> Box<dyn Spool> {
         Box::new(Tenant { shared: self.clone(), live: BTreeMap::new() })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Scratch> {
+    fn lock(&self) -> MutexGuard<'_, FileSpool> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// One partition's part of a [`SharedScratch`].
+/// One partition's part of a [`SharedSpool`].
 struct Tenant {
-    shared: SharedScratch,
+    shared: SharedSpool,
     /// How many of its records each segment has, by the segment's first place.
     live: BTreeMap<u64, usize>,
 }
 
-impl Shelf for Tenant {
+impl Spool for Tenant {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
-        let mut scratch = self.shared.lock();
-        let place = scratch.put(timestamp, record)?;
-        *self.live.entry(scratch.segment_of(place)).or_default() += 1;
+        let mut spool = self.shared.lock();
+        let place = spool.put(timestamp, record)?;
+        *self.live.entry(spool.segment_of(place)).or_default() += 1;
         Ok(place)
     }
 
@@ -83,27 +83,27 @@ impl Shelf for Tenant {
     }
 
     fn free(&mut self, place: u64) {
-        let mut scratch = self.shared.lock();
-        if let Entry::Occupied(mut live) = self.live.entry(scratch.segment_of(place)) {
+        let mut spool = self.shared.lock();
+        if let Entry::Occupied(mut live) = self.live.entry(spool.segment_of(place)) {
             *live.get_mut() -= 1;
             if *live.get() == 0 {
                 live.remove();
             }
         }
-        scratch.free(place);
+        spool.free(place);
     }
 }
 
 impl Drop for Tenant {
     fn drop(&mut self) {
-        let mut scratch = self.shared.lock();
+        let mut spool = self.shared.lock();
         for (start, count) in &self.live {
-            scratch.release(*start, *count);
+            spool.release(*start, *count);
         }
     }
 }
 
-impl Scratch {
+impl FileSpool {
     fn segment_of(&self, place: u64) -> u64 {
         self.segments.range(..=place).next_back().map_or(0, |(start, _)| *start)
     }
@@ -134,7 +134,7 @@ impl Scratch {
     }
 }
 
-impl Shelf for Scratch {
+impl Spool for FileSpool {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
         let place = self.written + self.tail.len() as u64;
         let last = self.segments.last_key_value().map(|(start, _)| *start);
@@ -198,20 +198,20 @@ mod tests {
     #[test]
     fn records_come_back_whole_in_any_order_and_files_are_given_up() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut scratch, mut kept) = (Scratch::default(), Vec::new());
+        let (mut spool, mut kept) = (FileSpool::default(), Vec::new());
         for round in 0..6000 {
             let mut field = |most| random.bool().then(|| Bytes::from(vec![random.u8(..); random.usize(..most)]));
             let headers = vec![Header { name: field(9).unwrap_or_default(), value: field(2) }; round % 3];
             let record = Record { key: field(3), value: field(if round % 8 == 0 { 2 << 20 } else { 300 }), headers };
-            kept.push((scratch.put(round as i64, &record).unwrap(), (round as i64, record)));
+            kept.push((spool.put(round as i64, &record).unwrap(), (round as i64, record)));
             let keep = if round % 2500 == 2499 || round == 5999 { 0 } else { 50 };
             while kept.len() > keep {
                 let (place, expected) = kept.swap_remove(random.usize(..kept.len()));
-                assert_eq!(scratch.get(place).unwrap(), expected);
-                scratch.free(place);
+                assert_eq!(spool.get(place).unwrap(), expected);
+                spool.free(place);
             }
         }
-        assert!(scratch.written > 2 * SEGMENT);
-        assert!(scratch.segments.values().all(|segment| segment.file.is_none()));
+        assert!(spool.written > 2 * SEGMENT);
+        assert!(spool.segments.values().all(|segment| segment.file.is_none()));
     }
 }

@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use siding_patterns::engine::{Destination, Engine, Fate, Stop, TargetLimits, Transaction, Write};
-use siding_patterns::outcome::Failure;
+use siding_patterns::engine::{Destination, Engine, Stop, TargetLimits, Transaction, Write};
+use siding_patterns::outcome::{End, Failure};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 use siding_patterns::store::envelope::Envelope;
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::redirected::RedirectedRecord;
 
 use crate::config::{Calls, Pipeline};
 use crate::error::{Error, Result, failed, refused};
@@ -22,7 +22,7 @@ use crate::kafka::client::topic_ids::TopicIds;
 use crate::kafka::client::writer::Writer;
 use crate::kafka::runtime::driver::Driver;
 use crate::process::blocking;
-use crate::telemetry::observer::Watch;
+use crate::telemetry::observer::Observer;
 
 /// The in-process cluster keeps 5 MiB of a partition, and silently drops the rest.
 const MAX_EVENTS: usize = 10_000;
@@ -66,20 +66,6 @@ pub struct Report {
     pub outputs: Vec<Record>,
     /// The last failure of each event that had one, by its index.
     pub failures: BTreeMap<usize, Failure>,
-}
-
-/// Where an event ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum End {
-    /// It succeeded.
-    Target,
-    /// It was given up on.
-    DeadLetter,
-    /// It was still parked when the trial ended.
-    Parked,
-    /// The pipeline halted at it, or before it.
-    Halted,
 }
 
 impl Trial {
@@ -179,7 +165,7 @@ impl Progress {
     }
 }
 
-impl Watch for Arc<Mutex<Progress>> {
+impl Observer for Arc<Mutex<Progress>> {
     fn committed(&mut self, transaction: &Transaction, _: Duration) {
         let progress = &mut *lock(self);
         for share in &transaction.shares {
@@ -188,19 +174,13 @@ impl Watch for Arc<Mutex<Progress>> {
             progress.report.failures.extend(share.work.writes.iter().filter_map(failure));
             for ending in &share.work.endings {
                 let index = ending.offset as usize;
-                let end = match ending.fate {
-                    Fate::Parked if progress.parked.insert(index, ending.attempts).is_some() => {
-                        continue;
-                    }
-                    Fate::Parked => None,
-                    Fate::Delivered => Some(End::Target),
-                    Fate::DeadLetter => Some(End::DeadLetter),
-                };
-                progress.moved_at = None;
-                if let Some(end) = end {
+                if ending.end != End::Parked {
                     progress.parked.remove(&index);
-                    progress.report.ends.push((index, end, ending.attempts));
+                    progress.report.ends.push((index, ending.end, ending.attempts));
+                } else if progress.parked.insert(index, ending.attempts).is_some() {
+                    continue;
                 }
+                progress.moved_at = None;
             }
         }
     }
@@ -217,11 +197,11 @@ impl Watch for Arc<Mutex<Progress>> {
 
 /// The event and the cause of a dead letter or a marker.
 fn failure(Write { to, record, .. }: &Write) -> Option<(usize, Failure)> {
-    match (to, Note::read(record.key.as_deref(), record.value.as_deref())) {
+    match (to, RedirectedRecord::read(record.key.as_deref(), record.value.as_deref())) {
         (Destination::DeadLetter, _) => {
             Envelope::open(record.clone()).ok().map(|dead| (dead.event.offset as usize, dead.failure))
         }
-        (Destination::Redirected, Note::Marker(_, Ok(marker))) => {
+        (Destination::Redirected, RedirectedRecord::Marker(_, Ok(marker))) => {
             Some((marker.offset as usize, Failure::new(&marker.code, marker.reason)))
         }
         _ => None,

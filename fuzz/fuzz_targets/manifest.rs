@@ -1,25 +1,25 @@
 //! The manifest, and the other notes on Redirected that are not markers.
 #![no_main]
 
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::request;
 
 libfuzzer_sys::fuzz_target!(|value: &[u8]| {
     for key in ["manifest", "source/t/0", "audit/r/0", "replay/00000000-0000-0000-0000-000000000007"] {
-        let note = Note::read(Some(key.as_bytes()), Some(value));
+        let note = RedirectedRecord::read(Some(key.as_bytes()), Some(value));
         let record = match &note {
-            Note::Manifest(Ok(manifest)) => {
+            RedirectedRecord::Manifest(Ok(manifest)) => {
                 assert!((0..manifest.partitions).contains(&manifest.partition_for(i32::MIN)));
                 manifest.record()
             }
-            Note::Claim(Ok(claim)) => claim.record(),
-            Note::Audit(Ok(audit)) => audit.record(),
-            Note::Replay(id, Ok(event)) => request::replay(*id, event),
+            RedirectedRecord::Claim(Ok(claim)) => claim.record(),
+            RedirectedRecord::Audit(Ok(audit)) => audit.record(),
+            RedirectedRecord::Replay(id, Ok(event)) => request::replay(*id, event),
             other => {
                 assert!(other.fault().is_some());
                 continue;
             }
         };
-        assert_eq!(Note::read(record.key.as_deref(), record.value.as_deref()), note);
+        assert_eq!(RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()), note);
     }
 });

@@ -177,3 +177,17 @@ impl Failure {
         self.least_delay
     }
 }
+
+/// What was written for an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum End {
+    /// It succeeded.
+    Target,
+    /// It was given up on.
+    DeadLetter,
+    /// It is parked.
+    Parked,
+    /// Nothing: the pipeline halted at it, or before it.
+    Halted,
+}

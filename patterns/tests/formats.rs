@@ -10,10 +10,8 @@ use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
 use siding_patterns::store::envelope::{Envelope, Parking};
 use siding_patterns::store::json_record::JsonRecord;
-use siding_patterns::store::marker::{
-    Marker, {self},
-};
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::marker::{self, Marker};
+use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::{Unreadable, request};
 use uuid::Uuid;
 
@@ -23,12 +21,12 @@ fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/fixtures/v1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn read(record: &Record) -> Note {
-    Note::read(record.key.as_deref(), record.value.as_deref())
+fn read(record: &Record) -> RedirectedRecord {
+    RedirectedRecord::read(record.key.as_deref(), record.value.as_deref())
 }
 
-fn note(key: &str, json: &str) -> Note {
-    Note::read(Some(key.as_bytes()), Some(json.as_bytes()))
+fn parse(key: &str, json: &str) -> RedirectedRecord {
+    RedirectedRecord::read(Some(key.as_bytes()), Some(json.as_bytes()))
 }
 
 #[test]
@@ -52,24 +50,26 @@ fn version_1_of_a_retry_record_and_a_dead_letter_opens() {
 }
 
 #[test]
-fn version_1_of_each_note_opens_and_a_newer_one_is_refused_by_name() {
+fn version_1_of_each_record_of_redirected_opens_and_a_newer_one_is_refused_by_name() {
     let keys =
         [ID.to_string(), "manifest".into(), "source/orders/3".into(), format!("replay/{ID}"), "audit/r1/0".into()];
     for (key, name) in keys.iter().zip(["marker", "manifest", "claim", "replay", "audit"]) {
         let json = fixture(&format!("{name}.json"));
-        let written = match note(key, &json) {
-            Note::Marker(ID, Ok(marker)) if marker.key == Some("item-9".into()) && marker.attempts == 2 => {
+        let written = match parse(key, &json) {
+            RedirectedRecord::Marker(ID, Ok(marker)) if marker.key == Some("item-9".into()) && marker.attempts == 2 => {
                 marker.record(ID)
             }
-            Note::Manifest(Ok(manifest)) if manifest.pattern == Pattern::OrderedRedirect => manifest.record(),
-            Note::Claim(Ok(claim)) if claim.partition == 3 => claim.record(),
-            Note::Replay(ID, Ok(event)) if event.value() == Some(&[0xff]) => request::replay(ID, &event),
-            Note::Audit(Ok(audit)) if audit.count == 3 => audit.record(),
+            RedirectedRecord::Manifest(Ok(manifest)) if manifest.pattern == Pattern::OrderedRedirect => {
+                manifest.record()
+            }
+            RedirectedRecord::Claim(Ok(claim)) if claim.partition == 3 => claim.record(),
+            RedirectedRecord::Replay(ID, Ok(event)) if event.value() == Some(&[0xff]) => request::replay(ID, &event),
+            RedirectedRecord::Audit(Ok(audit)) if audit.count == 3 => audit.record(),
             other => panic!("{name} is read as {other:?}"),
         };
         assert_eq!((written.key.unwrap(), written.value.unwrap()), (key.clone().into(), json.trim().to_owned().into()));
 
-        let fault = note(key, r#"{"version":2,"all":"new"}"#).fault().unwrap();
+        let fault = parse(key, r#"{"version":2,"all":"new"}"#).fault().unwrap();
         assert!(fault == Unreadable::Newer(2) && fault.to_string().contains("format version 2"));
     }
 }
@@ -77,13 +77,13 @@ fn version_1_of_each_note_opens_and_a_newer_one_is_refused_by_name() {
 #[test]
 fn a_marker_that_has_lost_its_key_is_damaged_and_not_keyless() {
     let json = fixture("marker.json").replace("\"key\"", "\"kez\"");
-    assert!(matches!(note(&ID.to_string(), &json), Note::Marker(ID, Err(Unreadable::Damaged(_)))));
+    assert!(matches!(parse(&ID.to_string(), &json), RedirectedRecord::Marker(ID, Err(Unreadable::Damaged(_)))));
 }
 
 #[test]
 fn a_manifest_with_no_partitions_is_damaged() {
     assert!(
-        note("manifest", &fixture("manifest.json").replace("\"partitions\":6", "\"partitions\":0")).fault().is_some()
+        parse("manifest", &fixture("manifest.json").replace("\"partitions\":6", "\"partitions\":0")).fault().is_some()
     );
 }
 
@@ -118,9 +118,9 @@ proptest! {
     #[test]
     fn a_marker_and_a_replay_are_read_as_they_were_written(event in event(), reason: String, since: i64, due: i64) {
         let marker = Marker::new(&event, &Failure::new("code", reason), since, due);
-        prop_assert_eq!(read(&marker.record(ID)), Note::Marker(ID, Ok(marker)));
-        prop_assert_eq!(read(&marker::tombstone(ID)), Note::Tombstone(ID));
-        prop_assert_eq!(read(&request::replay(ID, &event)), Note::Replay(ID, Ok(Event { attempt: 0, ..event })));
+        prop_assert_eq!(read(&marker.record(ID)), RedirectedRecord::Marker(ID, Ok(marker)));
+        prop_assert_eq!(read(&marker::tombstone(ID)), RedirectedRecord::Tombstone(ID));
+        prop_assert_eq!(read(&request::replay(ID, &event)), RedirectedRecord::Replay(ID, Ok(Event { attempt: 0, ..event })));
     }
 
     #[test]

@@ -22,7 +22,7 @@ pub async fn check(Run { pipeline, service: Service { handler, logs, .. } }: Run
     ];
     findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());
     if pipeline.pattern.rules().dead_letters {
-        findings.push(("scratch files", Vec::from_iter(spool::check().err())));
+        findings.push(("spool files", Vec::from_iter(spool::check().err())));
     }
     findings.extend(blocking(move || Ok(on_kafka(&pipeline))).await?);
     for (what, errors) in &findings {

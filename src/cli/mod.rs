@@ -16,9 +16,7 @@ use clap::{Args, CommandFactory, Parser};
 use demo::Demo;
 use handler::HandlerChoice;
 
-use crate::config::{
-    Calls, Pipeline, {self},
-};
+use crate::config::{self, Calls, Pipeline};
 use crate::console::Console;
 use crate::error::{Result, failed};
 use crate::handler::Builtin;

@@ -15,7 +15,7 @@ use siding_patterns::store::text;
 use uuid::Uuid;
 
 use crate::error::{Error, Result, refused};
-use crate::operate::{Cause, Change, Choice, LetterId, Operator, Parked, Postbag, Status, json as objects, who};
+use crate::operate::{Cause, Change, Choice, LetterId, LetterSource, Operator, Parked, Status, json as objects, who};
 use crate::process::blocking;
 
 const PAGE: usize = 50;
@@ -79,7 +79,7 @@ pub async fn view(State(api): State<Arc<Api>>, Path(view): Path<String>, Query(a
         "queue" => api.queue(&asked),
         "letters" => api.letters(&asked),
         "letter" => api.letter(&asked.id),
-        "audit" => Ok(api.operator()?.books()?.runs().iter().rev().take(200).map(objects::audit).collect()),
+        "audit" => Ok(api.operator()?.audit_log()?.runs().iter().rev().take(200).map(objects::audit).collect()),
         _ => Err(refused!("there is no such view")),
     })
     .await
@@ -195,7 +195,7 @@ impl Api {
             .map(|LetterId(partition, offset)| (partition, offset))
             .collect();
         let operator = self.operator()?;
-        let (mut letters, mut rows, mut has_more) = (operator.letters(&operator.books()?)?, Vec::new(), false);
+        let (mut letters, mut rows, mut has_more) = (operator.letters(&operator.audit_log()?)?, Vec::new(), false);
         for (partition, range) in &mut letters.scan.ranges {
             range.start = range.start.max(last.get(partition).map_or(0, |offset| offset.saturating_add(1)));
         }
@@ -215,7 +215,7 @@ impl Api {
 
     fn letter(&self, id: &str) -> Result<Value> {
         let operator = self.operator()?;
-        let (dead, is_closed) = operator.letters(&operator.books()?)?.show(id)?;
+        let (dead, is_closed) = operator.letters(&operator.audit_log()?)?.show(id)?;
         Ok(objects::whole(&dead, is_closed))
     }
 }

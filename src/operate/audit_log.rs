@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use siding_patterns::store::Unreadable;
-use siding_patterns::store::audit::{
-    Audit, {self},
-};
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::audit::{self, Audit};
+use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::request::{Action, Ticket};
 
 use super::Operator;
@@ -17,23 +15,23 @@ use crate::kafka::client::reader::Fetched;
 use crate::kafka::client::scan::Scan;
 
 #[derive(Default)]
-pub struct Books {
+pub struct AuditLog {
     /// Oldest first.
     pub trail: Vec<Audit>,
     /// Requests that no instance has carried out yet.
     pub waiting: BTreeSet<Ticket>,
 }
 
-impl Books {
-    pub fn take(&mut self, note: Note) -> Result<()> {
-        if let Some(newer @ Unreadable::Newer(_)) = note.fault() {
+impl AuditLog {
+    pub fn take(&mut self, record: RedirectedRecord) -> Result<()> {
+        if let Some(newer @ Unreadable::Newer(_)) = record.fault() {
             return Err(refused!("cannot read a record of the Redirected topic: {newer}"));
         }
-        match note {
-            Note::Audit(Ok(audit)) => self.trail.push(audit),
-            Note::Request(ticket, Ok(_)) => _ = self.waiting.insert(ticket),
-            Note::Replay(id, Ok(_)) => _ = self.waiting.insert(Ticket { action: Action::Replay, id }),
-            Note::Closed(ticket) => _ = self.waiting.remove(&ticket),
+        match record {
+            RedirectedRecord::Audit(Ok(audit)) => self.trail.push(audit),
+            RedirectedRecord::Request(ticket, Ok(_)) => _ = self.waiting.insert(ticket),
+            RedirectedRecord::Replay(id, Ok(_)) => _ = self.waiting.insert(Ticket { action: Action::Replay, id }),
+            RedirectedRecord::Closed(ticket) => _ = self.waiting.remove(&ticket),
             _ => {}
         }
         Ok(())
@@ -62,13 +60,13 @@ impl Books {
 
 impl Operator {
     /// The audit trail alone, which is all on partition 0.
-    pub fn books(&self) -> Result<Books> {
-        let mut books = Books::default();
+    pub fn audit_log(&self) -> Result<AuditLog> {
+        let mut audit_log = AuditLog::default();
         self.read_redirected(0..1, |fetched| {
             let key = fetched.message.key().filter(|key| key.starts_with(audit::KEY_PREFIX.as_bytes()));
-            books.take(Note::read(key, fetched.message.value()))
+            audit_log.take(RedirectedRecord::read(key, fetched.message.value()))
         })?;
-        Ok(books)
+        Ok(audit_log)
     }
 
     pub(super) fn read_redirected(

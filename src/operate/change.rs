@@ -15,12 +15,10 @@ use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::record::Record;
 use siding_patterns::store::audit::{Audit, Closed};
 use siding_patterns::store::letter::Letter;
-use siding_patterns::store::request::{
-    Action, Ticket, {self},
-};
+use siding_patterns::store::request::{self, Action, Ticket};
 use uuid::Uuid;
 
-use super::{Books, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
+use super::{AuditLog, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
 use crate::clock;
 use crate::error::{Error, Result, failed, refused};
 use crate::kafka::client::transactor::Transactor;
@@ -62,12 +60,12 @@ impl Operator {
             }
             return Ok(Change { count: heads.len(), scope: Scope::Heads(parked, heads), ..change });
         }
-        let books = self.books()?;
-        let mut letters = self.letters(&books)?;
+        let audit_log = self.audit_log()?;
+        let mut letters = self.letters(&audit_log)?;
         let mut ends = letters.scan.ranges.iter().map(|(index, range)| (*index, range.end)).collect();
         let mut count = 0;
         // A run that was cut short is finished first, unless it has left nothing to do.
-        if let Some(old_ends) = change.unfinished(&books, &letters.topic_id) {
+        if let Some(old_ends) = change.unfinished(&audit_log, &letters.topic_id) {
             let all = letters.scan.clone();
             limit(&mut letters, &old_ends);
             (count, letters.scan) = (change.count_in(self, &letters)?, all);
@@ -122,7 +120,7 @@ impl Change {
                 }
             }
             Scope::Letters(topic_id, ends) => {
-                let mut letters = operator.letters(&operator.books()?)?;
+                let mut letters = operator.letters(&operator.audit_log()?)?;
                 if letters.topic_id != *topic_id {
                     return Err(refused!(
                         "nothing was changed: the dead-letter topic has been made anew since the count"
@@ -186,8 +184,8 @@ impl Change {
     }
 
     /// Where the last run of this very command would have stopped, if it was cut short.
-    fn unfinished(&self, books: &Books, topic_id: &str) -> Option<BTreeMap<i32, i64>> {
-        let last = books.trail.iter().rfind(|audit| audit.action == self.action && audit.choice == self.flags())?;
+    fn unfinished(&self, audit_log: &AuditLog, topic_id: &str) -> Option<BTreeMap<i32, i64>> {
+        let last = audit_log.trail.iter().rfind(|audit| audit.action == self.action && audit.choice == self.flags())?;
         Some(last.closed.as_ref().filter(|closed| !last.last && closed.topic_id == topic_id)?.ends.clone())
     }
 

@@ -5,18 +5,16 @@ use std::ops::ControlFlow;
 
 use siding_patterns::Millis;
 use siding_patterns::record::Record;
-use siding_patterns::store::letter::{
-    Letter, {self},
-};
+use siding_patterns::store::letter::{self, Letter};
 
-use super::{Books, Choice, LetterId, Operator};
+use super::{AuditLog, Choice, LetterId, Operator};
 use crate::error::{Error, Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
 
 /// Dead letters, wherever they are kept.
-pub trait Postbag {
+pub trait LetterSource {
     /// Shows `visit` each open one that is chosen, until it breaks off.
     fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()>;
 
@@ -44,7 +42,7 @@ pub struct Letters<'a> {
 }
 
 impl Operator {
-    pub fn letters(&self, books: &Books) -> Result<Letters<'_>> {
+    pub fn letters(&self, audit_log: &AuditLog) -> Result<Letters<'_>> {
         let (cluster, lookup, group) = (&self.cluster, &self.lookup, Some(self.group()));
         let Some(topic) = &self.layout.manifest.dead_letter_topic else {
             let (closed, topic_id, scan) = (BTreeMap::new(), String::new(), Scan::of(lookup, "", [])?);
@@ -52,7 +50,7 @@ impl Operator {
         };
         let all = Letters::on(cluster, lookup, topic)?;
         let topic_id = lookup.description(topic)?.id;
-        Ok(Letters { group, closed: books.closed(&topic_id), topic_id, ..all })
+        Ok(Letters { group, closed: audit_log.closed(&topic_id), topic_id, ..all })
     }
 }
 
@@ -66,7 +64,7 @@ impl<'a> Letters<'a> {
         Ok(Self { cluster, lookup, group: None, closed: BTreeMap::new(), topic_id: String::new(), scan })
     }
 
-    /// The same as [`Postbag::read`], with each id as numbers.
+    /// The same as [`LetterSource::read`], with each id as numbers.
     pub fn each(
         &self,
         choice: &Choice,
@@ -132,7 +130,7 @@ impl<'a> Letters<'a> {
     }
 }
 
-impl Postbag for Letters<'_> {
+impl LetterSource for Letters<'_> {
     fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()> {
         self.each(choice, |_, dead| visit(dead))
     }
@@ -170,7 +168,7 @@ pub struct Cause {
 
 impl Cause {
     /// The causes of the chosen dead letters, the commonest first.
-    pub fn all(letters: &dyn Postbag, choice: &Choice) -> Result<Vec<Self>> {
+    pub fn all(letters: &dyn LetterSource, choice: &Choice) -> Result<Vec<Self>> {
         let mut causes = HashMap::new();
         letters.read(choice, &mut |DeadLetter { at, letter: Letter { code, reason, .. }, .. }| {
             let new = |code: &String| Self { code: code.clone(), count: 0, first: at, last: at, reason: String::new() };

@@ -12,10 +12,10 @@ mod status;
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex};
 
-pub use audit_log::Books;
+pub use audit_log::AuditLog;
 pub use change::{Change, Mended, check_mending, who};
 pub use choice::{Choice, LetterId};
-pub use letters::{Cause, DeadLetter, Letters, Postbag};
+pub use letters::{Cause, DeadLetter, LetterSource, Letters};
 pub use parked::{Parked, ParkedEvent};
 use siding_patterns::engine::Partition;
 pub use status::Status;

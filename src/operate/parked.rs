@@ -1,23 +1,21 @@
-//! The parked events, as Redirected and Retry show them. Their markers are on a shelf, so a million
+//! The parked events, as Redirected and Retry show them. Their markers are on a spool, so a million
 //! take little memory.
 
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
-use siding_patterns::engine::Shelf;
+use siding_patterns::engine::Spool;
 use siding_patterns::key::{KeyHasher, KeyId};
-use siding_patterns::store::envelope::{
-    Envelope, {self},
-};
+use siding_patterns::store::envelope::{self, Envelope};
 use siding_patterns::store::marker::Marker;
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::redirected::RedirectedRecord;
 use uuid::Uuid;
 
-use super::{Books, Operator};
+use super::{AuditLog, Operator};
 use crate::error::{Error, Result, failed};
 use crate::kafka::client::lookup::Isolation;
 use crate::kafka::client::scan::Scan;
-use crate::spool::Scratch;
+use crate::spool::FileSpool;
 
 pub struct ParkedEvent {
     pub id: Uuid,
@@ -42,14 +40,14 @@ struct Entry {
 /// The live markers, before they are put in order. By partition, since smaller maps grow gently.
 pub struct Markers {
     live: Vec<HashMap<Uuid, Entry>>,
-    shelf: Scratch,
+    spool: FileSpool,
 }
 
 /// The parked events in queues, the oldest queue first.
 pub struct Parked {
     entries: Vec<(Uuid, i32, Entry)>,
     queues: Vec<Range<u32>>,
-    shelf: Scratch,
+    spool: FileSpool,
 }
 
 impl Operator {
@@ -58,22 +56,22 @@ impl Operator {
     }
 
     /// Reads all of Redirected.
-    pub(super) fn markers(&self) -> Result<(Markers, Books)> {
+    pub(super) fn markers(&self) -> Result<(Markers, AuditLog)> {
         let (manifest, hasher) = (&self.layout.manifest, KeyHasher::new(fastrand::u64(..)));
         let mut markers =
-            Markers { live: (0..manifest.partitions).map(|_| HashMap::new()).collect(), shelf: Scratch::default() };
-        let mut books = Books::default();
+            Markers { live: (0..manifest.partitions).map(|_| HashMap::new()).collect(), spool: FileSpool::default() };
+        let mut audit_log = AuditLog::default();
         self.read_redirected(0..manifest.partitions, |mut fetched| {
             let live = &mut markers.live[fetched.partition.index as usize];
-            let old = match Note::read(fetched.message.key(), fetched.message.value()) {
-                Note::Marker(id, Err(_)) if live.contains_key(&id) => None,
-                Note::Marker(id, marker) => {
+            let old = match RedirectedRecord::read(fetched.message.key(), fetched.message.value()) {
+                RedirectedRecord::Marker(id, Err(_)) if live.contains_key(&id) => None,
+                RedirectedRecord::Marker(id, marker) => {
                     let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
                     let key = marker.key.as_deref().filter(|_| manifest.pattern.rules().holds_keys);
                     let entry = Entry {
                         queue: key
                             .map_or_else(|| hasher.alone(id), |key| hasher.key(&marker.topic, marker.partition, key)),
-                        place: markers.shelf.put(0, &fetched.record()?).map_err(broken)?,
+                        place: markers.spool.put(0, &fetched.record()?).map_err(broken)?,
                         since_seconds: (marker.since / 1000) as u32,
                         holds_key: key.is_some(),
                         was_called: marker.attempts > 0,
@@ -81,17 +79,17 @@ impl Operator {
                     };
                     live.insert(id, entry)
                 }
-                Note::Tombstone(id) => live.remove(&id),
-                other => return books.take(other),
+                RedirectedRecord::Tombstone(id) => live.remove(&id),
+                other => return audit_log.take(other),
             };
-            old.inspect(|old| markers.shelf.free(old.place));
+            old.inspect(|old| markers.spool.free(old.place));
             Ok(())
         })?;
-        Ok((markers, books))
+        Ok((markers, audit_log))
     }
 
     /// Reads Retry until each marker has met its record.
-    pub(super) fn find_lost(&self, Markers { mut live, shelf }: Markers) -> Result<Parked> {
+    pub(super) fn find_lost(&self, Markers { mut live, spool }: Markers) -> Result<Parked> {
         let mut unmet: usize = live.iter().map(HashMap::len).sum();
         let mut entries = Vec::with_capacity(unmet);
         let partitions: Vec<_> =
@@ -120,7 +118,7 @@ impl Operator {
         queues.sort_unstable_by_key(|queue| {
             (entries[queue.start as usize].2.since_seconds, entries[queue.start as usize].2.place)
         });
-        Ok(Parked { entries, queues, shelf })
+        Ok(Parked { entries, queues, spool })
     }
 
     /// Where a marker is damaged, the event's own record says whose key it holds.
@@ -187,8 +185,10 @@ impl Parked {
 
     pub fn event(&self, index: u32) -> Result<ParkedEvent> {
         let (id, partition, entry) = &self.entries[index as usize];
-        let (_, record) = self.shelf.get(entry.place).map_err(broken)?;
-        let Note::Marker(_, marker) = Note::read(record.key.as_deref(), record.value.as_deref()) else {
+        let (_, record) = self.spool.get(entry.place).map_err(broken)?;
+        let RedirectedRecord::Marker(_, marker) =
+            RedirectedRecord::read(record.key.as_deref(), record.value.as_deref())
+        else {
             return Err(broken("it has changed"));
         };
         let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
@@ -203,5 +203,5 @@ impl super::Choice {
 }
 
 fn broken(error: impl std::fmt::Display) -> Error {
-    failed!("cannot use a scratch file: {error}; point TMPDIR at a writable disk")
+    failed!("cannot use a spool file: {error}; point TMPDIR at a writable disk")
 }

@@ -41,9 +41,9 @@ pub struct Status {
 impl Operator {
     /// Reads each of the pipeline's own topics once, and returns what else that has found.
     pub fn status(&self) -> Result<(Status, Parked, Vec<Cause>)> {
-        let (markers, books) = self.markers()?;
+        let (markers, audit_log) = self.markers()?;
         let (parked, causes) = std::thread::scope(|threads| {
-            let causes = threads.spawn(|| Cause::all(&self.letters(&books)?, &Choice::default()));
+            let causes = threads.spawn(|| Cause::all(&self.letters(&audit_log)?, &Choice::default()));
             (self.find_lost(markers), causes.join().unwrap_or_else(|_| Err(failed!("a thread panicked"))))
         });
         let (parked, causes) = (parked?, causes?);
@@ -74,7 +74,7 @@ impl Operator {
             oldest_code: oldest.map(|marker| marker.code),
             dead_letters: causes.iter().map(|cause| cause.count).sum(),
             dead_letters_expire: first_letter.and_then(|first| first.checked_add(retention()?)),
-            requests: books.waiting.len(),
+            requests: audit_log.waiting.len(),
             weak_topics: self.weak_topics(describe),
             manifest,
         };

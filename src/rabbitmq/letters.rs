@@ -22,7 +22,7 @@ use super::message::Message;
 use super::publisher::Publisher;
 use super::topology;
 use crate::error::Result;
-use crate::operate::{Choice, DeadLetter, Mended, Postbag, check_mending};
+use crate::operate::{Choice, DeadLetter, LetterSource, Mended, check_mending};
 use crate::progress;
 
 /// At most this many messages, or about this many bytes, are off the queue at a time.
@@ -169,7 +169,7 @@ impl Round<'_> {
     }
 }
 
-impl Postbag for DeadLetterQueue {
+impl LetterSource for DeadLetterQueue {
     fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()> {
         let mut round = block_on(self.begin())?;
         let bar = progress::bar(format!("reading {}", self.name), round.left.into());

@@ -1,6 +1,6 @@
 //! Retries with backoff on RabbitMQ. Delivery is at least once, and order is not kept.
 //!
-//! The handlers, the gate and the judge are those of the Kafka side, under the rules of
+//! The handlers, the breaker and the judge are those of the Kafka side, under the rules of
 //! retry-topic. To park a message is to send it up the ladder of delay queues.
 
 mod broker;

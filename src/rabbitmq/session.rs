@@ -4,15 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::stream::{
-    BoxStream, select_all, {self},
-};
+use futures_util::stream::{self, BoxStream, select_all};
 use lapin::Connection;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::FieldTable;
 use siding_patterns::dispatch::ladder::Ladder;
-use siding_patterns::engine::Fate;
-use siding_patterns::outcome::Failure;
+use siding_patterns::outcome::{End, Failure};
 use tracing::warn;
 
 use super::broker::broken;
@@ -74,17 +71,17 @@ impl Session {
     }
 
     /// Acknowledges a message once its copies or outputs are safe, and says what became of it.
-    pub async fn settle(&self, message: &Message, parcels: &[Parcel], mut fate: Fate) -> Result<Fate> {
+    pub async fn settle(&self, message: &Message, parcels: &[Parcel], mut end: End) -> Result<End> {
         let event = &message.event;
         let mut published = self.publish_all(parcels).await;
         if let Err(Refusal::TooLarge(cause)) = &published {
-            let code = if fate == Fate::Delivered { "output-too-large" } else { "message-too-large" };
+            let code = if end == End::Target { "output-too-large" } else { "message-too-large" };
             warn!(code, cause, "{event} is a dead letter");
             published = self.give_up(message, &Failure::new(code, cause)).await;
-            fate = Fate::DeadLetter;
+            end = End::DeadLetter;
         }
         match published {
-            Ok(()) => message.acker.ack(BasicAckOptions::default()).await.map(|_| fate).map_err(broken),
+            Ok(()) => message.acker.ack(BasicAckOptions::default()).await.map(|_| end).map_err(broken),
             Err(Refusal::Broken(error)) => Err(error),
             Err(Refusal::Denied(cause)) => {
                 Err(Error::Halted(format!("halted at {event}: {cause}; grant the right to write, and start again")))

@@ -7,28 +7,23 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use siding_patterns::Millis;
-use siding_patterns::dispatch::breaker::{Gate, Pass, Suspicion};
+use siding_patterns::dispatch::breaker::{Breaker, Pass, Suspicion};
 use siding_patterns::dispatch::ladder::Ladder;
-use siding_patterns::dispatch::logging::Journal;
+use siding_patterns::dispatch::logging::DecisionLog;
 use siding_patterns::dispatch::policy::{Judge, Move, Verdict};
-use siding_patterns::engine::Fate;
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::{End, Outcome};
 use siding_patterns::pattern::Pattern;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::Queues;
-use super::message::{
-    Message, {self},
-};
+use super::message::{self, Message};
 use super::publisher::Parcel;
 use super::session::{Messages, Session};
 use crate::clock;
 use crate::error::{Error, Result, failed};
-use crate::handler::{
-    Handler, {self},
-};
+use crate::handler::{self, Handler};
 use crate::telemetry::monitor::Monitor;
 
 /// RabbitMQ takes a message back after 30 minutes, and a quorum queue drops one that it has taken
@@ -53,9 +48,9 @@ pub struct Worker<'a, H> {
     handler: Arc<H>,
     monitor: Monitor,
     ladder: Ladder,
-    gate: Gate,
+    breaker: Breaker,
     judge: Judge,
-    journal: Journal,
+    log: DecisionLog,
     untried: VecDeque<Held>,
     /// By the time of their next call, and then in turn.
     waiting: BTreeMap<(Millis, u64), Held>,
@@ -72,9 +67,9 @@ impl<'a, H: Handler> Worker<'a, H> {
             handler: Arc::new(handler),
             monitor,
             ladder: Ladder::new(&policy.backoff, policy.jitter),
-            gate: Gate::new(queues.calls.concurrency.get()),
+            breaker: Breaker::new(queues.calls.concurrency.get()),
             judge: Judge::new(policy, fastrand::u64(..)),
-            journal: Journal::default(),
+            log: DecisionLog::default(),
             untried: VecDeque::new(),
             waiting: BTreeMap::new(),
             waits: 0,
@@ -125,7 +120,7 @@ impl<'a, H: Handler> Worker<'a, H> {
         let mut ticks = tokio::time::interval(Duration::from_millis(25));
         loop {
             self.begin_calls();
-            let has_timers = self.gate.is_probing() || !self.waiting.is_empty();
+            let has_timers = self.breaker.is_probing() || !self.waiting.is_empty();
             let result = tokio::select! {
                 biased;
                 Some(Ok(call)) = self.calls.join_next() => {
@@ -149,7 +144,7 @@ impl<'a, H: Handler> Worker<'a, H> {
     /// The broker delivers all of a broken session's messages again.
     async fn forget(&mut self, session: Option<Arc<Session>>) {
         (self.untried, self.waiting, self.calls, self.settlements) = Default::default();
-        self.gate = Gate::new(self.queues.calls.concurrency.get());
+        self.breaker = Breaker::new(self.queues.calls.concurrency.get());
         if let Some(session) = session {
             timeout(Duration::from_secs(2), session.close()).await.ok();
         }
@@ -181,7 +176,7 @@ impl<'a, H: Handler> Worker<'a, H> {
     }
 
     fn tick(&mut self) {
-        self.monitor.beat(true, self.gate.is_probing());
+        self.monitor.beat(true, self.breaker.is_probing());
         let (now, mut overdue) = (clock::monotonic(), Vec::new());
         overdue.extend(
             self.waiting.extract_if(.., |_, held| now - held.since > MAX_HELD).map(|((until, _), held)| (held, until)),
@@ -194,13 +189,17 @@ impl<'a, H: Handler> Worker<'a, H> {
 
     fn begin_calls(&mut self) {
         let now = clock::monotonic();
-        while self.gate.opens().is_some_and(|opens| opens <= now) {
+        while self.breaker.opens().is_some_and(|opens| opens <= now) {
             let tried = self.waiting.first_entry().filter(|first| first.key().0 <= now);
             // A probe with an untried message tells a handler that is down from one bad message.
-            let tried = tried.filter(|_| !self.gate.is_probing() || self.untried.is_empty());
+            let tried = tried.filter(|_| !self.breaker.is_probing() || self.untried.is_empty());
             let Some(held) = tried.map(|first| first.remove()).or_else(|| self.untried.pop_front()) else { return };
-            let (pass, handler, monitor, limit) =
-                (self.gate.begin(now), self.handler.clone(), self.monitor.clone(), self.queues.calls.handler_timeout);
+            let (pass, handler, monitor, limit) = (
+                self.breaker.begin(now),
+                self.handler.clone(),
+                self.monitor.clone(),
+                self.queues.calls.handler_timeout,
+            );
             self.calls.spawn(async move {
                 let began = Instant::now();
                 let outcome = handler::call(&*handler, held.message.event.clone(), limit).await;
@@ -212,11 +211,11 @@ impl<'a, H: Handler> Worker<'a, H> {
 
     fn end_call(&mut self, (mut held, pass, outcome): (Held, Pass, Outcome)) {
         let (now, message) = (clock::monotonic(), &mut held.message);
-        let blame = self.gate.end(pass, None, &outcome, &mut held.suspicion, now);
+        let blame = self.breaker.end(pass, None, &outcome, &mut held.suspicion, now);
         let outcome = outcome.vetted(self.queues.target.as_ref().map(|_| message::refusal));
         let verdict = self.judge.judge(outcome, blame, message.event.attempt, now);
-        self.journal.note(&message.event, &verdict, self.gate.is_probing(), now);
-        let (parcels, fate) = match verdict {
+        self.log.note(&message.event, &verdict, self.breaker.is_probing(), now);
+        let (parcels, end) = match verdict {
             Verdict::Move(Move::Deliver(outputs)) => {
                 let target = self.queues.target.as_deref().unwrap_or_default();
                 (
@@ -225,35 +224,35 @@ impl<'a, H: Handler> Worker<'a, H> {
                         .enumerate()
                         .map(|(index, output)| message.output(output, index, target))
                         .collect(),
-                    Fate::Delivered,
+                    End::Target,
                 )
             }
             Verdict::Move(Move::Park(failure, due)) => {
                 // The judge adds a millisecond for the clock's rounding, which a TTL does not need.
                 let wait = due - 1 - now;
-                (vec![held.message.delayed(Some(&failure), self.ladder.rung_for(wait), wait)], Fate::Parked)
+                (vec![held.message.delayed(Some(&failure), self.ladder.rung_for(wait), wait)], End::Parked)
             }
             Verdict::Move(Move::DeadLetter(failure)) | Verdict::Halt(failure) => {
-                (vec![message.dead_letter(&failure)], Fate::DeadLetter)
+                (vec![message.dead_letter(&failure)], End::DeadLetter)
             }
             Verdict::Wait { until, .. } => return self.wait(held, until),
         };
-        self.settle(held, parcels, fate);
+        self.settle(held, parcels, end);
     }
 
     /// Sends a message round the ladder with no call.
     fn delay(&mut self, held: Held, until: Millis) {
         let wait = (until - clock::monotonic()).max(0);
         let parcel = held.message.delayed(None, self.ladder.rung_for(wait), wait);
-        self.settle(held, vec![parcel], Fate::Parked);
+        self.settle(held, vec![parcel], End::Parked);
     }
 
-    fn settle(&mut self, Held { message, session, .. }: Held, parcels: Vec<Parcel>, fate: Fate) {
+    fn settle(&mut self, Held { message, session, .. }: Held, parcels: Vec<Parcel>, end: End) {
         let (monitor, began) = (self.monitor.clone(), Instant::now());
         self.settlements.spawn(async move {
-            let fate = session.settle(&message, &parcels, fate).await?;
+            let end = session.settle(&message, &parcels, end).await?;
             monitor.metrics().commit_seconds.observe(began.elapsed().as_secs_f64());
-            monitor.metrics().ended(fate);
+            monitor.metrics().ended(end);
             Ok(())
         });
     }

@@ -8,8 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use siding_patterns::engine::Fate;
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::{End, Outcome};
 
 const OUTCOMES: [&str; 5] = ["ok", "retry", "reject", "failed", "unavailable"];
 
@@ -79,11 +78,11 @@ impl Metrics {
         took.inspect(|took| self.handler_seconds.observe(took.as_secs_f64()));
     }
 
-    pub fn ended(&self, fate: Fate) {
-        match fate {
-            Fate::Delivered => _ = self.delivered.inc(),
-            Fate::DeadLetter => _ = self.dead_letters.inc(),
-            Fate::Parked => {}
+    pub fn ended(&self, end: End) {
+        match end {
+            End::Target => _ = self.delivered.inc(),
+            End::DeadLetter => _ = self.dead_letters.inc(),
+            End::Parked | End::Halted => {}
         }
     }
 

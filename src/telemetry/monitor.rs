@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use super::metrics::Metrics;
-use super::observer::Watch;
+use super::observer::Observer;
 use crate::clock;
 use crate::error::{Result, refused};
 
@@ -55,10 +55,10 @@ impl Monitor {
         info!("serving /livez, /readyz and /metrics on http://{bound}");
         let openmetrics = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
         let routes = axum::Router::new()
-            .route("/livez", get(|State(monitor): State<Self>| async move { verdict(monitor.is_live()) }))
+            .route("/livez", get(|State(monitor): State<Self>| async move { probe_answer(monitor.is_live()) }))
             .route(
                 "/readyz",
-                get(|State(monitor): State<Self>| async move { verdict(monitor.metrics().ready.get() == 1) }),
+                get(|State(monitor): State<Self>| async move { probe_answer(monitor.metrics().ready.get() == 1) }),
             )
             .route(
                 "/metrics",
@@ -90,11 +90,11 @@ pub async fn listen(address: &str) -> Result<(TcpListener, std::net::SocketAddr)
     Ok((listener, bound))
 }
 
-fn verdict(is_well: bool) -> (StatusCode, &'static str) {
+fn probe_answer(is_well: bool) -> (StatusCode, &'static str) {
     if is_well { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "no\n") }
 }
 
-impl Watch for Monitor {
+impl Observer for Monitor {
     fn called(&self, outcome: &crate::Outcome, took: Option<Duration>) {
         self.metrics().called(outcome, took);
     }
@@ -102,7 +102,7 @@ impl Watch for Monitor {
     fn committed(&mut self, transaction: &Transaction, took: Duration) {
         self.metrics().commit_seconds.observe(took.as_secs_f64());
         for ending in transaction.shares.iter().flat_map(|share| &share.work.endings) {
-            self.metrics().ended(ending.fate);
+            self.metrics().ended(ending.end);
         }
     }
 
@@ -111,12 +111,12 @@ impl Watch for Monitor {
         if now - self.0.turned_at.load(Ordering::Relaxed) < 200 {
             return;
         }
-        let (census, metrics) = (engine.census(), self.metrics());
-        self.beat(engine.has_joined() && census.restoring == 0 && !engine.is_draining(), engine.is_handler_down());
-        metrics.parked.set(census.parked as i64);
-        metrics.held_keys.set(census.held_keys as i64);
-        metrics.lost.set(census.lost as i64);
-        metrics.oldest_parked.set(census.oldest_parked.map_or(0, |since| (clock::wall() - since).max(0) / 1000));
+        let (statistics, metrics) = (engine.statistics(), self.metrics());
+        self.beat(engine.has_joined() && statistics.restoring == 0 && !engine.is_draining(), engine.is_handler_down());
+        metrics.parked.set(statistics.parked as i64);
+        metrics.held_keys.set(statistics.held_keys as i64);
+        metrics.lost.set(statistics.lost as i64);
+        metrics.oldest_parked.set(statistics.oldest_parked.map_or(0, |since| (clock::wall() - since).max(0) / 1000));
         *self.0.offsets.lock().unwrap_or_else(PoisonError::into_inner) = engine.offsets(Role::Main);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use siding_patterns::engine::{Engine, Transaction};
 use siding_patterns::outcome::Outcome;
 
-pub trait Watch: Send {
+pub trait Observer: Send {
     /// A handler call has ended. One that was answered on the spot is not timed.
     fn called(&self, _: &Outcome, _took: Option<Duration>) {}
 

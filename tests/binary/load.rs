@@ -4,7 +4,7 @@ use rdkafka::Message;
 use siding_rig::pipe::*;
 
 #[test]
-fn case_15_a_million_events_behind_one_key_take_little_memory_and_drain_in_order() {
+fn a_million_events_behind_one_key_take_little_memory_and_drain_in_order() {
     const COUNT: usize = 1_000_000;
     let pipe = Pipe::new(ORDERED);
     let events = (0..COUNT).map(|n| rec("A", format!("{n:0300}")));

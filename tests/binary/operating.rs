@@ -183,7 +183,7 @@ fn a_replay_queues_behind_its_keys_parked_events() {
 
 /// The events are large, so that the replay takes several transactions.
 #[test]
-fn case_25_a_replay_that_is_killed_halfway_resumes_and_does_not_chase_new_dead_letters() {
+fn a_replay_that_is_killed_halfway_resumes_and_does_not_chase_new_dead_letters() {
     let (pipe, handler) = (Pipe::new(DEAD), Server::on(siding_rig::free_port(), false, |_| status(400)));
     pipe.kafka.send(&pipe.source, (0..100).map(|n| rec(n.to_string(), "\x01".repeat(200_000))));
     let _app = pipe.run(&handler, &[]);

@@ -8,8 +8,8 @@ fn thousand(pipe: &Pipe<'_>) {
     pipe.kafka.send(&pipe.source, (0..1000).map(|n| rec(format!("k{}", n % 100), format!("v{n}"))));
 }
 
-under!(case_23_an_outage_longer_than_all_delays_makes_no_dead_letters: going_on);
-fn case_23_an_outage_longer_than_all_delays_makes_no_dead_letters(pattern: &'static str) {
+under!(an_outage_longer_than_all_delays_makes_no_dead_letters: going_on);
+fn an_outage_longer_than_all_delays_makes_no_dead_letters(pattern: &'static str) {
     let (pipe, port) = (Pipe::new(pattern), siding_rig::free_port());
     pipe.send("malformed");
     thousand(&pipe);
@@ -75,7 +75,7 @@ fn an_event_that_hangs_the_handler_stops_other_keys_only_until_its_timeout() {
 }
 
 #[test]
-fn case_04_an_event_that_the_dead_letter_topic_refuses_is_never_passed() {
+fn an_event_that_the_dead_letter_topic_refuses_is_never_passed() {
     let (pipe, handler) = (Pipe::new(DEAD), Server::start(refusing("A1", 400)));
     pipe.kafka.create(&pipe.dead, 1, &[("max.message.bytes", "100")]);
     pipe.send("A1 B1");

@@ -4,8 +4,8 @@ use rdkafka::producer::Producer;
 use siding_rig::client::{flush, queue};
 use siding_rig::pipe::*;
 
-under!(case_01_null_stays_null_and_empty_stays_empty: going_on);
-fn case_01_null_stays_null_and_empty_stays_empty(pattern: &'static str) {
+under!(null_stays_null_and_empty_stays_empty: going_on);
+fn null_stays_null_and_empty_stays_empty(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(|_| status(409)));
     pipe.kafka.send(&pipe.source, [Rec::default(), rec("", "")]);
     let _app = pipe.run(&handler, &["--max-attempts", "2"]);
@@ -18,8 +18,8 @@ fn case_01_null_stays_null_and_empty_stays_empty(pattern: &'static str) {
     }
 }
 
-under!(case_02_keyless_events_wait_for_no_other: parking);
-fn case_02_keyless_events_wait_for_no_other(pattern: &'static str) {
+under!(keyless_events_wait_for_no_other: parking);
+fn keyless_events_wait_for_no_other(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(refusing("first", 409)));
     let keyless = |value| Rec { key: None, ..rec("", value) };
     pipe.kafka.send(&pipe.source, [keyless("first"), keyless("second"), rec("", "third")]);
@@ -38,8 +38,8 @@ fn an_empty_key_is_a_key() {
     assert_eq!(pipe.parked(2)[1]["code"], "held");
 }
 
-under!(case_03_headers_are_data_on_every_path: going_on);
-fn case_03_headers_are_data_on_every_path(pattern: &'static str) {
+under!(headers_are_data_on_every_path: going_on);
+fn headers_are_data_on_every_path(pattern: &'static str) {
     let pipe = Pipe::new(pattern);
     let handler = Server::start(move |call| match (call.attempt(), call.value()) {
         (1, _) if pattern != DEAD => status(409),
@@ -102,8 +102,8 @@ fn a_header_name_with_a_nul_comes_back_from_retry_whole() {
     assert_eq!(handler.wait_for_calls("A1", 2)[1].header("siding-header"), "a%00b=c");
 }
 
-under!(case_11_aborted_events_are_never_handled_and_lag_reaches_zero: all);
-fn case_11_aborted_events_are_never_handled_and_lag_reaches_zero(pattern: &'static str) {
+under!(aborted_events_are_never_handled_and_lag_reaches_zero: all);
+fn aborted_events_are_never_handled_and_lag_reaches_zero(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
     let (writer, time) = (pipe.kafka.writer(&[("transactional.id", &pipe.source)]), std::time::Duration::from_secs(30));
     writer.init_transactions(time).unwrap();
@@ -120,7 +120,7 @@ fn case_11_aborted_events_are_never_handled_and_lag_reaches_zero(pattern: &'stat
 }
 
 #[test]
-fn case_13_a_long_error_text_and_many_attempts_leave_records_the_same_size() {
+fn a_long_error_text_and_many_attempts_leave_records_the_same_size() {
     let (pipe, handler) = (Pipe::new(RETRY), Server::start(|_| status(409).body("é".repeat(50_000))));
     pipe.send("A1");
     let _app = pipe.run(&handler, &["--backoff", "1ms", "--max-attempts", "200"]);
@@ -131,8 +131,8 @@ fn case_13_a_long_error_text_and_many_attempts_leave_records_the_same_size() {
     assert!(pipe.kafka.read(&pipe.redirected).iter().all(|note| text(&note.value).len() < 1400));
 }
 
-under!(case_14_an_output_too_large_for_target_is_a_reject: all);
-fn case_14_an_output_too_large_for_target_is_a_reject(pattern: &'static str) {
+under!(an_output_too_large_for_target_is_a_reject: all);
+fn an_output_too_large_for_target_is_a_reject(pattern: &'static str) {
     let pipe = Pipe::new(pattern);
     pipe.kafka.alter(&pipe.target, &[("max.message.bytes", "1000")]);
     // With its key and Kafka's framing, a value of 929 bytes is the largest that fits.

@@ -2,8 +2,8 @@
 
 use siding_rig::pipe::*;
 
-under!(case_06_a_due_time_and_an_attempt_count_survive_a_kill: parking);
-fn case_06_a_due_time_and_an_attempt_count_survive_a_kill(pattern: &'static str) {
+under!(a_due_time_and_an_attempt_count_survive_a_kill: parking);
+fn a_due_time_and_an_attempt_count_survive_a_kill(pattern: &'static str) {
     let pipe = Pipe::new(pattern);
     let handler = Server::start(|call| if call.attempt() < 3 { status(409) } else { call.echo() });
     pipe.send("A1");
@@ -20,7 +20,7 @@ fn case_06_a_due_time_and_an_attempt_count_survive_a_kill(pattern: &'static str)
 }
 
 #[test]
-fn case_07_stop_on_error_begins_again_at_the_event_that_failed() {
+fn stop_on_error_begins_again_at_the_event_that_failed() {
     let (pipe, handler) = (Pipe::new(STOP), Server::start(refusing("C2", 500)));
     pipe.send("A0 B1 C2 D3 E4");
     pipe.run(&handler, &[]).wait().expect(3, &["partition 0 offset 2"]);
@@ -41,7 +41,7 @@ fn the_halt_message_gives_the_command_that_passes_over_the_event() {
 }
 
 #[test]
-fn case_16_and_17_a_queue_survives_a_restart_and_then_holds_nothing() {
+fn a_queue_survives_a_restart_and_then_holds_nothing() {
     let pipe = Pipe::new(ORDERED);
     let handler =
         Server::start(|call| if call.value() == "A1" && call.attempt() <= 3 { status(409) } else { call.echo() });
@@ -81,7 +81,7 @@ fn a_restart_holds_the_keys_that_were_held() {
 }
 
 #[test]
-fn case_20_other_settings_are_refused_while_events_are_parked() {
+fn other_settings_are_refused_while_events_are_parked() {
     let (mut pipe, handler) = (Pipe::new(ORDERED), Server::start(refusing("A1", 409)));
     pipe.send("A1 A2");
     let mut app = pipe.run(&handler, &[]);
@@ -122,8 +122,8 @@ fn a_redirected_topic_that_has_lost_its_manifest_is_refused() {
     pipe.run(&handler, &[]).wait().expect(2, &["has no manifest"]);
 }
 
-under!(case_21_events_that_retention_deleted_are_reported: all);
-fn case_21_events_that_retention_deleted_are_reported(pattern: &'static str) {
+under!(events_that_retention_deleted_are_reported: all);
+fn events_that_retention_deleted_are_reported(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
     pipe.kafka.group(&pipe.group).set_offset(&pipe.source, 0, 1);
     pipe.send("A0 A1 A2 A3");
@@ -138,8 +138,8 @@ fn case_21_events_that_retention_deleted_are_reported(pattern: &'static str) {
     }
 }
 
-under!(case_27_a_group_whose_offsets_are_gone_is_refused: all);
-fn case_27_a_group_whose_offsets_are_gone_is_refused(pattern: &'static str) {
+under!(a_group_whose_offsets_are_gone_is_refused: all);
+fn a_group_whose_offsets_are_gone_is_refused(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
     let start = || pipe.start(&["--handler", &handler.url]);
     pipe.send("A1 A2");

@@ -165,7 +165,7 @@ sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginMo
 }
 
 #[test]
-fn case_24_no_secret_and_no_payload_shows_even_in_the_most_verbose_logs() {
+fn no_secret_and_no_payload_shows_even_in_the_most_verbose_logs() {
     let (pipe, handler) = (
         Pipe::on(&BROKER.kafka, ORDERED, 1),
         Server::start(|call| status(if call.attempt() < 2 { 409 } else { 400 }).body(call.body.clone())),

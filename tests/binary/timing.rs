@@ -3,8 +3,8 @@
 
 use siding_rig::pipe::*;
 
-under!(case_05_a_member_that_joins_neither_skips_nor_charges_a_retry: parking);
-fn case_05_a_member_that_joins_neither_skips_nor_charges_a_retry(pattern: &'static str) {
+under!(a_member_that_joins_neither_skips_nor_charges_a_retry: parking);
+fn a_member_that_joins_neither_skips_nor_charges_a_retry(pattern: &'static str) {
     let pipe = Pipe::on(broker::shared(), pattern, 2);
     let handler = Server::start(|_| status(409).after_ms(300));
     pipe.kafka.send(&pipe.source, [rec("A", "A1").on(0), rec("B", "B1").on(1)]);
@@ -23,7 +23,7 @@ fn case_05_a_member_that_joins_neither_skips_nor_charges_a_retry(pattern: &'stat
 }
 
 #[test]
-fn case_09_long_calls_and_delays_cause_no_rebalance() {
+fn long_calls_and_delays_cause_no_rebalance() {
     let pipe = Pipe::new(ORDERED);
     let handler = Server::start(|call| {
         if (call.value(), call.attempt()) == ("A1", 1) { status(409) } else { call.echo() }.after_ms(4000)
@@ -34,8 +34,8 @@ fn case_09_long_calls_and_delays_cause_no_rebalance() {
     assert_eq!((handler.calls().len(), app.stop().stderr.matches("took over").count()), (7, 2));
 }
 
-under!(case_10_a_long_delay_holds_up_no_short_one: parking);
-fn case_10_a_long_delay_holds_up_no_short_one(pattern: &'static str) {
+under!(a_long_delay_holds_up_no_short_one: parking);
+fn a_long_delay_holds_up_no_short_one(pattern: &'static str) {
     let pipe = Pipe::new(pattern);
     let handler = Server::start(|call| match (call.value(), call.attempt()) {
         ("long", _) => status(409).header("retry-after", "60"),
@@ -55,7 +55,7 @@ fn case_10_a_long_delay_holds_up_no_short_one(pattern: &'static str) {
 }
 
 #[test]
-fn case_22_sigterm_does_not_wait_for_a_backoff_or_a_call() {
+fn sigterm_does_not_wait_for_a_backoff_or_a_call() {
     let pipe = Pipe::new(ORDERED);
     let handler = Server::start(|call| if call.value() == "A1" { status(409) } else { call.echo().after_ms(600_000) });
     pipe.send("A1 B1");

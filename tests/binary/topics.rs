@@ -26,7 +26,7 @@ fn only_the_topics_that_the_pattern_uses_are_made(pattern: &'static str) {
 }
 
 #[test]
-fn case_08_a_topic_in_two_roles_is_refused() {
+fn a_topic_in_two_roles_is_refused() {
     for flag in ["--target", "--retry-topic", "--redirected-topic", "--dead-letter-topic"] {
         let target: &[&str] = if flag == "--target" { &[] } else { &["--no-target"] };
         let args =
@@ -36,7 +36,7 @@ fn case_08_a_topic_in_two_roles_is_refused() {
 }
 
 #[test]
-fn case_12_partition_counts_may_differ_and_source_may_grow() {
+fn partition_counts_may_differ_and_source_may_grow() {
     let pipe = Pipe::on(broker::shared(), ORDERED, 6);
     pipe.kafka.create(&pipe.retry, 2, KEEP);
     pipe.kafka.create(&pipe.redirected, 2, COMPACT);
@@ -81,7 +81,7 @@ fn several_sources_keep_their_keys_apart() {
 }
 
 #[test]
-fn case_19_a_topic_that_would_break_a_guarantee_is_refused_with_the_command_that_mends_it() {
+fn a_topic_that_would_break_a_guarantee_is_refused_with_the_command_that_mends_it() {
     let pipe = Pipe::new(ORDERED);
     pipe.kafka.create(&pipe.retry, 1, &[("cleanup.policy", "compact"), ("retention.bytes", "1000000")]);
     pipe.kafka.create(&pipe.redirected, 2, &[]);
@@ -103,7 +103,7 @@ fn case_19_a_topic_that_would_break_a_guarantee_is_refused_with_the_command_that
 }
 
 #[test]
-fn case_26_a_misspelt_topic_is_named_and_no_topic_is_made() {
+fn a_misspelt_topic_is_named_and_no_topic_is_made() {
     let pipe = Pipe::unmade(broker::shared(), ORDERED);
     pipe.start(&["--handler", "forward"])
         .wait()
@@ -114,7 +114,7 @@ fn case_26_a_misspelt_topic_is_named_and_no_topic_is_made() {
 }
 
 #[test]
-fn case_26_a_wrong_broker_address_is_named() {
+fn a_wrong_broker_address_is_named() {
     let nowhere = Kafka::at(&format!("127.0.0.1:{}", siding_rig::free_port()));
     let exit = Pipe::unmade(&nowhere, ORDERED).start(&["--handler", "forward"]).wait_long(20);
     exit.expect(1, &["cannot reach Kafka", &nowhere.brokers, "Connection refused", "--brokers"]);

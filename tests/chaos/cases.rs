@@ -22,7 +22,7 @@ impl Stage {
 }
 
 #[test]
-fn case_04_and_18_a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() {
+fn a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() {
     let mut stage = stage();
     let kafka = stage.cluster.client();
     let (pipe, handler) = (Pipe::unmade(&kafka, DEAD), Server::start(refusing("bad", 400)));
@@ -50,7 +50,7 @@ fn case_04_and_18_a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_
 }
 
 #[test]
-fn case_22_sigterm_with_the_brokers_down_exits_in_time_and_loses_nothing() {
+fn sigterm_with_the_brokers_down_exits_in_time_and_loses_nothing() {
     let mut stage = stage();
     let kafka = stage.cluster.client();
     let pipe = Pipe::on(&kafka, ORDERED, 1);

@@ -1,7 +1,7 @@
 //! Whether the handler may be called now.
 //!
-//! While the handler works, the gate only counts calls against `--concurrency`. When it looks
-//! down, calls slow to single probes. The gate also tells a handler that is down from an event
+//! While the handler works, the breaker only counts calls against `--concurrency`. When it looks
+//! down, calls slow to single probes. The breaker also tells a handler that is down from an event
 //! that only ever gets `unavailable`, which must not block its partition for good.
 
 use crate::Millis;
@@ -13,11 +13,11 @@ const STREAK: usize = 10;
 /// The pause before a probe doubles from the first of these to the second.
 const PROBE_PAUSE: (Millis, Millis) = (25, 2000);
 /// An event that is `unavailable` for this long while the handler works counts as `failed`.
-const PATIENCE: Millis = 10_000;
+const BLAME_AFTER: Millis = 10_000;
 
 /// Admits calls, and watches their outcomes.
 #[derive(Debug)]
-pub struct Gate {
+pub struct Breaker {
     concurrency: usize,
     in_flight: usize,
     /// Calls are numbered from 1 as they begin.
@@ -39,15 +39,15 @@ struct Outage {
     next_probe: Millis,
 }
 
-/// A call that the gate let through.
+/// A call that the breaker let through.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
     number: u64,
-    /// [`Gate::succeeded`] when the call began.
+    /// [`Breaker::succeeded`] when the call began.
     succeeded_before: u64,
 }
 
-/// What the gate remembers of an event that has been `unavailable`.
+/// What the breaker remembers of an event that has been `unavailable`.
 #[derive(Clone, Copy, Debug)]
 pub struct Suspicion {
     last_call_before: u64,
@@ -65,8 +65,8 @@ pub enum Blame {
     Event,
 }
 
-impl Gate {
-    /// A gate that admits this many calls at a time.
+impl Breaker {
+    /// A breaker that admits this many calls at a time.
     pub fn new(concurrency: usize) -> Self {
         Self { concurrency, in_flight: 0, begun: 0, succeeded: 0, failing_keys: Vec::new(), outage: None, downtime: 0 }
     }
@@ -138,7 +138,7 @@ impl Gate {
         if !others_succeeded || self.is_probing() {
             self.slow_down(pass, now);
             Blame::Handler
-        } else if uptime - first.uptime < PATIENCE {
+        } else if uptime - first.uptime < BLAME_AFTER {
             Blame::Unclear
         } else {
             Blame::Event
@@ -165,50 +165,50 @@ mod tests {
     use super::*;
     use crate::key::KeyHasher;
 
-    fn unavailable(gate: &mut Gate, event: &mut Option<Suspicion>, now: Millis) -> Blame {
-        let pass = gate.begin(now);
-        gate.end(pass, None, &Outcome::unavailable("down", ""), event, now).unwrap()
+    fn unavailable(breaker: &mut Breaker, event: &mut Option<Suspicion>, now: Millis) -> Blame {
+        let pass = breaker.begin(now);
+        breaker.end(pass, None, &Outcome::unavailable("down", ""), event, now).unwrap()
     }
 
-    fn answer(gate: &mut Gate, key: u8, outcome: Outcome, now: Millis) {
-        let pass = gate.begin(now);
-        gate.end(pass, Some(KeyHasher::new(1).key("t", 0, &[key])), &outcome, &mut None, now);
+    fn answer(breaker: &mut Breaker, key: u8, outcome: Outcome, now: Millis) {
+        let pass = breaker.begin(now);
+        breaker.end(pass, Some(KeyHasher::new(1).key("t", 0, &[key])), &outcome, &mut None, now);
     }
 
     #[test]
     fn an_outage_is_never_the_events_fault_and_probes_stay_two_seconds_apart() {
-        let (mut gate, mut event, mut now) = (Gate::new(4), None, 0);
+        let (mut breaker, mut event, mut now) = (Breaker::new(4), None, 0);
         while now < 60_000 {
-            assert_eq!(unavailable(&mut gate, &mut event, now), Blame::Handler);
-            assert!(gate.opens().unwrap() <= now + 2000);
-            now = gate.opens().unwrap();
+            assert_eq!(unavailable(&mut breaker, &mut event, now), Blame::Handler);
+            assert!(breaker.opens().unwrap() <= now + 2000);
+            now = breaker.opens().unwrap();
         }
-        answer(&mut gate, 1, Outcome::done(), now);
-        assert!(!gate.is_probing());
-        assert_eq!(unavailable(&mut gate, &mut event, now + 9_999), Blame::Unclear);
-        assert_eq!(unavailable(&mut gate, &mut event, now + 10_000), Blame::Event);
-        assert!(!gate.is_probing());
+        answer(&mut breaker, 1, Outcome::done(), now);
+        assert!(!breaker.is_probing());
+        assert_eq!(unavailable(&mut breaker, &mut event, now + 9_999), Blame::Unclear);
+        assert_eq!(unavailable(&mut breaker, &mut event, now + 10_000), Blame::Event);
+        assert!(!breaker.is_probing());
     }
 
     #[test]
     fn a_success_that_began_before_the_outage_does_not_end_it() {
-        let mut gate = Gate::new(4);
-        let early = gate.begin(0);
-        unavailable(&mut gate, &mut None, 1);
-        gate.end(early, None, &Outcome::done(), &mut None, 2);
-        assert!(gate.is_probing());
+        let mut breaker = Breaker::new(4);
+        let early = breaker.begin(0);
+        unavailable(&mut breaker, &mut None, 1);
+        breaker.end(early, None, &Outcome::done(), &mut None, 2);
+        assert!(breaker.is_probing());
     }
 
     #[test]
     fn ten_failures_slow_calls_down_only_on_different_keys() {
-        let mut gate = Gate::new(4);
+        let mut breaker = Breaker::new(4);
         for key in [0; 20].into_iter().chain(1..9) {
-            answer(&mut gate, key, Outcome::failed("500", ""), 0);
+            answer(&mut breaker, key, Outcome::failed("500", ""), 0);
         }
-        assert!(!gate.is_probing());
-        answer(&mut gate, 9, Outcome::failed("500", ""), 0);
-        assert!(gate.is_probing());
-        answer(&mut gate, 9, Outcome::retry("409", ""), 0);
-        assert!(!gate.is_probing());
+        assert!(!breaker.is_probing());
+        answer(&mut breaker, 9, Outcome::failed("500", ""), 0);
+        assert!(breaker.is_probing());
+        answer(&mut breaker, 9, Outcome::retry("409", ""), 0);
+        assert!(!breaker.is_probing());
     }
 }

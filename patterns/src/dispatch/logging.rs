@@ -12,11 +12,11 @@ const WARN_EVERY: Millis = 5000;
 
 /// Remembers when it last warned.
 #[derive(Debug, Default)]
-pub struct Journal {
+pub struct DecisionLog {
     warned_at: Option<Millis>,
 }
 
-impl Journal {
+impl DecisionLog {
     /// `is_probing` says that calls have slowed to probes.
     pub fn note(&mut self, event: &Event, verdict: &Verdict, is_probing: bool, now: Millis) {
         let attempt = event.attempt;

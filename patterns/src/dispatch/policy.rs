@@ -72,7 +72,7 @@ impl Judge {
         Self { policy, budget: Budget::default(), random: fastrand::Rng::with_seed(seed) }
     }
 
-    /// Decides on the outcome of call number `attempt`. `blame` is what the gate made of it.
+    /// Decides on the outcome of call number `attempt`. `blame` is what the breaker made of it.
     pub fn judge(&mut self, outcome: Outcome, blame: Option<Blame>, attempt: u32, now: Millis) -> Verdict {
         let rules = self.policy.pattern.rules();
         let (setback, failure) = match outcome {
@@ -87,7 +87,7 @@ impl Judge {
                 (Setback::Failed, failure)
             }
             Outcome::Unavailable(failure) => {
-                // In an outage the gate sets the pace.
+                // In an outage the breaker sets the pace.
                 let pause = if blame == Some(Blame::Handler) { Duration::ZERO } else { SUSPECT_PAUSE };
                 return Verdict::Wait { until: due(now, pause, &failure), spent: false, failure };
             }

@@ -10,14 +10,14 @@ use tracing::{info, warn};
 
 use super::context::Context;
 use super::effect::{Answer, Effect, Partition, Tenure};
-use super::lane::{Census, NewLane, Turn};
+use super::lane::{NewLane, Statistics, Turn};
 use super::owner::Owner;
 use super::pace::Pace;
 use super::settings::Load;
 use super::transaction::{Completion, Fence, Transaction};
 use crate::Millis;
 use crate::record::Record;
-use crate::store::redirected::Note;
+use crate::store::redirected::RedirectedRecord;
 
 /// How long calls in flight may put off a rebalance or an exit.
 const PARTING: Millis = 3000;
@@ -153,15 +153,15 @@ impl App {
         }
     }
 
-    pub fn note(&mut self, redirected: i32, offset: i64, note: &Note, cx: &mut Context) {
+    pub fn read_redirected(&mut self, redirected: i32, offset: i64, record: &RedirectedRecord, cx: &mut Context) {
         for owner in self.owners.iter_mut().filter(|owner| owner.redirected == redirected) {
-            owner.note(offset, note, cx, &mut self.effects);
+            owner.read_redirected(offset, record, cx, &mut self.effects);
         }
     }
 
-    pub fn notes_reached(&mut self, redirected: i32, position: i64, cx: &mut Context) {
+    pub fn redirected_reached(&mut self, redirected: i32, position: i64, cx: &mut Context) {
         for owner in self.owners.iter_mut().filter(|owner| owner.redirected == redirected) {
-            owner.notes_reached(position, cx, &mut self.effects);
+            owner.redirected_reached(position, cx, &mut self.effects);
         }
     }
 
@@ -286,7 +286,7 @@ impl App {
     }
 
     /// The next time at which there is something to do with no new input. A lane's timer that is
-    /// overdue waits for a call to end, or for the gate.
+    /// overdue waits for a call to end, or for the breaker.
     pub fn wakes(&self, cx: &Context) -> Option<Millis> {
         let lanes = self.owners.iter().filter_map(|owner| owner.lane.wakes());
         (lanes.chain(self.parting).filter(|time| *time > cx.now))
@@ -307,7 +307,7 @@ impl App {
         self.owners.iter().filter_map(|owner| Some((owner.partition.clone(), owner.offset?))).collect()
     }
 
-    pub fn census(&self) -> Census {
-        self.owners.iter().map(Owner::census).sum()
+    pub fn statistics(&self) -> Statistics {
+        self.owners.iter().map(Owner::statistics).sum()
     }
 }

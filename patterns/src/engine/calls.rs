@@ -8,8 +8,8 @@ use super::effect::{Partition, Stop, Tenure};
 use super::lane::Turn;
 use super::settings::Role;
 use crate::Millis;
-use crate::dispatch::breaker::{Gate, Pass, Suspicion};
-use crate::dispatch::logging::Journal;
+use crate::dispatch::breaker::{Breaker, Pass, Suspicion};
+use crate::dispatch::logging::DecisionLog;
 use crate::dispatch::policy::{Judge, Verdict};
 use crate::event::Event;
 use crate::outcome::Outcome;
@@ -30,35 +30,35 @@ struct Place {
 }
 
 pub(super) struct Calls {
-    pub gate: Gate,
+    pub breaker: Breaker,
     judge: Judge,
     /// Events that stay where they are until they are called again, by that time and then in turn.
     waiting: BTreeMap<(Millis, u64), Place>,
     waits: u64,
     retries_in_flight: usize,
     last_role: Role,
-    journal: Journal,
+    log: DecisionLog,
 }
 
 impl Calls {
     pub fn new(cx: &mut Context) -> Self {
         Self {
-            gate: Gate::new(cx.settings.concurrency),
+            breaker: Breaker::new(cx.settings.concurrency),
             judge: Judge::new(cx.settings.policy.clone(), cx.new_id().as_u64_pair().0),
             waiting: BTreeMap::new(),
             waits: 0,
             retries_in_flight: 0,
             last_role: Role::Retry,
-            journal: Journal::default(),
+            log: DecisionLog::default(),
         }
     }
 
     pub fn next<'a>(&mut self, apps: &'a mut Apps, cx: &mut Context) -> Option<(Call, &'a Event)> {
-        if cx.draining || self.gate.opens()? > cx.now {
+        if cx.draining || self.breaker.opens()? > cx.now {
             return None;
         }
         // A probe with an untried event tells a handler that is down from one bad event.
-        let place = if self.gate.is_probing() {
+        let place = if self.breaker.is_probing() {
             self.untried(apps, cx).or_else(|| self.tried(apps, cx))
         } else {
             self.tried(apps, cx).or_else(|| self.untried(apps, cx))
@@ -67,7 +67,7 @@ impl Calls {
         owner.calls += 1;
         self.retries_in_flight += usize::from(place.role == Role::Retry);
         let event = owner.lane.event(place.turn.slot);
-        Some((Call { place, pass: self.gate.begin(cx.now) }, event))
+        Some((Call { place, pass: self.breaker.begin(cx.now) }, event))
     }
 
     /// The apps take turns, but retries get at most half of the calls while new events wait.
@@ -96,13 +96,13 @@ impl Calls {
     pub fn reply(&mut self, call: Call, outcome: Outcome, apps: &mut Apps, cx: &mut Context) {
         let Call { mut place, pass } = call;
         self.retries_in_flight -= usize::from(place.role == Role::Retry);
-        let blame = self.gate.end(pass, place.turn.key, &outcome, &mut place.suspicion, cx.now);
+        let blame = self.breaker.end(pass, place.turn.key, &outcome, &mut place.suspicion, cx.now);
         let Some(owner) = apps[place.role].owner(place.tenure) else { return };
         owner.calls -= 1;
         let outcome = outcome.vetted(cx.settings.target.map(|limits| move |output: &_| limits.refusal(output)));
         let event = owner.lane.event(place.turn.slot);
         let verdict = self.judge.judge(outcome, blame, event.attempt, cx.now);
-        self.journal.note(event, &verdict, self.gate.is_probing(), cx.now);
+        self.log.note(event, &verdict, self.breaker.is_probing(), cx.now);
         match verdict {
             Verdict::Move(step) => owner.lane.settle(place.turn, step, cx),
             Verdict::Wait { until, spent, .. } => {
@@ -120,6 +120,6 @@ impl Calls {
     /// When a call may next become possible with no new input.
     pub fn wakes(&self, now: Millis) -> Option<Millis> {
         let waiting = self.waiting.first_key_value().map(|((until, _), _)| *until);
-        self.gate.opens().into_iter().chain(waiting).filter(|time| *time > now).min()
+        self.breaker.opens().into_iter().chain(waiting).filter(|time| *time > now).min()
     }
 }

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::effect::Stop;
 use super::settings::{Load, Settings};
 use super::size_limit::SizeLimit;
-use super::spool::NewShelf;
+use super::spool::NewSpool;
 use crate::Millis;
 use crate::event::Event;
 use crate::key::{KeyHasher, KeyId};
@@ -21,7 +21,7 @@ pub(super) struct Context {
     /// How far the wall clock is ahead of that. Stored times are wall-clock times.
     pub wall_lead: Millis,
     pub hasher: KeyHasher,
-    pub new_shelf: NewShelf,
+    pub new_spool: NewSpool,
     /// The apps share it, as they share a quota.
     pub size_limit: SizeLimit,
     /// Parked events of the main app's partitions.
@@ -35,7 +35,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(settings: Settings, new_shelf: NewShelf, seed: u128, now: Millis) -> Self {
+    pub fn new(settings: Settings, new_spool: NewSpool, seed: u128, now: Millis) -> Self {
         let mut random = fastrand::Rng::with_seed(seed as u64 ^ (seed >> 64) as u64);
         let hasher = KeyHasher::new(random.u64(..));
         Self {
@@ -44,7 +44,7 @@ impl Context {
             now,
             wall_lead: 0,
             hasher,
-            new_shelf,
+            new_spool,
             parked: 0,
             draining: false,
             stop: None,

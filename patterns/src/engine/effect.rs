@@ -109,7 +109,7 @@ pub enum Stop {
     /// Going on would break a guarantee.
     #[error("{0}")]
     Refused(String),
-    /// The scratch file failed. Kafka still has everything.
-    #[error("cannot use a scratch file for parked events: {0}; point TMPDIR at a writable disk with room for them")]
-    Shelf(String),
+    /// The spool file failed. Kafka still has everything.
+    #[error("cannot use a spool file for parked events: {0}; point TMPDIR at a writable disk with room for them")]
+    Spool(String),
 }

@@ -10,7 +10,7 @@ use crate::dispatch::policy::Move;
 use crate::event::Event;
 use crate::key::KeyId;
 use crate::record::Record;
-use crate::store::redirected::Note;
+use crate::store::redirected::RedirectedRecord;
 
 /// An event that is ready for a call. Its lane takes it to be in that call until it is settled,
 /// however often the engine has to make it.
@@ -29,7 +29,7 @@ pub(super) trait Lane: Send {
     fn redirected(&self, cx: &Context) -> i32;
 
     /// Takes in a record of Redirected, during the restore or after it.
-    fn note(&mut self, note: &Note, cx: &mut Context);
+    fn read_redirected(&mut self, record: &RedirectedRecord, cx: &mut Context);
 
     /// Notes that Redirected has been read far enough.
     fn restored(&mut self);
@@ -90,14 +90,14 @@ pub(super) trait Lane: Send {
         0
     }
 
-    fn census(&self) -> Census;
+    fn statistics(&self) -> Statistics;
 }
 
 pub(super) type NewLane = fn(&Partition, &Context) -> Box<dyn Lane>;
 
 /// Counts of what an instance looks after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct Statistics {
     /// Parked events of the main app's partitions.
     pub parked: usize,
     /// Held keys of the main app's partitions.
@@ -112,7 +112,7 @@ pub struct Census {
     pub running: usize,
 }
 
-impl std::iter::Sum for Census {
+impl std::iter::Sum for Statistics {
     fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
         counts.fold(Self::default(), |a, b| Self {
             parked: a.parked + b.parked,

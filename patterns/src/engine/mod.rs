@@ -30,19 +30,19 @@ pub use calls::Call;
 use calls::Calls;
 use context::Context;
 pub use effect::{Answer, Effect, Partition, Question, Stop, Tenure};
-pub use lane::Census;
+pub use lane::Statistics;
 use main::MainLane;
 use retry::RetryLane;
 pub use settings::{Load, Role, Settings, StartFrom, TargetLimits};
 pub use size_limit::SizeLimit;
-pub use spool::{NewShelf, Shelf};
-pub use transaction::{Completion, Destination, Ending, Fate, Fence, Share, Transaction, Work, Write};
+pub use spool::{NewSpool, Spool};
+pub use transaction::{Completion, Destination, Ending, Fence, Share, Transaction, Work, Write};
 
 use crate::Millis;
 use crate::event::Event;
 use crate::outcome::Outcome;
 use crate::record::Record;
-use crate::store::redirected::Note;
+use crate::store::redirected::RedirectedRecord;
 
 /// The main app and the retry app. One that is never assigned a partition does nothing.
 pub struct Engine {
@@ -53,8 +53,8 @@ pub struct Engine {
 
 impl Engine {
     /// `seed` must be random, since ids are drawn from it.
-    pub fn new(settings: Settings, new_shelf: NewShelf, seed: u128, now: Millis) -> Self {
-        let mut cx = Context::new(settings, new_shelf, seed, now);
+    pub fn new(settings: Settings, new_spool: NewSpool, seed: u128, now: Millis) -> Self {
+        let mut cx = Context::new(settings, new_spool, seed, now);
         let apps = Apps([App::new(MainLane::boxed), App::new(RetryLane::boxed)]);
         Self { apps, calls: Calls::new(&mut cx), cx }
     }
@@ -143,17 +143,17 @@ impl Engine {
     }
 
     /// A record of Redirected has been read.
-    pub fn note(&mut self, role: Role, redirected: i32, offset: i64, note: &Note) {
-        self.apps[role].note(redirected, offset, note, &mut self.cx);
+    pub fn read_redirected(&mut self, role: Role, redirected: i32, offset: i64, record: &RedirectedRecord) {
+        self.apps[role].read_redirected(redirected, offset, record, &mut self.cx);
     }
 
     /// The reader has come to the end of a partition of Redirected.
-    pub fn notes_reached(&mut self, role: Role, redirected: i32, position: i64) {
-        self.apps[role].notes_reached(redirected, position, &mut self.cx);
+    pub fn redirected_reached(&mut self, role: Role, redirected: i32, position: i64) {
+        self.apps[role].redirected_reached(redirected, position, &mut self.cx);
     }
 
     /// The offset being read is no longer in that partition of Redirected.
-    pub fn notes_out_of_range(&mut self, role: Role, redirected: i32) {
+    pub fn redirected_out_of_range(&mut self, role: Role, redirected: i32) {
         self.apps[role].retake(|owner| owner.redirected == redirected, &mut self.cx);
     }
 
@@ -189,12 +189,12 @@ impl Engine {
 
     /// Whether calls have slowed to probes.
     pub fn is_handler_down(&self) -> bool {
-        self.calls.gate.is_probing()
+        self.calls.breaker.is_probing()
     }
 
     /// How many handler calls are in flight.
     pub fn calls_in_flight(&self) -> usize {
-        self.calls.gate.in_flight()
+        self.calls.breaker.in_flight()
     }
 
     /// Each partition at work, with its offset in the latest transaction.
@@ -203,8 +203,8 @@ impl Engine {
     }
 
     /// Counts of what this process looks after.
-    pub fn census(&self) -> Census {
-        self.apps.0.iter().map(App::census).sum()
+    pub fn statistics(&self) -> Statistics {
+        self.apps.0.iter().map(App::statistics).sum()
     }
 }
 

@@ -6,15 +6,15 @@ use tracing::{error, info, warn};
 
 use super::context::Context;
 use super::effect::{Answer, Effect, Partition, Question, Stop, Tenure};
-use super::lane::{Census, Lane};
-use super::redirected_progress::Mirror;
+use super::lane::{Lane, Statistics};
+use super::redirected_progress::RedirectedProgress;
 use super::settings::Load;
 use super::takeover::{Facts, Step};
 use super::transaction::Share;
 use crate::Millis;
 use crate::record::Record;
 use crate::store::Unreadable;
-use crate::store::redirected::Note;
+use crate::store::redirected::RedirectedRecord;
 
 /// A full partition first holds up the shared reader for this long. Pausing it throws away what
 /// was fetched ahead, which is a waste when it is about to have room.
@@ -36,7 +36,7 @@ pub(super) struct Owner {
     began: Millis,
     warned_at: Millis,
     stage: Stage,
-    mirror: Option<Mirror>,
+    progress: Option<RedirectedProgress>,
     /// Set while the latest manifest read is not this process's.
     conflict: Option<String>,
     /// A share that the group refused, to be sent again before any other.
@@ -72,7 +72,7 @@ impl Owner {
             leaving: false,
             began: cx.now,
             warned_at: cx.now,
-            mirror: None,
+            progress: None,
             conflict: None,
             refused: None,
             offset: None,
@@ -111,48 +111,48 @@ impl Owner {
     }
 
     pub fn answer(&mut self, answer: Answer, cx: &mut Context, out: &mut Effects) {
-        match (&mut self.stage, &mut self.mirror, answer) {
-            (Stage::TakingOver { steps: [Step::Restore, ..], .. }, mirror, Answer::Offsets(_, end)) => {
-                *mirror = Some(Mirror::new(end, self.began));
+        match (&mut self.stage, &mut self.progress, answer) {
+            (Stage::TakingOver { steps: [Step::Restore, ..], .. }, progress, Answer::Offsets(_, end)) => {
+                *progress = Some(RedirectedProgress::new(end, self.began));
                 out.push_back(Effect::Follow(self.redirected));
-                self.notes_reached(0, cx, out);
+                self.redirected_reached(0, cx, out);
             }
             (Stage::TakingOver { steps, facts }, _, answer) => {
                 facts.learn(steps[0], answer);
                 *steps = &steps[1..];
                 self.take_step(cx, out);
             }
-            (_, Some(mirror), Answer::Offsets(_, end)) => mirror.found_end(end),
+            (_, Some(progress), Answer::Offsets(_, end)) => progress.found_end(end),
             _ => {}
         }
     }
 
-    pub fn note(&mut self, offset: i64, note: &Note, cx: &mut Context, out: &mut Effects) {
-        if !self.mirror.as_ref().is_some_and(|mirror| mirror.is_new(offset)) || self.is_stale(cx.now) {
+    pub fn read_redirected(&mut self, offset: i64, record: &RedirectedRecord, cx: &mut Context, out: &mut Effects) {
+        if !self.progress.as_ref().is_some_and(|progress| progress.is_new(offset)) || self.is_stale(cx.now) {
             return;
         }
-        if let Some(fault) = note.fault() {
+        if let Some(fault) = record.fault() {
             let what = format!("cannot read Redirected partition {} offset {offset}: {fault}", self.redirected);
             match fault {
                 Unreadable::Newer(_) => cx.halt(Stop::Refused(what)),
                 Unreadable::Damaged(_) => error!("{what}"),
             }
         }
-        if let Note::Manifest(Ok(stored)) = note {
+        if let RedirectedRecord::Manifest(Ok(stored)) = record {
             let changes = cx.settings.manifest.changes(stored).join(", and ");
             self.conflict = (!changes.is_empty())
                 .then(|| format!("another instance has changed {changes}; give all instances the same settings"));
         }
-        self.lane.note(note, cx);
-        self.notes_reached(offset + 1, cx, out);
+        self.lane.read_redirected(record, cx);
+        self.redirected_reached(offset + 1, cx, out);
     }
 
-    pub fn notes_reached(&mut self, position: i64, cx: &mut Context, out: &mut Effects) {
+    pub fn redirected_reached(&mut self, position: i64, cx: &mut Context, out: &mut Effects) {
         let stale = self.is_stale(cx.now);
-        let Some(mirror) = self.mirror.as_mut().filter(|_| !stale) else { return };
-        mirror.reached(position);
+        let Some(progress) = self.progress.as_mut().filter(|_| !stale) else { return };
+        progress.reached(position);
         match &mut self.stage {
-            Stage::TakingOver { steps: steps @ [Step::Restore, ..], .. } if mirror.is_caught_up() => {
+            Stage::TakingOver { steps: steps @ [Step::Restore, ..], .. } if progress.is_caught_up() => {
                 *steps = &steps[1..];
                 self.lane.restored();
                 self.take_step(cx, out);
@@ -167,13 +167,13 @@ impl Owner {
     }
 
     pub fn is_following(&self) -> bool {
-        self.mirror.is_some()
+        self.progress.is_some()
     }
 
     /// Whether what it knows can no longer be trusted.
     pub fn is_stale(&self, now: Millis) -> bool {
         matches!(&self.stage, Stage::TakingOver { facts, .. } if facts.is_outdated)
-            || self.mirror.as_ref().is_some_and(|mirror| mirror.is_stale(now))
+            || self.progress.as_ref().is_some_and(|progress| progress.is_stale(now))
     }
 
     pub fn is_running(&self) -> bool {
@@ -204,7 +204,7 @@ impl Owner {
         matches!(self.stage, Stage::Running { flow: Flow::Full { .. }, .. })
     }
 
-    /// Pauses and resumes the partition, and keeps the mirror fresh.
+    /// Pauses and resumes the partition, and keeps its view of Redirected fresh.
     pub fn tick(&mut self, room: Load, cx: &mut Context, out: &mut Effects) {
         let Stage::Running { position, flow } = &mut self.stage else { return self.warn_if_slow(cx) };
         self.lane.advance(room, cx);
@@ -217,7 +217,7 @@ impl Owner {
             out.push_back(Effect::Pause(self.partition.clone()));
         }
         out.extend(self.lane.take_trim(cx).map(|below| Effect::Trim(self.partition.clone(), below)));
-        if self.mirror.as_mut().is_some_and(|mirror| mirror.begins_check(cx.now)) {
+        if self.progress.as_mut().is_some_and(|progress| progress.begins_check(cx.now)) {
             out.push_back(Effect::Ask(self.tenure, Question::RedirectedEnd(self.redirected)));
         }
     }
@@ -267,8 +267,8 @@ impl Owner {
         self.refused = Some(share);
     }
 
-    pub fn census(&self) -> Census {
+    pub fn statistics(&self) -> Statistics {
         let running = usize::from(self.is_running());
-        Census { running, restoring: 1 - running, ..self.lane.census() }
+        Statistics { running, restoring: 1 - running, ..self.lane.statistics() }
     }
 }

@@ -1,7 +1,7 @@
 //! How far one owner has read its partition of Redirected, and whether that view can be trusted.
 //!
 //! Compaction leaves the last hour alone, and keeps tombstones for a day. A reader that is further
-//! behind can miss both versions of a marker, or a tombstone. So the mirror takes the log's end now
+//! behind can miss both versions of a marker, or a tombstone. So the owner takes the log's end now
 //! and then, and goes stale if reaching it takes too long.
 
 use crate::Millis;
@@ -10,7 +10,7 @@ const CHECK_EVERY: Millis = 5 * 60_000;
 const STALE_AFTER: Millis = 30 * 60_000;
 
 #[derive(Debug)]
-pub(super) struct Mirror {
+pub(super) struct RedirectedProgress {
     /// Every record below this offset has been taken in.
     position: i64,
     /// All that was written before this time has been taken in.
@@ -25,13 +25,13 @@ enum Check {
     Reading { asked_at: Millis, end: i64 },
 }
 
-impl Mirror {
-    /// A mirror that has to read up to `end` first. That was asked for no earlier than `at`, and
+impl RedirectedProgress {
+    /// A reader that has to read up to `end` first. That was asked for no earlier than `at`, and
     /// the answer may have been long on its way.
     pub fn new(end: i64, at: Millis) -> Self {
-        let mut mirror = Self { position: 0, fresh_at: at, check: Check::Asked { at } };
-        mirror.found_end(end);
-        mirror
+        let mut progress = Self { position: 0, fresh_at: at, check: Check::Asked { at } };
+        progress.found_end(end);
+        progress
     }
 
     /// Whether the record is new here. Owners share a reader, which starts over for each new one.
@@ -78,13 +78,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_idle_mirror_stays_fresh_and_a_stalled_one_does_not() {
-        let mut mirror = Mirror::new(0, 0);
+    fn an_idle_reader_stays_fresh_and_a_stalled_one_does_not() {
+        let mut progress = RedirectedProgress::new(0, 0);
         for minute in 0..100 {
-            if mirror.begins_check(minute * 60_000) {
-                mirror.found_end(if minute < 60 { 0 } else { 7 });
+            if progress.begins_check(minute * 60_000) {
+                progress.found_end(if minute < 60 { 0 } else { 7 });
             }
-            assert_eq!(mirror.is_stale(minute * 60_000), minute > 85, "minute {minute}");
+            assert_eq!(progress.is_stale(minute * 60_000), minute > 85, "minute {minute}");
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::Millis;
 use crate::record::Record;
 
 /// Keeps the records of one Retry partition. Kafka has them too, so it need not outlive its owner.
-pub trait Shelf: Send {
+pub trait Spool: Send {
     /// Keeps a record with its timestamp, and returns its place.
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64>;
     /// The timestamp and the record at a place.
@@ -15,5 +15,5 @@ pub trait Shelf: Send {
     fn free(&mut self, place: u64);
 }
 
-/// Makes an empty shelf.
-pub type NewShelf = Box<dyn Fn() -> Box<dyn Shelf> + Send>;
+/// Makes an empty spool.
+pub type NewSpool = Box<dyn Fn() -> Box<dyn Spool> + Send>;

@@ -6,6 +6,7 @@ use super::effect::{Partition, Tenure};
 use super::settings::Load;
 use crate::Millis;
 use crate::event::Event;
+use crate::outcome::End;
 use crate::record::Record;
 
 /// Work can be split about every this many bytes.
@@ -120,9 +121,9 @@ impl Work {
         (front, Some(at.offset))
     }
 
-    pub(super) fn end(&mut self, event: &Event, fate: Fate) {
+    pub(super) fn end(&mut self, event: &Event, end: End) {
         let (partition, offset, attempts) = (event.partition(), event.offset, event.attempt);
-        self.endings.push(Ending { partition, offset, attempts, fate });
+        self.endings.push(Ending { partition, offset, attempts, end });
     }
 
     pub(super) fn load(&self) -> Load {
@@ -158,7 +159,7 @@ pub enum Destination {
     Target,
     /// Parked events.
     Retry,
-    /// Markers, and the pipeline's own notes.
+    /// Markers, and the pipeline's own records.
     Redirected,
     /// Events given up on.
     DeadLetter,
@@ -174,18 +175,7 @@ pub struct Ending {
     /// Calls so far.
     pub attempts: u32,
     /// Where it is now.
-    pub fate: Fate,
-}
-
-/// The state of an event behind the committed offset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// Its outputs, if any, are on Target.
-    Delivered,
-    /// It is parked.
-    Parked,
-    /// It is a dead letter.
-    DeadLetter,
+    pub end: End,
 }
 
 /// How a transaction ended.

@@ -51,7 +51,7 @@ pub enum Admission {
     /// Its key is held: park it behind the others.
     Park,
     /// Its key is nearly free: keep it in memory, and ask again at the last tombstone or when the
-    /// [`Patience`] ends.
+    /// [`LingerBudget`] ends.
     Linger,
 }
 
@@ -64,11 +64,11 @@ const FLOWING: Millis = 1000;
 ///
 /// Without lingering, a busy key would never come back: by the time one event's tombstone is read,
 /// the next is already on its way to Retry.
-pub fn admit(key: KeyId, held: &HeldKeys, patience: &mut Patience, now: Millis) -> Admission {
+pub fn admit(key: KeyId, held: &HeldKeys, linger_budget: &mut LingerBudget, now: Millis) -> Admission {
     match held.hold(key) {
         None => Admission::Call,
         Some(hold) if hold.parked <= FEW && now - hold.last_tombstone <= FLOWING => {
-            if patience.spend(now) {
+            if linger_budget.spend(now) {
                 Admission::Linger
             } else {
                 Admission::Park
@@ -81,13 +81,13 @@ pub fn admit(key: KeyId, held: &HeldKeys, patience: &mut Patience, now: Millis) 
 /// A partition's time budget for lingering. A lingering event keeps the partition's later results
 /// from being committed, so each short spell is followed by a longer rest.
 #[derive(Debug, Default)]
-pub struct Patience {
+pub struct LingerBudget {
     spell_ends: Option<Millis>,
     /// The last spell ran out on a lingering event, so on this cluster it was too short.
     ran_out: bool,
 }
 
-impl Patience {
+impl LingerBudget {
     const SPELL: Millis = 400;
     const LONG_SPELL: Millis = 1000;
     const REST: Millis = 1200;
@@ -117,8 +117,8 @@ mod tests {
     fn a_key_is_held_until_its_last_tombstone_and_lingers_only_briefly() {
         let [a, b] = [b"A", b"B"].map(|key| KeyHasher::new(1).key("orders", 0, key));
         let [x, y] = [1, 2].map(Uuid::from_u128);
-        let (mut held, mut patience) = (HeldKeys::default(), Patience::default());
-        let mut ask = |key, held: &HeldKeys, now| admit(key, held, &mut patience, now);
+        let (mut held, mut linger_budget) = (HeldKeys::default(), LingerBudget::default());
+        let mut ask = |key, held: &HeldKeys, now| admit(key, held, &mut linger_budget, now);
 
         held.insert(x, Some(a));
         held.insert(y, Some(a));
@@ -127,7 +127,7 @@ mod tests {
 
         held.remove(x, 20_000);
         assert_eq!(ask(a, &held, 20_000), Admission::Linger);
-        assert_eq!(ask(a, &held, 20_000 + Patience::SPELL), Admission::Park);
+        assert_eq!(ask(a, &held, 20_000 + LingerBudget::SPELL), Admission::Park);
 
         held.remove(y, 20_500);
         assert_eq!(ask(a, &held, 20_500), Admission::Call);

@@ -2,25 +2,17 @@
 
 use uuid::Uuid;
 
-use super::audit::{
-    Audit, {self},
-};
-use super::claim::{
-    Claim, {self},
-};
-use super::manifest::{
-    Manifest, {self},
-};
+use super::audit::{self, Audit};
+use super::claim::{self, Claim};
+use super::manifest::{self, Manifest};
 use super::marker::Marker;
-use super::request::{
-    Action, Ticket, {self},
-};
+use super::request::{self, Action, Ticket};
 use super::{Unreadable, from_json};
 use crate::event::Event;
 
 /// A record of the Redirected topic.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum RedirectedRecord {
     /// The event with this id is parked, even if the marker can't be read.
     Marker(Uuid, Result<Marker, Unreadable>),
     /// The event with this id is no longer parked.
@@ -43,7 +35,7 @@ pub enum Note {
     Foreign,
 }
 
-impl Note {
+impl RedirectedRecord {
     /// Reads a record's key and value.
     pub fn read(key: Option<&[u8]>, value: Option<&[u8]>) -> Self {
         let key = key.unwrap_or_default();

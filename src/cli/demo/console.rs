@@ -17,7 +17,7 @@ use crate::kafka::client::cluster::Cluster;
 use crate::kafka::runtime::driver::Driver;
 use crate::operate::Operator;
 use crate::process::termination;
-use crate::telemetry::observer::Watch;
+use crate::telemetry::observer::Observer;
 
 /// The delivery is this late, so that there is a held key to look at.
 const LATE: Millis = 10 * 60_000;
@@ -51,7 +51,7 @@ impl Demo {
     }
 }
 
-impl Watch for Arc<AtomicI64> {
+impl Observer for Arc<AtomicI64> {
     fn committed(&mut self, transaction: &Transaction, _: Duration) {
         for share in transaction.shares.iter().filter(|share| &*share.partition.topic == "source") {
             self.store(share.offset, Ordering::Relaxed);

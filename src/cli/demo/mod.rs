@@ -18,9 +18,7 @@ use siding_patterns::pattern::Pattern;
 use super::handler::HandlerChoice;
 use super::output::print;
 use crate::clock;
-use crate::config::{
-    Calls, read_text, {self},
-};
+use crate::config::{self, Calls, read_text};
 use crate::console::Console;
 use crate::error::Result;
 use crate::handler::Handler;
@@ -34,7 +32,7 @@ handler says \"not yet\" for a moment. One event for beans is malformed.
 ";
 const AFTER: &str = "
 stop-on-error     keeps the order, but the beans wait for the apples.
-dead-letter       goes on, but drops the restock, so both sales of apples find an empty shelf.
+dead-letter       goes on, but drops the restock, so both sales of apples find an empty spool.
 retry-topic       books the restock in the end, after those sales have overtaken it.
 ordered-redirect  parks the sales behind the restock, and lets the beans pass.
 

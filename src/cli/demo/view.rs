@@ -7,10 +7,11 @@ use serde_json::json;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 
+use crate::End;
 use crate::cli::output::{nullable, print, print_json, shown, table};
 use crate::error::Result;
 use crate::operate::json::set_bytes;
-use crate::trial::{End, Report};
+use crate::trial::Report;
 
 /// The table shows this many events; the totals count them all.
 const ROWS: usize = 40;

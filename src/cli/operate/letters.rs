@@ -14,7 +14,7 @@ use crate::config::FLAG_ONLY;
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::lookup::{Isolation, Lookup};
-use crate::operate::{Cause, Choice, DeadLetter, Letters, Mended, Postbag, json};
+use crate::operate::{Cause, Choice, DeadLetter, LetterSource, Letters, Mended, json};
 use crate::rabbitmq::{Address, DeadLetterQueue};
 
 #[derive(Subcommand)]
@@ -131,7 +131,7 @@ impl Change {
 }
 
 impl Reading {
-    fn with(&self, look: impl FnOnce(&dyn Postbag) -> Result<()>) -> Result<()> {
+    fn with(&self, look: impl FnOnce(&dyn LetterSource) -> Result<()>) -> Result<()> {
         if let Some(topic) = &self.topic {
             let cluster = Cluster::new(&self.place.subject.connection)?;
             return look(&Letters::on(
@@ -144,7 +144,7 @@ impl Reading {
             return look(&queue);
         }
         let operator = self.place.subject.connect()?;
-        look(&operator.letters(&operator.books()?)?)
+        look(&operator.letters(&operator.audit_log()?)?)
     }
 }
 
@@ -161,7 +161,7 @@ fn none(choice: &Choice) -> &'static str {
     if choice.is_empty() { "There are no open dead letters." } else { "No open dead letter matches." }
 }
 
-fn list(letters: &dyn Postbag, choice: &Choice, format: Format) -> Result<()> {
+fn list(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<()> {
     let mut listing = Listing::new(format.json, &["id", "key", "event", "when", "code", "reason"]);
     letters.read(choice, &mut |dead| {
         let DeadLetter { id, at, letter } = &dead;
@@ -180,7 +180,7 @@ fn list(letters: &dyn Postbag, choice: &Choice, format: Format) -> Result<()> {
     listing.end(none(choice))
 }
 
-fn groups(letters: &dyn Postbag, choice: &Choice, format: Format) -> Result<()> {
+fn groups(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<()> {
     let mut listing = Listing::new(format.json, &["code", "count", "first", "last", "last reason"]);
     for cause in Cause::all(letters, choice)? {
         let row = || {
@@ -199,7 +199,7 @@ fn groups(letters: &dyn Postbag, choice: &Choice, format: Format) -> Result<()> 
     listing.end(none(choice))
 }
 
-fn show(letters: &dyn Postbag, id: &str, raw: bool, format: Format) -> Result<()> {
+fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Result<()> {
     let (dead, is_closed) = letters.show(id)?;
     let (letter, record) = (&dead.letter, &dead.letter.record);
     if raw {

@@ -53,7 +53,7 @@ pub struct Trail {
 impl Trail {
     pub fn execute(self) -> Result<()> {
         let mut listing = Listing::new(self.format.json, &["when", "who", "did", "choice", "count", "events"]);
-        for run in self.subject.connect()?.books()?.runs() {
+        for run in self.subject.connect()?.audit_log()?.runs() {
             let row = || {
                 let did =
                     if run.last { run.action.name().to_owned() } else { format!("{} (cut short)", run.action.name()) };

@@ -1,8 +1,6 @@
 //! One life of the child process.
 
-use std::io::{
-    PipeReader, {self},
-};
+use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

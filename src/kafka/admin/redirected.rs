@@ -5,10 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use siding_patterns::store::Unreadable;
-use siding_patterns::store::manifest::{
-    Manifest, {self},
-};
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::manifest::{self, Manifest};
+use siding_patterns::store::redirected::RedirectedRecord;
 
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
@@ -20,9 +18,9 @@ pub fn read_manifest(cluster: &Cluster, lookup: &Lookup, group: &str, redirected
     let mut latest = Ok(None);
     Scan::of(lookup, redirected, [0])?.read(cluster, group, Isolation::Uncommitted, |fetched| {
         let key = fetched.message.key().filter(|key| *key == manifest::KEY.as_bytes());
-        match Note::read(key, fetched.message.value()) {
-            Note::Manifest(Ok(manifest)) => latest = Ok(Some(manifest)),
-            Note::Manifest(Err(newer @ Unreadable::Newer(_))) => {
+        match RedirectedRecord::read(key, fetched.message.value()) {
+            RedirectedRecord::Manifest(Ok(manifest)) => latest = Ok(Some(manifest)),
+            RedirectedRecord::Manifest(Err(newer @ Unreadable::Newer(_))) => {
                 latest = Err(refused!("cannot read the manifest in topic {redirected}: {newer}"))
             }
             _ => {}
@@ -43,11 +41,11 @@ pub struct Waiting {
 pub fn waiting(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str, partitions: i32) -> Result<Waiting> {
     let (mut parked, mut replays) = (HashSet::new(), HashMap::new());
     Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
-        match Note::read(fetched.message.key(), fetched.message.value()) {
-            Note::Marker(id, _) => parked.insert(id),
-            Note::Tombstone(id) => parked.remove(&id),
-            Note::Replay(id, Ok(event)) => replays.insert(id, event.origin.topic.clone()).is_some(),
-            Note::Closed(ticket) => replays.remove(&ticket.id).is_some(),
+        match RedirectedRecord::read(fetched.message.key(), fetched.message.value()) {
+            RedirectedRecord::Marker(id, _) => parked.insert(id),
+            RedirectedRecord::Tombstone(id) => parked.remove(&id),
+            RedirectedRecord::Replay(id, Ok(event)) => replays.insert(id, event.origin.topic.clone()).is_some(),
+            RedirectedRecord::Closed(ticket) => replays.remove(&ticket.id).is_some(),
             _ => false,
         };
         Ok(ControlFlow::Continue(()))

@@ -13,16 +13,14 @@ use siding_patterns::engine::Partition;
 
 use super::cluster::Cluster;
 use super::context::Context;
-use super::native::{
-    DescribingTopics, GroupMember, TopicDescription, {self},
-};
+use super::native::{self, DescribingTopics, GroupMember, TopicDescription};
 use super::topic_ids::{Doubt, TopicIds};
 use crate::error::{Error, Result, failed, refused};
 
 /// One try waits this long.
 const TRY: Duration = Duration::from_secs(2);
 /// [`Lookup::insist`] gives up after this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 /// So does [`Lookup::connect`].
 const CONNECT: Duration = Duration::from_secs(6);
 
@@ -105,7 +103,7 @@ impl Lookup {
             self.serve();
             match ask(self) {
                 Ok(answer) => return Ok(answer),
-                Err(code) if is_denial(code) || began.elapsed() >= PATIENCE => {
+                Err(code) if is_denial(code) || began.elapsed() >= GIVE_UP_AFTER => {
                     return Err(error(what, code));
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(50)),

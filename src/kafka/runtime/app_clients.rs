@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use rdkafka::Offset;
 use siding_patterns::engine::{Effect, Engine, Partition, Question, Role, Tenure, Transaction};
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::redirected::RedirectedRecord;
 use tracing::{debug, warn};
 use uuid::Uuid;
 
 use super::committer::Committer;
-use super::inbox::{News, Post};
+use super::inbox::{Message, Sender};
 use super::member::Member;
-use super::offset_lookup::Oracle;
+use super::offset_lookup::OffsetLookup;
 use crate::error::{Result, failed};
 use crate::kafka::admin::topic_admin::Admin;
 use crate::kafka::client::cluster::Cluster;
@@ -21,24 +21,30 @@ use crate::kafka::client::lookup::Isolation;
 use crate::kafka::client::reader::{LARGE_FETCHES, Read, Reader, SMALL_FETCHES};
 
 /// The member leaves its group first, so that a slow close of the others does not delay that.
-pub struct Link {
+pub struct AppClients {
     pub role: Role,
     member: Member,
     transactions: mpsc::Sender<Transaction>,
     events: Reader,
-    notes: Reader,
-    oracle: Arc<Oracle>,
+    redirected_reader: Reader,
+    offset_lookup: Arc<OffsetLookup>,
     redirected: Arc<str>,
     /// The reader's metadata refreshes after which the topics are known to have been the same.
     verified_refreshes: u64,
     is_verifying: bool,
     trims: mpsc::Sender<(Partition, i64)>,
-    post: Post,
+    sender: Sender,
 }
 
-impl Link {
+impl AppClients {
     /// This blocks while the clients connect.
-    pub fn open(role: Role, cluster: &Cluster, layout: &Layout, instance: Option<&str>, post: &Post) -> Result<Self> {
+    pub fn open(
+        role: Role,
+        cluster: &Cluster,
+        layout: &Layout,
+        instance: Option<&str>,
+        sender: &Sender,
+    ) -> Result<Self> {
         let manifest = &layout.manifest;
         let (name, group, topics, fetches): (_, _, Vec<&str>, _) = match role {
             Role::Main => {
@@ -58,32 +64,33 @@ impl Link {
             transactional_id: format!("{}:{name}:{unique}", manifest.group),
         };
         let (transactions, queue) = mpsc::channel();
-        let reply = post.clone();
+        let reply = sender.clone();
         let commit = move || {
             if let Err(error) = committer.run(&queue, |transaction, completion, took| {
-                reply.send(News::Ended(role, transaction, completion, took))
+                reply.send(Message::Ended(role, transaction, completion, took))
             }) {
-                reply.send(News::Broken(error));
+                reply.send(Message::Broken(error));
             }
         };
         std::thread::Builder::new()
             .name(format!("commit-{name}"))
             .spawn(commit)
             .map_err(|error| failed!("cannot start a thread: {error}"))?;
-        let reader =
-            |fetches, topics| Reader::new(cluster, &group, Isolation::Committed, fetches, topics, Some(post.bell()));
+        let reader = |fetches, topics| {
+            Reader::new(cluster, &group, Isolation::Committed, fetches, topics, Some(sender.wake_up()))
+        };
         Ok(Self {
             role,
-            member: Member::join(cluster, &group, instance, &topics, post.bell())?,
+            member: Member::join(cluster, &group, instance, &topics, sender.wake_up())?,
             transactions,
             events: reader(fetches, &topics)?,
-            notes: reader(SMALL_FETCHES, &[&layout.redirected])?,
-            oracle: Oracle::new(cluster, &group, layout)?,
+            redirected_reader: reader(SMALL_FETCHES, &[&layout.redirected])?,
+            offset_lookup: OffsetLookup::new(cluster, &group, layout)?,
             redirected: layout.redirected.as_str().into(),
             verified_refreshes: 0,
             is_verifying: false,
             trims: start_trimmer(cluster.clone()),
-            post: post.clone(),
+            sender: sender.clone(),
         })
     }
 
@@ -97,8 +104,8 @@ impl Link {
                 Effect::Ask(tenure, question) => self.ask(tenure, question),
                 Effect::Read(partition, offset) => self.events.start(partition, Offset::Offset(offset))?,
                 Effect::Pause(partition) => self.events.stop(&partition)?,
-                Effect::Follow(index) => self.notes.start(redirected(index), Offset::Beginning)?,
-                Effect::Unfollow(index) => self.notes.stop(&redirected(index))?,
+                Effect::Follow(index) => self.redirected_reader.start(redirected(index), Offset::Beginning)?,
+                Effect::Unfollow(index) => self.redirected_reader.stop(&redirected(index))?,
                 // If the committer has ended, its error is in the inbox.
                 Effect::Commit(transaction) => drop(self.transactions.send(transaction)),
                 Effect::Release => self.member.release(),
@@ -109,12 +116,12 @@ impl Link {
     }
 
     pub fn ask(&self, tenure: Tenure, question: Question) {
-        let (role, oracle, post) = (self.role, self.oracle.clone(), self.post.clone());
+        let (role, offset_lookup, sender) = (self.role, self.offset_lookup.clone(), self.sender.clone());
         tokio::spawn(async move {
-            post.send(match oracle.ask(question.clone()).await {
-                Ok(Some(answer)) => News::Answer(role, tenure, answer),
-                Ok(None) => News::NoAnswer(role, tenure, question),
-                Err(error) => News::Broken(error),
+            sender.send(match offset_lookup.ask(question.clone()).await {
+                Ok(Some(answer)) => Message::Answer(role, tenure, answer),
+                Ok(None) => Message::NoAnswer(role, tenure, question),
+                Err(error) => Message::Broken(error),
             });
         });
     }
@@ -125,10 +132,10 @@ impl Link {
             return;
         }
         let refreshes = self.events.metadata_refreshes();
-        let (role, oracle, post) = (self.role, self.oracle.clone(), self.post.clone());
+        let (role, offset_lookup, sender) = (self.role, self.offset_lookup.clone(), self.sender.clone());
         tokio::task::spawn_blocking(move || {
-            let result = oracle.verify_topics().inspect_err(|_| std::thread::sleep(Duration::from_millis(200)));
-            post.send(News::Verified(role, result.ok().map(|()| refreshes)));
+            let result = offset_lookup.verify_topics().inspect_err(|_| std::thread::sleep(Duration::from_millis(200)));
+            sender.send(Message::Verified(role, result.ok().map(|()| refreshes)));
         });
     }
 
@@ -143,7 +150,7 @@ impl Link {
 
     /// Hands over rebalances, and what the idle clients have logged. Says whether there was a rebalance.
     pub fn poll_group(&mut self, engine: &mut Engine) -> Result<bool> {
-        self.oracle.serve();
+        self.offset_lookup.serve();
         let mut has_rebalanced = false;
         while let Some(rebalance) = self.member.poll()? {
             engine.rebalance(self.role, rebalance);
@@ -153,16 +160,16 @@ impl Link {
     }
 
     /// Hands over at most `most` records of Redirected, and says whether there may be more.
-    pub fn poll_notes(&mut self, engine: &mut Engine, most: usize) -> Result<bool> {
+    pub fn poll_redirected(&mut self, engine: &mut Engine, most: usize) -> Result<bool> {
         let role = self.role;
-        drain(&mut self.notes, most, |read| {
+        drain(&mut self.redirected_reader, most, |read| {
             match read {
                 Read::Record(fetched) => {
-                    let note = Note::read(fetched.message.key(), fetched.message.value());
-                    engine.note(role, fetched.partition.index, fetched.message.offset(), &note);
+                    let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
+                    engine.read_redirected(role, fetched.partition.index, fetched.message.offset(), &record);
                 }
-                Read::End(partition, offset) => engine.notes_reached(role, partition.index, offset),
-                Read::OutOfRange(partition) => engine.notes_out_of_range(role, partition.index),
+                Read::End(partition, offset) => engine.redirected_reached(role, partition.index, offset),
+                Read::OutOfRange(partition) => engine.redirected_out_of_range(role, partition.index),
             }
             Ok(true)
         })

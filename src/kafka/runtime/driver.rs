@@ -16,19 +16,17 @@ use tokio::sync::Notify;
 use tracing::warn;
 use uuid::Uuid;
 
-use super::app_clients::Link;
-use super::inbox::{News, Post};
+use super::app_clients::AppClients;
+use super::inbox::{Message, Sender};
 use crate::clock;
 use crate::config::Pipeline;
 use crate::error::{Error, Result, failed, refused};
-use crate::handler::{
-    Handler, {self},
-};
+use crate::handler::{self, Handler};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::process::blocking;
-use crate::spool::SharedScratch;
-use crate::telemetry::observer::Watch;
+use crate::spool::SharedSpool;
+use crate::telemetry::observer::Observer;
 
 /// Records taken from one reader before the others get their turn.
 const BURST: usize = 256;
@@ -42,47 +40,47 @@ const CLOSE: Duration = Duration::from_millis(2000);
 
 pub struct Driver<H, W> {
     engine: Engine,
-    links: Vec<Link>,
+    apps: Vec<AppClients>,
     handler: Arc<H>,
-    watch: W,
-    post: Post,
-    inbox: Receiver<News>,
+    observer: W,
+    sender: Sender,
+    inbox: Receiver<Message>,
     pipeline: Pipeline,
     brokers: String,
     /// Notified at each rebalance.
     pub rebalanced: Arc<Notify>,
 }
 
-impl<H: Handler, W: Watch> Driver<H, W> {
+impl<H: Handler, W: Observer> Driver<H, W> {
     pub async fn new(
         pipeline: &Pipeline,
         cluster: &Cluster,
         layout: &Layout,
         roles: &[Role],
         handler: Arc<H>,
-        watch: W,
+        observer: W,
     ) -> Result<Self> {
-        let (post, inbox) = Post::new();
+        let (sender, inbox) = Sender::new();
         let open = |role| {
-            let (cluster, layout, post) = (cluster.clone(), layout.clone(), post.clone());
+            let (cluster, layout, sender) = (cluster.clone(), layout.clone(), sender.clone());
             let instance = pipeline.instance_id.clone();
-            blocking(move || Link::open(role, &cluster, &layout, instance.as_deref(), &post))
+            blocking(move || AppClients::open(role, &cluster, &layout, instance.as_deref(), &sender))
         };
-        let links = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
+        let apps = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
         let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
-        let scratch = SharedScratch::default();
+        let spool = SharedSpool::default();
         Ok(Self {
             engine: Engine::new(
                 settings,
-                Box::new(move || scratch.shelf()),
+                Box::new(move || spool.spool()),
                 Uuid::new_v4().as_u128(),
                 clock::monotonic(),
             ),
-            links,
+            apps,
             handler,
             rebalanced: Arc::default(),
-            watch,
-            post,
+            observer,
+            sender,
             inbox,
             pipeline: pipeline.clone(),
             brokers: cluster.brokers().to_owned(),
@@ -94,9 +92,9 @@ impl<H: Handler, W: Watch> Driver<H, W> {
         let result = self.work(stop).await;
         let result = self.engine.stop().map_or(result, |stop| Err(self.explain(stop)));
         // Closing a client has no deadline, and hangs when the broker is gone.
-        let closed = self.links.into_iter().map(|link| {
+        let closed = self.apps.into_iter().map(|app| {
             let (done, closed) = tokio::sync::oneshot::channel::<()>();
-            std::thread::spawn(move || drop((link, done)));
+            std::thread::spawn(move || drop((app, done)));
             closed
         });
         tokio::time::timeout(CLOSE, futures_util::future::join_all(closed)).await.ok();
@@ -104,7 +102,7 @@ impl<H: Handler, W: Watch> Driver<H, W> {
     }
 
     async fn work(&mut self, stop: impl Future<Output = ()>) -> Result<()> {
-        let (mut stop, bell, mut deadline) = (pin!(stop.fuse()), self.post.bell(), None);
+        let (mut stop, wake_up, mut deadline) = (pin!(stop.fuse()), self.sender.wake_up(), None);
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let mut timer_at = 0;
         loop {
@@ -125,7 +123,7 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                 biased;
                 () = &mut stop => self.engine.drain(),
                 () = tokio::task::yield_now(), if busy => {}
-                () = bell.notified(), if !busy => {}
+                () = wake_up.notified(), if !busy => {}
                 () = &mut timer, if !busy => {}
             }
         }
@@ -134,25 +132,25 @@ impl<H: Handler, W: Watch> Driver<H, W> {
     /// Does a round of all there is to do, and says whether there may be more.
     fn turn(&mut self) -> Result<bool> {
         if self.engine.set_wall_lead(clock::wall_lead()) {
-            self.links.iter().for_each(Link::wall_clock_was_set);
+            self.apps.iter().for_each(AppClients::wall_clock_was_set);
         }
-        while let Ok(news) = self.inbox.try_recv() {
+        while let Ok(message) = self.inbox.try_recv() {
             self.engine.set_time(clock::monotonic());
-            self.hear(news)?;
+            self.hear(message)?;
         }
         self.engine.set_time(clock::monotonic());
-        for link in &mut self.links {
-            if link.poll_group(&mut self.engine)? {
+        for app in &mut self.apps {
+            if app.poll_group(&mut self.engine)? {
                 self.rebalanced.notify_one();
             }
         }
         let mut busy = false;
         for _ in 0..BURSTS {
             busy = false;
-            for link in &mut self.links {
-                link.perform(&mut self.engine)?;
-                busy |= link.poll_notes(&mut self.engine, BURST)?;
-                busy |= link.poll_events(&mut self.engine, BURST)?;
+            for app in &mut self.apps {
+                app.perform(&mut self.engine)?;
+                busy |= app.poll_redirected(&mut self.engine, BURST)?;
+                busy |= app.poll_events(&mut self.engine, BURST)?;
             }
             busy |= self.call();
             if !busy {
@@ -160,39 +158,39 @@ impl<H: Handler, W: Watch> Driver<H, W> {
             }
         }
         busy |= self.engine.tick();
-        for link in &mut self.links {
-            busy |= link.perform(&mut self.engine)?;
+        for app in &mut self.apps {
+            busy |= app.perform(&mut self.engine)?;
         }
-        self.watch.turned(&self.engine);
+        self.observer.turned(&self.engine);
         Ok(busy)
     }
 
-    fn hear(&mut self, news: News) -> Result<()> {
-        match news {
-            News::Reply(call, outcome, took) => {
-                self.watch.called(&outcome, Some(took));
+    fn hear(&mut self, message: Message) -> Result<()> {
+        match message {
+            Message::Reply(call, outcome, took) => {
+                self.observer.called(&outcome, Some(took));
                 self.engine.reply(call, outcome);
             }
-            News::Answer(role, tenure, answer) => self.engine.answer(role, tenure, answer),
-            News::NoAnswer(role, tenure, question) => {
-                if let Some(link) = self.links.iter().find(|link| link.role == role)
+            Message::Answer(role, tenure, answer) => self.engine.answer(role, tenure, answer),
+            Message::NoAnswer(role, tenure, question) => {
+                if let Some(app) = self.apps.iter().find(|app| app.role == role)
                     && self.engine.is_current(role, tenure)
                 {
-                    link.ask(tenure, question);
+                    app.ask(tenure, question);
                 }
             }
-            News::Ended(role, transaction, completion, took) => {
+            Message::Ended(role, transaction, completion, took) => {
                 if completion == Completion::Committed {
-                    self.watch.committed(&transaction, took);
+                    self.observer.committed(&transaction, took);
                 }
                 self.engine.transaction_ended(role, transaction, completion);
             }
-            News::Verified(role, refreshes) => {
-                if let Some(link) = self.links.iter_mut().find(|link| link.role == role) {
-                    link.verified(refreshes);
+            Message::Verified(role, refreshes) => {
+                if let Some(app) = self.apps.iter_mut().find(|app| app.role == role) {
+                    app.verified(refreshes);
                 }
             }
-            News::Broken(error) => return Err(error),
+            Message::Broken(error) => return Err(error),
         }
         Ok(())
     }
@@ -205,15 +203,15 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                 if !matches!(outcome, Outcome::Ok(_)) {
                     self.engine.set_time(clock::monotonic());
                 }
-                self.watch.called(&outcome, None);
+                self.observer.called(&outcome, None);
                 self.engine.reply(call, outcome);
             } else {
-                let (handler, event, post) = (self.handler.clone(), event.clone(), self.post.clone());
+                let (handler, event, sender) = (self.handler.clone(), event.clone(), self.sender.clone());
                 let limit = self.pipeline.calls.handler_timeout;
                 tokio::spawn(async move {
                     let began = Instant::now();
                     let outcome = handler::call(&*handler, event, limit).await;
-                    post.send(News::Reply(call, outcome, began.elapsed()));
+                    sender.send(Message::Reply(call, outcome, began.elapsed()));
                 });
             }
         }
@@ -243,7 +241,7 @@ impl<H: Handler, W: Watch> Driver<H, W> {
                 reset(partition, &"OFFSET")
             ),
             Stop::Refused(_) => refused!("{stop}"),
-            Stop::Shelf(_) => failed!("{stop}"),
+            Stop::Spool(_) => failed!("{stop}"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How tasks and threads reach the driver.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{self, Receiver, channel};
 use std::time::Duration;
 
 use siding_patterns::engine::{Answer, Call, Completion, Question, Role, Tenure, Transaction};
@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use crate::error::Error;
 
-pub enum News {
+pub enum Message {
     /// With how long the call took.
     Reply(Call, Outcome, Duration),
     Answer(Role, Tenure, Answer),
@@ -24,25 +24,25 @@ pub enum News {
 
 /// The sending end. The engine bounds how much can be on its way.
 #[derive(Clone)]
-pub struct Post {
-    sender: Sender<News>,
-    bell: Arc<Notify>,
+pub struct Sender {
+    channel: mpsc::Sender<Message>,
+    wake_up: Arc<Notify>,
 }
 
-impl Post {
-    pub fn new() -> (Self, Receiver<News>) {
+impl Sender {
+    pub fn new() -> (Self, Receiver<Message>) {
         let (sender, receiver) = channel();
-        (Self { sender, bell: Arc::default() }, receiver)
+        (Self { channel: sender, wake_up: Arc::default() }, receiver)
     }
 
-    /// News for a driver that has ended is dropped.
-    pub fn send(&self, news: News) {
-        self.sender.send(news).ok();
-        self.bell.notify_one();
+    /// A message for a driver that has ended is dropped.
+    pub fn send(&self, message: Message) {
+        self.channel.send(message).ok();
+        self.wake_up.notify_one();
     }
 
-    /// Rings for news, and for a client that has something to be polled.
-    pub fn bell(&self) -> Arc<Notify> {
-        self.bell.clone()
+    /// Is notified of each message, and of a client that has something to be polled.
+    pub fn wake_up(&self) -> Arc<Notify> {
+        self.wake_up.clone()
     }
 }

@@ -71,7 +71,7 @@ impl Member {
     /// The next rebalance, if there has been one.
     pub fn poll(&mut self) -> Result<Option<Rebalance>> {
         self.queue.renew_token();
-        // A poll serves one thing, be it only a log line, and the bell rings only for the first.
+        // A poll serves one thing, be it only a log line, and the wake-up comes only for the first.
         self.serve()?;
         while !self.queue.is_empty() {
             self.serve()?;

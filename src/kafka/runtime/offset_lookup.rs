@@ -11,15 +11,13 @@ use crate::error::{Result, failed};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
 use crate::kafka::client::layout::Layout;
-use crate::kafka::client::lookup::{
-    Isolation, Lookup, {self},
-};
+use crate::kafka::client::lookup::{self, Isolation, Lookup};
 use crate::kafka::client::topic_ids::TopicIds;
 
 /// Each question takes a thread while it is asked.
 const AT_ONCE: usize = 16;
 
-pub struct Oracle {
+pub struct OffsetLookup {
     committed: Lookup,
     uncommitted: Lookup,
     group: String,
@@ -29,7 +27,7 @@ pub struct Oracle {
     threads: Semaphore,
 }
 
-impl Oracle {
+impl OffsetLookup {
     pub fn new(cluster: &Cluster, group: &str, layout: &Layout) -> Result<Arc<Self>> {
         let redirected = &layout.redirected;
         let lookup = |isolation| Lookup::new(cluster, group, isolation).inspect(|lookup| lookup.warm(redirected));

@@ -33,7 +33,7 @@ fn each_check_notices_a_history_that_breaks_its_guarantee() {
         |history| history.target.reverse(),
         |history| drop(history.target.pop()),
         |history| history.calls.iter_mut().filter(|call| call.attempt > 1).for_each(|call| call.at = 0),
-        |history| history.redirected.retain(|note| note.record.value.is_some()),
+        |history| history.redirected.retain(|record| record.record.value.is_some()),
         |history| history.retry[0].record.value = Some("other".into()),
         |history| history.calls.iter_mut().for_each(|call| call.said = Said::Unavailable),
         |history| history.gauges[0].peak = usize::MAX,

@@ -14,26 +14,23 @@ use window::Window;
 
 use super::context::Context;
 use super::effect::{Partition, Stop};
-use super::lane::{Census, Lane, Turn};
+use super::lane::{Lane, Statistics, Turn};
 use super::settings::Load;
-use super::takeover::{
-    Facts, Step, {self},
-};
-use super::transaction::{Destination, Fate, Work};
+use super::takeover::{self, Facts, Step};
+use super::transaction::{Destination, Work};
 use crate::dispatch::policy::Move;
 use crate::event::{Event, Idempotency, Origin};
 use crate::key::KeyId;
+use crate::outcome::End;
 use crate::outcome::Failure;
 use crate::pattern::Order;
 use crate::pattern::held_keys::HeldKeys;
-use crate::pattern::ordered_redirect::{
-    Admission, Patience, {self},
-};
+use crate::pattern::ordered_redirect::{self, Admission, LingerBudget};
 use crate::record::Record;
 use crate::store::claim::Claim;
 use crate::store::envelope::Parking;
 use crate::store::marker::Marker;
-use crate::store::redirected::Note;
+use crate::store::redirected::RedirectedRecord;
 use crate::store::request::{Action, Ticket};
 use crate::{Map, Millis};
 
@@ -47,13 +44,13 @@ pub(super) struct MainLane {
     /// No call is made before the starting position is committed.
     anchored: bool,
     held: HeldKeys,
-    window: Window<Event, End>,
+    window: Window<Event, Ended>,
     /// The weight of the window's events, and of the outputs among them.
     event_bytes: usize,
     output_bytes: usize,
     callable: BinaryHeap<Reverse<u64>>,
     lingering: Map<KeyId, u64>,
-    patience: Patience,
+    linger_budget: LingerBudget,
     replays: Replays,
     /// The replays in the window: the slot, the request, and the Source offset that follows it.
     replaying: VecDeque<(u64, Uuid, i64)>,
@@ -62,7 +59,7 @@ pub(super) struct MainLane {
 }
 
 /// How an event has ended, while it waits for those before it.
-enum End {
+enum Ended {
     Delivered(Vec<Record>),
     Parked(Box<(Failure, Parking)>),
     DeadLetter(Box<Failure>),
@@ -82,8 +79,8 @@ impl MainLane {
             output_bytes: 0,
             callable: BinaryHeap::new(),
             lingering: Map::default(),
-            patience: Patience::default(),
-            replays: Replays::new((cx.new_shelf)()),
+            linger_budget: LingerBudget::default(),
+            replays: Replays::new((cx.new_spool)()),
             replaying: VecDeque::new(),
             position: 0,
             finished: Work::default(),
@@ -108,7 +105,7 @@ impl MainLane {
         let Some(key) = self.window.key(slot).filter(|_| cx.rules().holds_keys) else {
             return self.callable.push(Reverse(slot));
         };
-        match ordered_redirect::admit(key, &self.held, &mut self.patience, cx.now) {
+        match ordered_redirect::admit(key, &self.held, &mut self.linger_budget, cx.now) {
             Admission::Call => self.callable.push(Reverse(slot)),
             Admission::Linger => drop(self.lingering.insert(key, slot)),
             Admission::Park => {
@@ -119,26 +116,26 @@ impl MainLane {
     }
 
     /// Turns an event that has ended, with all before it, into records to write.
-    fn write(&mut self, event: Event, end: End, cx: &Context) {
+    fn write(&mut self, event: Event, end: Ended, cx: &Context) {
         let (work, source) = (&mut self.finished, self.partition.index);
         self.event_bytes -= event.record.weight();
         match end {
-            End::Delivered(outputs) => {
-                work.end(&event, Fate::Delivered);
+            Ended::Delivered(outputs) => {
+                work.end(&event, End::Target);
                 for output in outputs {
                     self.output_bytes -= output.weight();
                     work.write_output(&event, output);
                 }
             }
-            End::Parked(parked) => {
+            Ended::Parked(parked) => {
                 let ((failure, parking), index) = (*parked, cx.settings.manifest.partition_for(source));
-                work.end(&event, Fate::Parked);
+                work.end(&event, End::Parked);
                 let marker = Marker::new(&event, &failure, cx.to_wall(cx.now), parking.due);
                 work.write(Destination::Redirected, index, marker.record(parking.id));
                 work.write(Destination::Retry, index, cx.seal(event, failure, Some(parking)));
             }
-            End::DeadLetter(failure) => {
-                work.end(&event, Fate::DeadLetter);
+            Ended::DeadLetter(failure) => {
+                work.end(&event, End::DeadLetter);
                 work.write(Destination::DeadLetter, source, cx.seal(event, *failure, None));
             }
         }
@@ -159,26 +156,26 @@ impl Lane for MainLane {
         cx.settings.manifest.partition_for(self.partition.index)
     }
 
-    fn note(&mut self, note: &Note, cx: &mut Context) {
-        match note {
-            Note::Marker(id, Ok(marker)) if self.is_ours(&marker.topic, marker.partition) => {
+    fn read_redirected(&mut self, record: &RedirectedRecord, cx: &mut Context) {
+        match record {
+            RedirectedRecord::Marker(id, Ok(marker)) if self.is_ours(&marker.topic, marker.partition) => {
                 self.held.insert(*id, cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()));
             }
-            Note::Marker(id, Ok(_)) => self.held.forget_unreadable(*id),
-            Note::Marker(id, Err(_)) => self.held.insert_unreadable(*id),
-            Note::Tombstone(id) => {
+            RedirectedRecord::Marker(id, Ok(_)) => self.held.forget_unreadable(*id),
+            RedirectedRecord::Marker(id, Err(_)) => self.held.insert_unreadable(*id),
+            RedirectedRecord::Tombstone(id) => {
                 if let Some(slot) = self.held.remove(*id, cx.now).and_then(|key| self.lingering.remove(&key)) {
                     self.admit(slot, cx);
                 }
             }
             // A later claim may be newer than the committed offset that it is compared with.
-            Note::Claim(Ok(claim)) if !self.is_restored && self.is_ours(&claim.topic, claim.partition) => {
+            RedirectedRecord::Claim(Ok(claim)) if !self.is_restored && self.is_ours(&claim.topic, claim.partition) => {
                 self.claimed = Some(claim.topic_id.clone());
             }
-            Note::Replay(id, Ok(event)) if self.is_ours(event.topic(), event.partition()) => {
+            RedirectedRecord::Replay(id, Ok(event)) if self.is_ours(event.topic(), event.partition()) => {
                 self.replays.request(*id, event).unwrap_or_else(|stop| cx.halt(stop));
             }
-            Note::Closed(Ticket { action: Action::Replay, id }) => self.replays.close(*id),
+            RedirectedRecord::Closed(Ticket { action: Action::Replay, id }) => self.replays.close(*id),
             _ => {}
         }
     }
@@ -274,15 +271,15 @@ impl Lane for MainLane {
         let end = match step {
             Move::Deliver(outputs) => {
                 self.output_bytes += outputs.iter().map(Record::weight).sum::<usize>();
-                End::Delivered(outputs)
+                Ended::Delivered(outputs)
             }
             Move::Park(failure, due) => {
                 let id = cx.new_id();
                 self.held.insert(id, turn.key.filter(|_| cx.rules().holds_keys));
                 cx.parked += 1;
-                End::Parked(Box::new((failure, Parking { id, due: cx.to_wall(due) })))
+                Ended::Parked(Box::new((failure, Parking { id, due: cx.to_wall(due) })))
             }
-            Move::DeadLetter(failure) => End::DeadLetter(Box::new(failure)),
+            Move::DeadLetter(failure) => Ended::DeadLetter(Box::new(failure)),
         };
         self.window.end(turn.slot, end);
         while let Some((slot, event, end)) = self.window.pop() {
@@ -322,14 +319,14 @@ impl Lane for MainLane {
     }
 
     fn wakes(&self) -> Option<Millis> {
-        self.patience.ends().filter(|_| !self.lingering.is_empty())
+        self.linger_budget.ends().filter(|_| !self.lingering.is_empty())
     }
 
     fn parked(&self) -> usize {
         self.held.parked()
     }
 
-    fn census(&self) -> Census {
-        Census { parked: self.held.parked(), held_keys: self.held.held(), ..Census::default() }
+    fn statistics(&self) -> Statistics {
+        Statistics { parked: self.held.parked(), held_keys: self.held.held(), ..Statistics::default() }
     }
 }

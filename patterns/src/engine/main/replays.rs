@@ -1,4 +1,4 @@
-//! The replays that wait for one Source partition. There may be millions, so they are on a shelf.
+//! The replays that wait for one Source partition. There may be millions, so they are on a spool.
 
 use std::collections::BTreeMap;
 
@@ -6,26 +6,26 @@ use uuid::Uuid;
 
 use crate::Map;
 use crate::engine::effect::Stop;
-use crate::engine::spool::Shelf;
+use crate::engine::spool::Spool;
 use crate::event::Event;
 use crate::store::request;
 
 pub(super) struct Replays {
-    shelf: Box<dyn Shelf>,
-    /// In the order that they were requested: the id, and the place on the shelf.
+    spool: Box<dyn Spool>,
+    /// In the order that they were requested: the id, and the place on the spool.
     queue: BTreeMap<u64, (Uuid, u64)>,
     turns: Map<Uuid, u64>,
     requested: u64,
 }
 
 impl Replays {
-    pub fn new(shelf: Box<dyn Shelf>) -> Self {
-        Self { shelf, queue: BTreeMap::new(), turns: Map::default(), requested: 0 }
+    pub fn new(spool: Box<dyn Spool>) -> Self {
+        Self { spool, queue: BTreeMap::new(), turns: Map::default(), requested: 0 }
     }
 
     pub fn request(&mut self, id: Uuid, event: &Event) -> Result<(), Stop> {
         self.close(id);
-        let place = self.shelf.put(0, &request::replay(id, event)).map_err(broken)?;
+        let place = self.spool.put(0, &request::replay(id, event)).map_err(broken)?;
         self.requested += 1;
         self.queue.insert(self.requested, (id, place));
         self.turns.insert(id, self.requested);
@@ -34,7 +34,7 @@ impl Replays {
 
     pub fn close(&mut self, id: Uuid) {
         if let Some((_, place)) = self.turns.remove(&id).and_then(|turn| self.queue.remove(&turn)) {
-            self.shelf.free(place);
+            self.spool.free(place);
         }
     }
 
@@ -45,12 +45,12 @@ impl Replays {
     /// Takes the oldest.
     pub fn take(&mut self) -> Result<Option<(Uuid, Event)>, Stop> {
         let Some((_, &(id, place))) = self.queue.first_key_value() else { return Ok(None) };
-        let (_, record) = self.shelf.get(place).map_err(broken)?;
+        let (_, record) = self.spool.get(place).map_err(broken)?;
         self.close(id);
         Ok(Some((id, request::replayed(id, &record.value.unwrap_or_default()).map_err(broken)?)))
     }
 }
 
 fn broken(error: impl ToString) -> Stop {
-    Stop::Shelf(error.to_string())
+    Stop::Spool(error.to_string())
 }

@@ -6,34 +6,29 @@ mod schedule;
 
 use std::collections::BTreeMap;
 
-use reconciliation::Reckoning;
+use reconciliation::Reconciliation;
 use requests::Request;
 use tracing::error;
 use uuid::Uuid;
 
 use super::context::Context;
 use super::effect::{Partition, Stop};
-use super::lane::{Census, Lane, Turn};
+use super::lane::{Lane, Statistics, Turn};
 use super::retry::schedule::{Entry, Schedule};
 use super::settings::Load;
-use super::spool::Shelf;
-use super::takeover::{
-    Facts, Step, {self},
-};
-use super::transaction::{Destination, Fate, Work};
+use super::spool::Spool;
+use super::takeover::{self, Facts, Step};
+use super::transaction::{Destination, Work};
 use crate::dispatch::policy::Move;
 use crate::event::Event;
 use crate::key::KeyId;
+use crate::outcome::End;
 use crate::record::Record;
 use crate::store::Unreadable;
 use crate::store::envelope::{Envelope, Parking};
-use crate::store::marker::{
-    Marker, {self},
-};
-use crate::store::redirected::Note;
-use crate::store::request::{
-    Action, Ticket, {self},
-};
+use crate::store::marker::{self, Marker};
+use crate::store::redirected::RedirectedRecord;
+use crate::store::request::{self, Action, Ticket};
 use crate::{Map, Millis};
 
 /// Records are deleted only below an offset that this owner committed at least this long ago.
@@ -42,13 +37,13 @@ const TRIM_AFTER: Millis = 10 * 60_000;
 pub(super) struct RetryLane {
     partition: Partition,
     stage: Stage,
-    reckoning: Reckoning,
+    reconciliation: Reconciliation,
     /// Records from this offset on are parked whatever the restored markers say.
     fresh_from: i64,
     /// The end of the log when this owner began.
     backlog_end: i64,
     schedule: Schedule,
-    shelf: Box<dyn Shelf>,
+    spool: Box<dyn Spool>,
     /// The events in calls, by their offset in Retry, and their weight.
     called: Map<u64, Called>,
     called_bytes: usize,
@@ -86,11 +81,11 @@ impl RetryLane {
         Box::new(Self {
             partition: partition.clone(),
             stage: Stage::Restoring,
-            reckoning: Reckoning::default(),
+            reconciliation: Reconciliation::default(),
             fresh_from: 0,
             backlog_end: 0,
             schedule: Schedule::default(),
-            shelf: (cx.new_shelf)(),
+            spool: (cx.new_spool)(),
             called: Map::default(),
             called_bytes: 0,
             lost: Map::default(),
@@ -107,12 +102,12 @@ impl RetryLane {
     fn index(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) -> Result<(), Unreadable> {
         let (event, parking) = open(record.clone(), cx)?;
         let first = (event.attempt, parking.due);
-        let progress = self.reckoning.meet(parking.id, first);
+        let progress = self.reconciliation.meet(parking.id, first);
         let Some((attempts, due)) = progress.or((offset >= self.fresh_from).then_some(first)) else {
             return Ok(());
         };
         let key = cx.held_key(event.topic(), event.partition(), event.key());
-        match self.shelf.put(timestamp, &record) {
+        match self.spool.put(timestamp, &record) {
             Ok(place) => {
                 let queue = key.unwrap_or_else(|| cx.hasher.alone(parking.id));
                 self.schedule.push(queue, Entry { offset, place, attempts, due: cx.to_monotonic(due) });
@@ -122,9 +117,9 @@ impl RetryLane {
         Ok(())
     }
 
-    /// Brings a head's event back from the shelf, with its calls so far.
+    /// Brings a head's event back from the spool, with its calls so far.
     fn load(&mut self, queue: KeyId, Entry { place, attempts, .. }: Entry, cx: &mut Context) -> Option<Called> {
-        let loaded = self.shelf.get(place).map_err(|error| error.to_string()).and_then(|(since, record)| {
+        let loaded = self.spool.get(place).map_err(|error| error.to_string()).and_then(|(since, record)| {
             let (event, parking) = open(record, cx).map_err(|fault| fault.to_string())?;
             Ok(Called { event: Event { attempt: attempts, ..event }, parking, since, queue, place })
         });
@@ -137,7 +132,7 @@ impl RetryLane {
         let (work, source, here) = (&mut self.finished, event.partition(), self.partition.index);
         match step {
             Move::Park(failure, due) => {
-                work.end(&event, Fate::Parked);
+                work.end(&event, End::Parked);
                 work.write(
                     Destination::Redirected,
                     here,
@@ -146,18 +141,18 @@ impl RetryLane {
                 return self.schedule.postpone(queue, event.attempt, due);
             }
             Move::Deliver(outputs) => {
-                work.end(&event, Fate::Delivered);
+                work.end(&event, End::Target);
                 for output in outputs {
                     work.write_output(&event, output);
                 }
             }
             Move::DeadLetter(failure) => {
-                work.end(&event, Fate::DeadLetter);
+                work.end(&event, End::DeadLetter);
                 work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
             }
         }
         work.write(Destination::Redirected, here, marker::tombstone(parking.id));
-        self.shelf.free(place);
+        self.spool.free(place);
         self.schedule.finish(queue, cx.now);
     }
 
@@ -168,7 +163,7 @@ impl RetryLane {
 
     /// Notes that a marker is no longer live. If its event was lost, its key may go on.
     fn forget(&mut self, id: Uuid) {
-        if let Some(key) = self.reckoning.tombstone(id)
+        if let Some(key) = self.reconciliation.tombstone(id)
             && let Some(count) = self.lost.get_mut(&key)
         {
             *count -= 1;
@@ -182,19 +177,19 @@ impl RetryLane {
     /// The index now lacks an event, so nothing more may be called or committed.
     fn break_down(&mut self, error: &dyn std::fmt::Display, cx: &mut Context) {
         (self.stage, self.backlog_end) = (Stage::Indexing, i64::MAX);
-        cx.halt(Stop::Shelf(error.to_string()));
+        cx.halt(Stop::Spool(error.to_string()));
     }
 
     fn hold_keys_of_lost_events(&mut self) {
-        self.reckoning.close();
-        if let Some((id, _)) = self.reckoning.unmet().next() {
+        self.reconciliation.close();
+        if let Some((id, _)) = self.reconciliation.unmet().next() {
             error!(
                 "{}: {} parked events are lost, such as the one with the id {id}: their markers are live, but their records are gone or damaged; their keys stay held",
                 self.partition,
-                self.reckoning.unmet().len(),
+                self.reconciliation.unmet().len(),
             );
         }
-        for key in self.reckoning.unmet().filter_map(|(_, key)| key) {
+        for key in self.reconciliation.unmet().filter_map(|(_, key)| key) {
             *self.lost.entry(key).or_default() += 1;
             self.schedule.block(key);
         }
@@ -219,18 +214,18 @@ impl Lane for RetryLane {
         self.partition.index
     }
 
-    fn note(&mut self, note: &Note, cx: &mut Context) {
-        match (note, &self.stage) {
-            (Note::Marker(id, Ok(marker)), Stage::Restoring) => {
+    fn read_redirected(&mut self, record: &RedirectedRecord, cx: &mut Context) {
+        match (record, &self.stage) {
+            (RedirectedRecord::Marker(id, Ok(marker)), Stage::Restoring) => {
                 let key = cx.held_key(&marker.topic, marker.partition, marker.key.as_deref());
-                self.reckoning.marker(*id, key, (marker.attempts, marker.due));
+                self.reconciliation.marker(*id, key, (marker.attempts, marker.due));
             }
-            (Note::Marker(id, Err(_)), Stage::Restoring) => self.reckoning.unreadable_marker(*id),
-            (Note::Tombstone(id), _) => self.forget(*id),
-            (Note::Request(ticket, Ok(marker)), _) => {
+            (RedirectedRecord::Marker(id, Err(_)), Stage::Restoring) => self.reconciliation.unreadable_marker(*id),
+            (RedirectedRecord::Tombstone(id), _) => self.forget(*id),
+            (RedirectedRecord::Request(ticket, Ok(marker)), _) => {
                 self.requests.insert(*ticket, Request { marker: marker.clone(), first_missed: None });
             }
-            (Note::Closed(ticket), _) => drop(self.requests.remove(ticket)),
+            (RedirectedRecord::Closed(ticket), _) => drop(self.requests.remove(ticket)),
             _ => {}
         }
     }
@@ -301,7 +296,7 @@ impl Lane for RetryLane {
         true
     }
 
-    /// Content is on the shelf, so there is always room to read ahead.
+    /// Content is on the spool, so there is always room to read ahead.
     fn unfinished(&self) -> Load {
         Load::default()
     }
@@ -324,7 +319,7 @@ impl Lane for RetryLane {
 
     fn take_trim(&mut self, cx: &Context) -> Option<i64> {
         // A damaged record is all that is left of a lost event.
-        if self.committed <= self.trimmed || self.reckoning.unmet().len() > 0 {
+        if self.committed <= self.trimmed || self.reconciliation.unmet().len() > 0 {
             return None;
         }
         self.checkpoint.get_or_insert((self.committed, cx.now));
@@ -336,9 +331,9 @@ impl Lane for RetryLane {
         self.schedule.next_due().filter(|_| self.stage == Stage::Running)
     }
 
-    fn census(&self) -> Census {
-        let lost = if self.stage == Stage::Running { self.reckoning.unmet().len() } else { 0 };
-        let oldest_parked = self.schedule.oldest().and_then(|(_, place)| Some(self.shelf.get(place).ok()?.0));
-        Census { lost, oldest_parked, ..Census::default() }
+    fn statistics(&self) -> Statistics {
+        let lost = if self.stage == Stage::Running { self.reconciliation.unmet().len() } else { 0 };
+        let oldest_parked = self.schedule.oldest().and_then(|(_, place)| Some(self.spool.get(place).ok()?.0));
+        Statistics { lost, oldest_parked, ..Statistics::default() }
     }
 }

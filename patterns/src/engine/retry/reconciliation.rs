@@ -12,14 +12,14 @@ use crate::{Map, Millis};
 pub(super) type Progress = (u32, Millis);
 
 #[derive(Debug, Default)]
-pub(super) struct Reckoning {
+pub(super) struct Reconciliation {
     /// Live markers whose record has not been met, with the keys that they hold.
     unmet: Map<Uuid, Option<KeyId>>,
     /// Kept only for those that have been called, which under a long backlog are few.
     progress: Map<Uuid, Progress>,
 }
 
-impl Reckoning {
+impl Reconciliation {
     pub fn marker(&mut self, id: Uuid, key: Option<KeyId>, progress: Progress) {
         self.unmet.insert(id, key);
         if progress.0 > 0 {

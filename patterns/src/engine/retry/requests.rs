@@ -9,21 +9,18 @@ use crate::Millis;
 use crate::dispatch::policy::Move;
 use crate::engine::context::Context;
 use crate::engine::settings::Load;
-use crate::engine::transaction::{Destination, Fate};
+use crate::engine::transaction::Destination;
 use crate::event::{Event, Idempotency, Origin};
+use crate::outcome::End;
 use crate::record::Record;
-use crate::store::marker::{
-    Marker, {self},
-};
-use crate::store::request::{
-    Action, Ticket, {self},
-};
+use crate::store::marker::{self, Marker};
+use crate::store::request::{self, Action, Ticket};
 
 /// Requests that had to wait are looked at again this often.
 const REVIEW_EVERY: Millis = 200;
 /// A request can be read before its event is. If the event has not come to the head of its queue
 /// after this long, it had finished.
-const PATIENCE: Millis = 30_000;
+const DROP_AFTER: Millis = 30_000;
 
 pub(super) struct Request {
     pub marker: Marker,
@@ -50,7 +47,7 @@ impl RetryLane {
     /// Returns whether the request can be closed.
     fn carry_out(&mut self, Ticket { action, id }: Ticket, request: &mut Request, cx: &mut Context) -> bool {
         let marker = &request.marker;
-        if self.reckoning.is_unmet(id) {
+        if self.reconciliation.is_unmet(id) {
             if action == Action::Skip {
                 self.skip_lost(id, marker, cx);
             }
@@ -60,7 +57,7 @@ impl RetryLane {
             cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()).unwrap_or_else(|| cx.hasher.alone(id));
         let head = self.schedule.head(queue).and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
         let Some((entry, head)) = head.filter(|(_, head)| head.parking.id == id) else {
-            let has_expired = cx.now - *request.first_missed.get_or_insert(cx.now) >= PATIENCE;
+            let has_expired = cx.now - *request.first_missed.get_or_insert(cx.now) >= DROP_AFTER;
             if has_expired {
                 info!("the request to {} {id} is dropped: that is no key's first parked event any more", action.name());
             }
@@ -89,7 +86,7 @@ impl RetryLane {
         let event =
             Event { origin, offset, timestamp: -1, attempt: attempts, record: Record { key, ..Record::default() } };
         self.allow_split();
-        self.finished.end(&event, Fate::DeadLetter);
+        self.finished.end(&event, End::DeadLetter);
         self.finished.write(Destination::DeadLetter, partition, cx.seal(event, request::skipped_lost(marker), None));
         self.finished.write(Destination::Redirected, self.partition.index, marker::tombstone(id));
         self.forget(id);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use siding_patterns::Millis;
 use siding_patterns::engine::*;
-use siding_patterns::store::redirected::Note;
+use siding_patterns::store::redirected::RedirectedRecord;
 
 use super::group::{Heard, MemberId};
 use super::kafka::Place;
@@ -21,7 +21,7 @@ pub struct Link {
     after_release: Option<Rebalance>,
     /// For each partition being read: the next offset, and the last end that was reported.
     reading: BTreeMap<Place, (i64, Option<i64>)>,
-    /// The readers of events and of notes get nothing before these times.
+    /// The readers of events and of Redirected get nothing before these times.
     pub stalled_until: [Millis; 2],
     questions: Vec<(Millis, Tenure, Question)>,
     answers: Vec<(Millis, Tenure, Answer)>,
@@ -235,11 +235,11 @@ impl Link {
         self.perform(engine, world);
         let mut has_more = false;
         for (place, (mut next, mut end)) in self.reading.clone() {
-            let (is_notes, partition) = (place.0 == Some(Destination::Redirected), self.partition(place.1));
+            let (is_redirected, partition) = (place.0 == Some(Destination::Redirected), self.partition(place.1));
             let (most, log) = (world.random.usize(1..12), world.kafka.logs.entry(place).or_default());
             let mut delivered = 0;
-            while world.now >= self.stalled_until[usize::from(is_notes)]
-                && (is_notes || engine.wants_records(self.role))
+            while world.now >= self.stalled_until[usize::from(is_redirected)]
+                && (is_redirected || engine.wants_records(self.role))
             {
                 if next < log.start {
                     engine.out_of_range(self.role, &partition);
@@ -248,8 +248,8 @@ impl Link {
                 let Some((offset, timestamp, record)) = log.next(next) else {
                     next = next.max(log.last_stable());
                     if end.replace(next) != Some(next) {
-                        if is_notes {
-                            engine.notes_reached(self.role, place.1, next)
+                        if is_redirected {
+                            engine.redirected_reached(self.role, place.1, next)
                         } else {
                             engine.reached(self.role, &partition, next)
                         }
@@ -260,19 +260,19 @@ impl Link {
                     has_more = true;
                     break;
                 }
-                if is_notes {
-                    engine.note(
+                if is_redirected {
+                    engine.read_redirected(
                         self.role,
                         place.1,
                         offset,
-                        &Note::read(record.key.as_deref(), record.value.as_deref()),
+                        &RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()),
                     );
                 } else {
                     engine.read(self.role, &partition, offset, timestamp, record.clone());
                 }
                 (next, delivered) = (offset + 1, delivered + 1);
                 // Between two fetches there is time for the cleaner, and for the rest of a take-over.
-                if is_notes && world.has_slow_notes && world.stormy && world.random.u8(..4) == 0 {
+                if is_redirected && world.has_slow_redirected && world.stormy && world.random.u8(..4) == 0 {
                     self.stalled_until[1] = world.now + world.random.i64(..).rem_euclid(1500);
                 }
             }

@@ -23,9 +23,7 @@ use world::World;
 
 use crate::checks::check;
 use crate::history::{Gauge, History, Phase, Stored};
-use crate::workload::{
-    Mood, {self},
-};
+use crate::workload::{self, Mood};
 
 /// Long enough for every freeze to end, every session and transaction to time out, and the group
 /// to settle.
@@ -101,7 +99,7 @@ impl Sim {
             kafka,
             handler: Default::default(),
             stormy: true,
-            has_slow_notes: seed % 4 == 3,
+            has_slow_redirected: seed % 4 == 3,
         };
         world.handler.relents = pattern == Pattern::StopOnError;
         let processes: Vec<_> = roles.iter().map(|roles| Process::start(roles, &settings, None, &mut world)).collect();
@@ -129,7 +127,7 @@ impl Sim {
         self.run_for(SETTLE, 0);
         self.punctual_from = self.world.wall();
         self.run_for(5000, 0);
-        self.parked = self.processes.iter().map(|process| process.engine.census().parked).max().unwrap_or(0);
+        self.parked = self.processes.iter().map(|process| process.engine.statistics().parked).max().unwrap_or(0);
         // At `--max-parked` poison may hold up all keys, and under stop-on-error each halt takes time.
         if self.settings.max_parked > 10 && self.settings.policy.pattern != Pattern::StopOnError {
             self.quiesce();

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use siding_patterns::Millis;
-use siding_patterns::engine::{
-    Engine, Role, Settings, Shelf, Stop, {self},
-};
+use siding_patterns::engine::{self, Engine, Role, Settings, Spool, Stop};
 use siding_patterns::outcome::Outcome;
 use siding_patterns::record::Record;
 
@@ -38,7 +36,7 @@ impl Process {
         let links = roles.iter().enumerate().map(link).collect();
         let engine = Engine::new(
             settings.clone(),
-            Box::new(|| Box::<MemoryShelf>::default()),
+            Box::new(|| Box::<MemorySpool>::default()),
             world.random.u128(..),
             world.wall(),
         );
@@ -87,12 +85,12 @@ impl Process {
 }
 
 #[derive(Default)]
-struct MemoryShelf {
+struct MemorySpool {
     records: BTreeMap<u64, (Millis, Record)>,
     places: u64,
 }
 
-impl Shelf for MemoryShelf {
+impl Spool for MemorySpool {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
         self.places += 1;
         self.records.insert(self.places, (timestamp, record.clone()));

@@ -16,7 +16,7 @@ pub struct World {
     /// While this is set, some requests are slow and some connections are cut.
     pub stormy: bool,
     /// In a storm, Redirected is read in fits and starts.
-    pub has_slow_notes: bool,
+    pub has_slow_redirected: bool,
 }
 
 impl World {
