@@ -221,10 +221,17 @@ impl Lookup {
         if self.is_mock {
             return Ok(vec![GroupMember { client_id: "siding".into(), host: String::new() }]);
         }
-        match native::describe_group(self.consumer.client(), group, TRY) {
-            Err(Code::GroupIdNotFound) => Ok(Vec::new()),
-            described => described,
+        let metadata = self.consumer.fetch_metadata(Some("__consumer_offsets"), TRY).map_err(code)?;
+        let mut failure = Code::NotCoordinator;
+        for broker in metadata.brokers() {
+            match native::describe_group(self.consumer.client(), group, broker.id(), TRY) {
+                Ok(members) => return Ok(members),
+                Err(Code::GroupIdNotFound) => return Ok(Vec::new()),
+                Err(code) if is_denial(code) => return Err(code),
+                Err(code) => failure = code,
+            }
         }
+        Err(failure)
     }
 }
 

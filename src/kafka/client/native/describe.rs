@@ -83,10 +83,14 @@ impl<'a> DescribingTopics<'a> {
     }
 }
 
-/// The members of a group. Blocks for at most `timeout`.
+/// The members of a group, if `broker` is its coordinator. Blocks for at most `timeout`.
+///
+/// librdkafka could find the coordinator itself, but then it aborts the process if that broker
+/// comes back just after the request has timed out.
 pub fn describe_group<C: ClientContext>(
     client: &Client<C>,
     group: &str,
+    broker: i32,
     timeout: Duration,
 ) -> Result<Vec<GroupMember>, Code> {
     let request = Request::new(client, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, timeout);
@@ -94,6 +98,7 @@ pub fn describe_group<C: ClientContext>(
     // SAFETY: the client is alive, and the request copies the name. All that is read from the result
     // belongs to `event`, which outlives those reads.
     unsafe {
+        c::rd_kafka_AdminOptions_set_broker(request.options.0, broker, std::ptr::null_mut(), 0);
         c::rd_kafka_DescribeConsumerGroups(
             client.native_ptr(),
             &mut name.as_ptr(),
