@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::Millis;
+use crate::key::Keyed;
 use crate::record::Record;
 
 /// One record of a Source topic. It looks the same on every call, whether it comes straight from
@@ -49,6 +50,20 @@ impl Origin {
 }
 
 impl Event {
+    /// An event for a handler's unit test: the first call for offset 0 of a topic's partition 0.
+    ///
+    /// ```
+    /// # use siding_patterns::event::Event;
+    /// let mut event = Event::new("orders", "apples", r#"{"qty": 3}"#);
+    /// event.attempt = 2;
+    /// assert_eq!(event.key(), Some(&b"apples"[..]));
+    /// ```
+    pub fn new(topic: &str, key: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
+        let idempotency = Idempotency::Prefix(format!("{topic}-0"));
+        let origin = Origin { topic: topic.into(), partition: 0, idempotency };
+        let record = Record { key: Some(key.into()), value: Some(value.into()), headers: Vec::new() };
+        Self { origin: Arc::new(origin), offset: 0, timestamp: 0, attempt: 1, record }
+    }
     /// The work queue, if the event is a message from RabbitMQ. It then has no partition or offset.
     pub fn queue(&self) -> Option<&str> {
         (self.partition() == Origin::QUEUE).then(|| self.topic())
@@ -87,6 +102,12 @@ impl Event {
     /// but for those that describe the old value, such as its content type.
     pub fn output(&self, value: impl Into<Bytes>) -> Record {
         self.record.output(self.record.key.clone(), Some(value.into()))
+    }
+}
+
+impl Keyed for Event {
+    fn key_parts(&self) -> (&str, i32, Option<&[u8]>) {
+        (self.topic(), self.partition(), self.key())
     }
 }
 

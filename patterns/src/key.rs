@@ -1,4 +1,4 @@
-//! Keys as the engine compares them.
+//! An event's order key, which says with which other events it is handled one after another.
 
 use std::hash::BuildHasher;
 use std::num::NonZeroU64;
@@ -16,31 +16,65 @@ use uuid::Uuid;
 pub struct KeyId(NonZeroU64);
 
 impl KeyId {
-    /// The key that all of a partition's events share when it is handled in order as a whole.
+    /// The key that all of a partition's events share.
     pub const WHOLE_PARTITION: Self = Self(NonZeroU64::MIN);
+
+    #[cfg(test)]
+    pub(crate) fn numbered(number: u8) -> Self {
+        Self(NonZeroU64::MIN.saturating_add(1 + u64::from(number)))
+    }
 }
 
-/// Makes [`KeyId`]s.
+/// Which events are handled one after another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// All of a partition's.
+    Partition,
+    /// Those with the same key. A parked one is overtaken.
+    Key,
+    /// Those with the same key. A parked one holds its key, so that the later ones wait.
+    HeldKey,
+}
+
+/// An event, or its marker.
+pub trait Keyed {
+    /// Its Source topic and partition, and the bytes that it is ordered by.
+    fn key_parts(&self) -> (&str, i32, Option<&[u8]>);
+}
+
+/// Gives events their order keys.
 #[derive(Debug)]
-pub struct KeyHasher(FixedState);
+pub struct OrderKeys {
+    order: Order,
+    hasher: FixedState,
+}
 
-impl KeyHasher {
-    /// Digests from hashers with different seeds are unrelated.
-    pub fn new(seed: u64) -> Self {
-        Self(FixedState::with_seed(seed))
+impl OrderKeys {
+    /// Digests under different seeds are unrelated.
+    pub fn new(order: Order, seed: u64) -> Self {
+        Self { order, hasher: FixedState::with_seed(seed) }
     }
 
-    /// The id of a key.
-    pub fn key(&self, topic: &str, partition: i32, key: &[u8]) -> KeyId {
-        self.digest((topic, partition, key))
+    /// The order key. An event with a null key has none, and waits for no other.
+    pub fn of(&self, event: &impl Keyed) -> Option<KeyId> {
+        if self.order == Order::Partition {
+            return Some(KeyId::WHOLE_PARTITION);
+        }
+        let (topic, partition, key) = event.key_parts();
+        Some(self.digest((topic, partition, key?)))
     }
 
-    /// A key of its own for a parked event that waits for no other.
-    pub fn alone(&self, id: Uuid) -> KeyId {
-        self.digest(id)
+    /// The key that an event holds while it is parked, if it holds one.
+    pub fn held_by(&self, event: &impl Keyed) -> Option<KeyId> {
+        if self.order == Order::HeldKey { self.of(event) } else { None }
+    }
+
+    /// The queue that a parked event waits in: its key's, or else one of its own.
+    pub fn queue(&self, id: Uuid, event: &impl Keyed) -> KeyId {
+        self.held_by(event).unwrap_or_else(|| self.digest(id))
     }
 
     fn digest(&self, value: impl std::hash::Hash) -> KeyId {
-        KeyId(NonZeroU64::new(self.0.hash_one(value)).unwrap_or(NonZeroU64::MAX))
+        KeyId(NonZeroU64::new(self.hasher.hash_one(value)).unwrap_or(NonZeroU64::MAX))
     }
 }

@@ -1,10 +1,12 @@
-//! siding's decisions, free of I/O. Values go in and effects come out; the time and the random
-//! seed are arguments, so the same code runs against Kafka and inside a simulation.
+//! siding's decisions, free of I/O. The time and the random seed are arguments, so the same code
+//! runs against Kafka and inside a simulation.
 //!
-//! Start with a pattern: [`stop_on_error`], [`dead_letter`], [`retry_topic`] or
-//! [`ordered_redirect`]. Each says what happens to an event that its handler did not accept.
-//! The [`engine`] applies one to the partitions that an instance owns, and [`mod@format`] holds
-//! what it stores in Kafka.
+//! | module | decides |
+//! |---|---|
+//! | [`store`] | how things are kept in Kafka |
+//! | [`pattern`] | what becomes of an event that its handler did not accept; start here |
+//! | [`dispatch`] | which call begins next, and what its outcome means |
+//! | [`engine`] | how partitions are taken over and read, and what each transaction holds |
 
 pub mod dispatch;
 pub mod engine;

@@ -16,7 +16,9 @@ use clap::{Args, CommandFactory, Parser};
 use demo::Demo;
 use handler::HandlerChoice;
 
-use crate::config::{self, Calls, Pipeline};
+use crate::config::{
+    Calls, Pipeline, {self},
+};
 use crate::console::Console;
 use crate::error::{Result, failed};
 use crate::handler::Builtin;
@@ -24,7 +26,9 @@ use crate::handler::traced::Traced;
 use crate::process::{blocking, termination};
 use crate::progress;
 use crate::rabbitmq::Queues;
-use crate::telemetry::logs::{self, Logs};
+use crate::telemetry::logs::{
+    Logs, {self},
+};
 use crate::telemetry::traces::{Exporter, Traces};
 
 /// Hands each Kafka event to your handler, and keeps order, progress and exactly-once when the

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::files::WatchedFiles;
-use super::properties::{self, Properties, canonical};
+use super::properties::{
+    Properties, canonical, {self},
+};
 use super::{java, reveal};
 use crate::error::{Result, refused};
 

@@ -5,9 +5,13 @@ use std::path::Path;
 use rdkafka::ClientConfig;
 use tracing::warn;
 
-use super::files::{self, WatchedFiles};
+use super::files::{
+    WatchedFiles, {self},
+};
 use super::jaas;
-use super::properties::{self, Properties};
+use super::properties::{
+    Properties, {self},
+};
 use super::secrets::{reveal, reveal_as_java};
 use crate::error::{Result, refused};
 

@@ -5,7 +5,9 @@ use std::num::NonZeroUsize;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser};
-use siding_patterns::engine::{self, Destination, Load, Role, Settings, TargetLimits};
+use siding_patterns::engine::{
+    Destination, Load, Role, Settings, TargetLimits, {self},
+};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::store::manifest::Manifest;
 

@@ -5,7 +5,9 @@ use std::ops::ControlFlow;
 
 use siding_patterns::Millis;
 use siding_patterns::record::Record;
-use siding_patterns::store::letter::{self, Letter};
+use siding_patterns::store::letter::{
+    Letter, {self},
+};
 
 use super::{AuditLog, Choice, LetterId, Operator};
 use crate::error::{Error, Result, refused};

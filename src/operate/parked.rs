@@ -1,13 +1,17 @@
 //! The parked events, as Redirected and Retry show them. Their markers are on a spool, so a million
 //! take little memory.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
 
 use siding_patterns::engine::Spool;
-use siding_patterns::key::{KeyHasher, KeyId};
-use siding_patterns::store::envelope::{self, Envelope};
+use siding_patterns::key::{KeyId, OrderKeys};
+use siding_patterns::store::Unreadable;
+use siding_patterns::store::envelope::{
+    Envelope, {self},
+};
 use siding_patterns::store::marker::Marker;
+use siding_patterns::store::parked::ParkedSet;
 use siding_patterns::store::redirected::RedirectedRecord;
 use uuid::Uuid;
 
@@ -26,6 +30,7 @@ pub struct ParkedEvent {
     pub lost: bool,
 }
 
+#[derive(Clone, Copy)]
 struct Entry {
     queue: KeyId,
     /// Rises with the marker's offset.
@@ -37,9 +42,23 @@ struct Entry {
     lost: bool,
 }
 
+impl Entry {
+    fn new(id: Uuid, marker: Result<&Marker, &Unreadable>, keys: &OrderKeys) -> Self {
+        let marker = marker.map_or_else(|fault| Cow::Owned(Marker::unreadable(fault)), Cow::Borrowed);
+        Self {
+            queue: keys.queue(id, &*marker),
+            place: 0,
+            since_seconds: (marker.since / 1000) as u32,
+            holds_key: keys.held_by(&*marker).is_some(),
+            was_called: marker.attempts > 0,
+            lost: true,
+        }
+    }
+}
+
 /// The live markers, before they are put in order. By partition, since smaller maps grow gently.
 pub struct Markers {
-    live: Vec<HashMap<Uuid, Entry>>,
+    live: Vec<ParkedSet<Entry>>,
     spool: FileSpool,
 }
 
@@ -57,64 +76,50 @@ impl Operator {
 
     /// Reads all of Redirected.
     pub(super) fn markers(&self) -> Result<(Markers, AuditLog)> {
-        let (manifest, hasher) = (&self.layout.manifest, KeyHasher::new(fastrand::u64(..)));
-        let mut markers =
-            Markers { live: (0..manifest.partitions).map(|_| HashMap::new()).collect(), spool: FileSpool::default() };
+        let manifest = &self.layout.manifest;
+        let keys = OrderKeys::new(manifest.pattern.rules().order, fastrand::u64(..));
+        let mut live: Vec<_> = (0..manifest.partitions).map(|_| ParkedSet::default()).collect();
+        let mut spool = FileSpool::default();
         let mut audit_log = AuditLog::default();
+
         self.read_redirected(0..manifest.partitions, |mut fetched| {
-            let live = &mut markers.live[fetched.partition.index as usize];
-            let old = match RedirectedRecord::read(fetched.message.key(), fetched.message.value()) {
-                RedirectedRecord::Marker(id, Err(_)) if live.contains_key(&id) => None,
-                RedirectedRecord::Marker(id, marker) => {
-                    let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
-                    let key = marker.key.as_deref().filter(|_| manifest.pattern.rules().holds_keys);
-                    let entry = Entry {
-                        queue: key
-                            .map_or_else(|| hasher.alone(id), |key| hasher.key(&marker.topic, marker.partition, key)),
-                        place: markers.spool.put(0, &fetched.record()?).map_err(broken)?,
-                        since_seconds: (marker.since / 1000) as u32,
-                        holds_key: key.is_some(),
-                        was_called: marker.attempts > 0,
-                        lost: true,
-                    };
-                    live.insert(id, entry)
-                }
-                RedirectedRecord::Tombstone(id) => live.remove(&id),
-                other => return audit_log.take(other),
-            };
-            old.inspect(|old| markers.spool.free(old.place));
+            let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
+            let live = &mut live[fetched.partition.index as usize];
+            let change = live.apply(&record, |id, marker| Some(Entry::new(id, marker, &keys)));
+            let Some(change) = change else { return audit_log.take(record) };
+            if let Some(entry) = live.get_mut(change.id) {
+                entry.place = spool.put(0, &fetched.record()?).map_err(broken)?;
+            }
+            if let Some(replaced) = change.before {
+                spool.free(replaced.place);
+            }
             Ok(())
         })?;
-        Ok((markers, audit_log))
+        Ok((Markers { live, spool }, audit_log))
     }
 
     /// Reads Retry until each marker has met its record.
     pub(super) fn find_lost(&self, Markers { mut live, spool }: Markers) -> Result<Parked> {
-        let mut unmet: usize = live.iter().map(HashMap::len).sum();
+        let mut unmet: usize = live.iter().map(ParkedSet::len).sum();
         let mut entries = Vec::with_capacity(unmet);
         let partitions: Vec<_> =
             (0..).zip(&live).filter(|(_, live)| !live.is_empty()).map(|(index, _)| index).collect();
         self.read_retry(partitions, |index, id, _| {
-            if let Some(entry) = live[index as usize].get_mut(&id).filter(|entry| entry.lost) {
-                (entry.lost, unmet) = (false, unmet - 1);
+            if let Some(entry) = live[index as usize].get_mut(id).filter(|entry| entry.lost) {
+                entry.lost = false;
+                unmet -= 1;
             }
             Ok(if unmet == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         for (index, live) in (0..).zip(live) {
-            entries.extend(live.into_iter().map(|(id, entry)| (id, index, entry)));
+            entries.extend(live.iter().map(|(id, entry)| (id, index, entry)));
         }
         entries.sort_unstable_by_key(|(.., entry)| (entry.queue, !entry.was_called, entry.place));
-        let lengths = entries.chunk_by(|a, b| a.2.queue == b.2.queue).map(|queue| queue.len() as u32);
-        let mut queues: Vec<_> = lengths
-            .scan(0, |start, length| {
-                Some(
-                    *start..{
-                        *start += length;
-                        *start
-                    },
-                )
-            })
-            .collect();
+        let mut queues: Vec<Range<u32>> = Vec::new();
+        for queue in entries.chunk_by(|a, b| a.2.queue == b.2.queue) {
+            let start = queues.last().map_or(0, |last| last.end);
+            queues.push(start..start + queue.len() as u32);
+        }
         queues.sort_unstable_by_key(|queue| {
             (entries[queue.start as usize].2.since_seconds, entries[queue.start as usize].2.place)
         });

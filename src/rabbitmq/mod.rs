@@ -1,8 +1,9 @@
 //! Retries with backoff on RabbitMQ. Delivery is at least once, and order is not kept.
 //!
-//! The handlers, the breaker and the judge are those of the Kafka side, under the rules of
+//! The handlers and the dispatcher are those of the Kafka side, under the rules of
 //! retry-topic. To park a message is to send it up the ladder of delay queues.
 
+mod backlog;
 mod broker;
 mod keepalive;
 mod letters;
@@ -70,6 +71,6 @@ impl Queues {
     pub async fn run_until(&self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
         let monitor = Monitor::new(("queue", &self.queue.join(",")));
         let _server = monitor.serve(self.listen.as_deref()).await?;
-        worker::Worker::new(self, Checked::new(&self.calls, handler)?, monitor).run(stop).await
+        worker::run(self, Checked::new(&self.calls, handler)?, monitor, stop).await
     }
 }

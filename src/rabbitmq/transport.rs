@@ -5,7 +5,9 @@
 //! lapin as one opaque field, and is unwrapped again on its way out. siding reads it in
 //! [`properties`](super::properties).
 
-use std::io::{self, Read, Write};
+use std::io::{
+    Read, Write, {self},
+};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::Pin;

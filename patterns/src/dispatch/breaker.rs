@@ -163,7 +163,6 @@ impl Breaker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::key::KeyHasher;
 
     fn unavailable(breaker: &mut Breaker, event: &mut Option<Suspicion>, now: Millis) -> Blame {
         let pass = breaker.begin(now);
@@ -172,7 +171,7 @@ mod tests {
 
     fn answer(breaker: &mut Breaker, key: u8, outcome: Outcome, now: Millis) {
         let pass = breaker.begin(now);
-        breaker.end(pass, Some(KeyHasher::new(1).key("t", 0, &[key])), &outcome, &mut None, now);
+        breaker.end(pass, Some(KeyId::numbered(key)), &outcome, &mut None, now);
     }
 
     #[test]

@@ -16,14 +16,14 @@ impl Budget {
     const SIZE: i64 = 10;
     const REFILL: Millis = 60_000;
 
-    /// Takes one dead letter from the budget, if one is left.
-    pub fn take(&mut self, now: Millis) -> bool {
-        let full_at = self.full_at.max(now) + Self::REFILL;
-        let allowed = full_at - now <= Self::SIZE * Self::REFILL;
-        if allowed {
-            self.full_at = full_at;
-        }
-        allowed
+    /// Whether a dead letter is left.
+    pub fn is_left(&self, now: Millis) -> bool {
+        self.full_at - now <= (Self::SIZE - 1) * Self::REFILL
+    }
+
+    /// Notes a dead letter.
+    pub fn spend(&mut self, now: Millis) {
+        self.full_at = self.full_at.max(now) + Self::REFILL;
     }
 
     /// Notes a success.
@@ -39,7 +39,8 @@ mod tests {
     #[test]
     fn it_allows_ten_then_one_a_minute_until_a_success() {
         let mut budget = Budget::default();
-        let drain = |budget: &mut Budget, now| (0..100).filter(|_| budget.take(now)).count();
+        let drain =
+            |budget: &mut Budget, now| (0..100).filter_map(|_| budget.is_left(now).then(|| budget.spend(now))).count();
         assert_eq!(drain(&mut budget, 1_000), 10);
         assert_eq!(drain(&mut budget, 60_999), 0);
         assert_eq!(drain(&mut budget, 61_000), 1);

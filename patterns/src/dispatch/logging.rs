@@ -2,10 +2,10 @@
 
 use tracing::{debug, info, warn};
 
-use super::policy::{Move, Verdict};
 use crate::Millis;
 use crate::event::Event;
 use crate::outcome::Failure;
+use crate::pattern::Decision;
 
 /// Trouble with the handler is named at most this often.
 const WARN_EVERY: Millis = 5000;
@@ -18,24 +18,20 @@ pub struct DecisionLog {
 
 impl DecisionLog {
     /// `is_probing` says that calls have slowed to probes.
-    pub fn note(&mut self, event: &Event, verdict: &Verdict, is_probing: bool, now: Millis) {
+    pub fn write(&mut self, event: &Event, decision: &Decision, is_probing: bool, now: Millis) {
         let attempt = event.attempt;
-        match verdict {
-            Verdict::Move(Move::Deliver(_))
-                if !is_probing && self.warned_at.take_if(|at| now - *at >= WARN_EVERY).is_some() =>
-            {
+        match decision {
+            Decision::Deliver(_) if !is_probing && self.warned_at.take_if(|at| now - *at >= WARN_EVERY).is_some() => {
                 info!("the handler succeeds again");
             }
-            Verdict::Move(Move::Deliver(_)) | Verdict::Halt(_) => {}
-            Verdict::Wait { failure, .. } => self.warn(event, "waits for the handler", failure, now),
-            Verdict::Move(Move::Park(failure, _)) if is_probing => {
+            Decision::Deliver(_) | Decision::Halt(_) => {}
+            Decision::Wait(failure, _) => self.warn(event, "waits for the handler", failure, now),
+            Decision::Park(failure, _) if is_probing => {
                 self.warn(event, "is parked, and calls are slowed because they all fail", failure, now)
             }
-            Verdict::Move(Move::Park(failure, _)) if attempt == 1 => info!(code = failure.code(), "{event} is parked"),
-            Verdict::Move(Move::Park(failure, _)) => debug!(code = failure.code(), attempt, "{event} stays parked"),
-            Verdict::Move(Move::DeadLetter(failure)) => {
-                warn!(code = failure.code(), attempt, "{event} is a dead letter")
-            }
+            Decision::Park(failure, _) if attempt <= 1 => info!(code = failure.code(), "{event} is parked"),
+            Decision::Park(failure, _) => debug!(code = failure.code(), attempt, "{event} stays parked"),
+            Decision::DeadLetter(failure) => warn!(code = failure.code(), attempt, "{event} is a dead letter"),
         }
     }
 

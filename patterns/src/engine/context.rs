@@ -8,7 +8,7 @@ use super::size_limit::SizeLimit;
 use super::spool::NewSpool;
 use crate::Millis;
 use crate::event::Event;
-use crate::key::{KeyHasher, KeyId};
+use crate::key::OrderKeys;
 use crate::outcome::Failure;
 use crate::pattern::Rules;
 use crate::record::Record;
@@ -20,7 +20,7 @@ pub(super) struct Context {
     pub now: Millis,
     /// How far the wall clock is ahead of that. Stored times are wall-clock times.
     pub wall_lead: Millis,
-    pub hasher: KeyHasher,
+    pub keys: OrderKeys,
     pub new_spool: NewSpool,
     /// The apps share it, as they share a quota.
     pub size_limit: SizeLimit,
@@ -37,13 +37,13 @@ pub(super) struct Context {
 impl Context {
     pub fn new(settings: Settings, new_spool: NewSpool, seed: u128, now: Millis) -> Self {
         let mut random = fastrand::Rng::with_seed(seed as u64 ^ (seed >> 64) as u64);
-        let hasher = KeyHasher::new(random.u64(..));
+        let keys = OrderKeys::new(settings.policy.pattern.rules().order, random.u64(..));
         Self {
             size_limit: SizeLimit::new(settings.window.bytes),
             settings,
             now,
             wall_lead: 0,
-            hasher,
+            keys,
             new_spool,
             parked: 0,
             draining: false,
@@ -74,11 +74,6 @@ impl Context {
 
     pub fn new_id(&mut self) -> Uuid {
         uuid::Builder::from_random_bytes((self.random.u128(..) ^ self.salt).to_le_bytes()).into_uuid()
-    }
-
-    /// The key that a parked event holds, if any.
-    pub fn held_key(&self, topic: &str, partition: i32, key: Option<&[u8]>) -> Option<KeyId> {
-        key.filter(|_| self.rules().holds_keys).map(|key| self.hasher.key(topic, partition, key))
     }
 
     pub fn seal(&self, event: Event, failure: Failure, parking: Option<Parking>) -> Record {

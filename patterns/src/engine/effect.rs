@@ -15,6 +15,12 @@ pub struct Partition {
     pub index: i32,
 }
 
+impl Partition {
+    pub(super) fn is(&self, topic: &str, index: i32) -> bool {
+        index == self.index && topic == &*self.topic
+    }
+}
+
 impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "topic {} partition {}", self.topic, self.index)

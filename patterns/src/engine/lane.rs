@@ -6,9 +6,9 @@ use super::settings::Load;
 use super::takeover::{Facts, Step};
 use super::transaction::Work;
 use crate::Millis;
-use crate::dispatch::policy::Move;
 use crate::event::Event;
 use crate::key::KeyId;
+use crate::pattern::Decision;
 use crate::record::Record;
 use crate::store::redirected::RedirectedRecord;
 
@@ -57,10 +57,10 @@ pub(super) trait Lane: Send {
 
     fn event(&mut self, slot: u64) -> &mut Event;
 
-    fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context);
+    fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context);
 
     /// Ends an event that waits to be called again, if an operator has asked for that.
-    fn withdraw(&mut self, _: Turn, _: &mut Context) -> bool {
+    fn withdraw(&mut self, _slot: u64, _: &mut Context) -> bool {
         false
     }
 

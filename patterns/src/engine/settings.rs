@@ -6,15 +6,6 @@ use crate::outcome::Failure;
 use crate::record::Record;
 use crate::store::manifest::Manifest;
 
-/// One of the two apps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
-    /// Reads Source.
-    Main,
-    /// Reads Retry.
-    Retry,
-}
-
 /// Where a new group begins to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StartFrom {

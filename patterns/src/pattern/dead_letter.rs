@@ -5,24 +5,20 @@
 //!
 //! It keeps progress and exactly-once, and gives up on the event.
 
-use super::{Attempts, Decision, Order, Rules, Setback};
+use super::{Attempt, Decision, Rules};
+use crate::key::Order;
+use crate::outcome::Outcome;
 
 /// This pattern's answers.
-pub const RULES: Rules = Rules {
-    name: "dead-letter",
-    order: Order::Key,
-    dead_letters: true,
-    parks: false,
-    holds_keys: false,
-    max_attempts: Some(1),
-    decide,
-};
+pub const RULES: Rules =
+    Rules { name: "dead-letter", order: Order::Key, dead_letters: true, parks: false, max_attempts: Some(1), decide };
 
-/// Gives up on the event.
-pub fn decide(setback: Setback, _: Attempts) -> Decision {
-    match setback {
-        Setback::Retry | Setback::Reject => Decision::DeadLetter,
-        // A handler whose database is down fails like one that meets a poison event.
-        Setback::Failed => Decision::DeadLetterWithinBudget,
+/// Gives up on an event that did not succeed.
+pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
+    match outcome {
+        Outcome::Ok(outputs) => Decision::Deliver(outputs),
+        Outcome::Unavailable(failure) => Decision::Wait(failure, attempt.next_due),
+        Outcome::Failed(failure) if !attempt.has_budget => Decision::Wait(failure, attempt.next_due),
+        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => Decision::DeadLetter(failure),
     }
 }

@@ -1,27 +1,23 @@
-//! The main app's view of the Redirected topic: which events of one Source partition are parked,
-//! and which keys they hold.
+//! The keys of one Source partition that have parked events.
 
 use dashmap::{DashMap, Entry};
 use foldhash::fast::FixedState;
-use uuid::Uuid;
 
+use crate::Millis;
 use crate::key::KeyId;
-use crate::{Map, Millis};
 
-/// The held keys of one Source partition.
-///
-/// A tombstone carries only an id, so ids are kept in one set that points at their keys, and each
-/// key counts its own. Being a set, it takes no harm from a marker that is read twice.
+/// The held keys of one Source partition. The main app builds this from the Redirected topic.
 #[derive(Debug, Default)]
 pub struct HeldKeys {
     keys: DashMap<KeyId, Hold, FixedState>,
-    ids: Map<Uuid, Option<KeyId>>,
-    /// Markers whose key could not be read. Any key may be theirs.
-    unreadable: Map<Uuid, ()>,
+    /// Parked events of all keys together. While it is 0, the map need not be asked.
+    parked: usize,
+    /// Parked events whose marker could not be read. Any key may be theirs.
+    unreadable: usize,
 }
 
 /// How a key is held.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hold {
     /// How many of its events are parked.
     pub parked: u32,
@@ -30,88 +26,44 @@ pub struct Hold {
 }
 
 impl HeldKeys {
-    /// Notes a parked event, and the key that it holds if it holds one.
-    pub fn insert(&mut self, id: Uuid, key: Option<KeyId>) {
-        self.unreadable.remove(&id);
-        if let std::collections::hash_map::Entry::Vacant(vacant) = self.ids.entry(id) {
-            vacant.insert(key);
-            if let Some(key) = key {
-                self.keys.entry(key).or_insert(Hold { parked: 0, last_tombstone: 0 }).parked += 1;
-            }
+    /// Notes one more parked event of a key. [`KeyId::WHOLE_PARTITION`] holds every key.
+    pub fn add(&mut self, key: KeyId) {
+        self.parked += 1;
+        if key == KeyId::WHOLE_PARTITION {
+            self.unreadable += 1;
+        } else {
+            self.keys.entry(key).or_default().parked += 1;
         }
     }
 
-    /// Notes a damaged marker. Unless an earlier version named its key, every key is held until
-    /// its tombstone: the retry app knows the true key from the event itself, and keeps the order.
-    pub fn insert_unreadable(&mut self, id: Uuid) {
-        if !self.ids.contains_key(&id) {
-            self.unreadable.insert(id, ());
+    /// Notes that a parked event of a key has finished.
+    pub fn remove(&mut self, key: KeyId, now: Millis) {
+        self.parked -= 1;
+        let Entry::Occupied(mut entry) = self.keys.entry(key) else {
+            self.unreadable -= 1;
+            return;
+        };
+        let hold = entry.get_mut();
+        hold.parked -= 1;
+        hold.last_tombstone = now;
+        if hold.parked == 0 {
+            entry.remove();
         }
-    }
-
-    /// Notes that a marker which could not be read belongs to another partition.
-    pub fn forget_unreadable(&mut self, id: Uuid) {
-        self.unreadable.remove(&id);
-    }
-
-    /// Notes a tombstone, and returns the key that it frees.
-    pub fn remove(&mut self, id: Uuid, now: Millis) -> Option<KeyId> {
-        self.unreadable.remove(&id);
-        let key = self.ids.remove(&id)?;
-        if self.ids.is_empty() {
-            self.ids.shrink_to(1024);
-        }
-        let Entry::Occupied(mut entry) = self.keys.entry(key?) else { return None };
-        *entry.get_mut() = Hold { parked: entry.get().parked - 1, last_tombstone: now };
-        (entry.get().parked == 0).then(|| entry.remove_entry().0)
     }
 
     /// How this key is held, unless it is free.
     pub fn hold(&self, key: KeyId) -> Option<Hold> {
-        if !self.unreadable.is_empty() {
-            return Some(Hold { parked: u32::MAX, last_tombstone: 0 });
+        if self.unreadable > 0 {
+            return Some(Hold { parked: u32::MAX, ..Hold::default() });
         }
-        if self.ids.is_empty() {
+        if self.parked == 0 {
             return None;
         }
         self.keys.get(&key).map(|hold| *hold)
     }
 
-    /// How many events are parked.
-    pub fn parked(&self) -> usize {
-        self.ids.len() + self.unreadable.len()
-    }
-
     /// How many keys are held.
-    pub fn held(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.keys.len()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::key::KeyHasher;
-
-    #[test]
-    fn a_marker_read_twice_needs_one_tombstone() {
-        let (key, id) = (KeyHasher::new(1).key("t", 0, b""), Uuid::from_u128(1));
-        let mut held = HeldKeys::default();
-        held.insert(id, Some(key));
-        held.insert(id, Some(key));
-        assert_eq!((held.parked(), held.held()), (1, 1));
-        assert_eq!(held.remove(id, 5), Some(key));
-        assert_eq!(held.remove(id, 5), None);
-        assert_eq!(held.hold(key), None);
-    }
-
-    #[test]
-    fn an_unreadable_marker_holds_every_key_until_its_tombstone() {
-        let (key, id) = (KeyHasher::new(1).key("t", 0, b"any"), Uuid::from_u128(1));
-        let mut held = HeldKeys::default();
-        held.insert_unreadable(id);
-        assert!(held.hold(key).is_some());
-        held.remove(id, 5);
-        assert_eq!(held.hold(key), None);
     }
 }

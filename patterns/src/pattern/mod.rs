@@ -1,7 +1,8 @@
-//! The questions that each pattern answers in its own file.
+//! The four patterns. Each has a file with its [`Rules`], and the function that decides on an event.
 
 pub mod dead_letter;
 pub mod held_keys;
+pub mod lingering;
 pub mod ordered_redirect;
 pub mod retry_topic;
 pub mod stop_on_error;
@@ -10,6 +11,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+use crate::key::Order;
+use crate::outcome::{Failure, Outcome};
+use crate::record::Record;
 
 /// One of the four ways to deal with an event that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,61 +36,43 @@ pub enum Pattern {
 pub struct Rules {
     /// The name that users choose it by.
     pub name: &'static str,
-    /// Which events the main app handles one after another.
+    /// Which events are handled one after another.
     pub order: Order,
     /// Whether it writes dead letters.
     pub dead_letters: bool,
     /// Whether it parks events in Retry.
     pub parks: bool,
-    /// Whether a parked event keeps the later events of its key waiting.
-    pub holds_keys: bool,
     /// The limit on calls per event when the user sets none. `None` is unlimited.
     pub max_attempts: Option<u32>,
-    /// What becomes of an event after a setback.
-    pub decide: fn(Setback, Attempts) -> Decision,
+    /// What becomes of an event after a call.
+    pub decide: fn(Outcome, Attempt) -> Decision,
 }
 
-/// Which events are handled one after another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// All of a partition's.
-    Partition,
-    /// Those with the same key.
-    Key,
+/// What a pattern knows of a call, beside its outcome.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attempt {
+    /// The event has now had `--max-attempts` calls.
+    pub is_last: bool,
+    /// A `failed` event may become a dead letter. A handler whose database is down fails like one
+    /// that meets a poison event, so there is a budget for that.
+    pub has_budget: bool,
+    /// When the event would be called again.
+    pub next_due: Millis,
 }
 
-/// An outcome that a pattern has to decide on. Under every pattern `ok` goes to Target and
-/// `unavailable` waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setback {
-    /// Not yet.
-    Retry,
-    /// Never.
-    Reject,
-    /// An error with no verdict.
-    Failed,
-}
-
-/// Whether the event may be called again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Attempts {
-    /// It may.
-    Left,
-    /// It has had `--max-attempts` calls.
-    RunOut,
-}
-
-/// What becomes of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What becomes of an event after a call.
+#[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// Stop the process in front of it.
-    Halt,
-    /// Park it in Retry, or leave it parked.
-    Park,
-    /// Give up on it.
-    DeadLetter,
-    /// Give up on it if the [budget](crate::dispatch::budget) allows, and otherwise call it again later.
-    DeadLetterWithinBudget,
+    /// Its outputs go to Target.
+    Deliver(Vec<Record>),
+    /// It stays in memory, and is called again at this time.
+    Wait(Failure, Millis),
+    /// It is parked, or stays parked, until this time.
+    Park(Failure, Millis),
+    /// It becomes a dead letter.
+    DeadLetter(Failure),
+    /// The process stops in front of it.
+    Halt(Failure),
 }
 
 impl Pattern {
@@ -112,8 +100,8 @@ impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        (Self::ALL.into_iter())
-            .find(|pattern| pattern.rules().name.eq_ignore_ascii_case(name))
-            .ok_or_else(|| format!("choose one of {}", Self::ALL.map(|p| p.rules().name).join(", ")))
+        let found = Self::ALL.into_iter().find(|pattern| pattern.rules().name.eq_ignore_ascii_case(name));
+        let names = Self::ALL.map(|pattern| pattern.rules().name);
+        found.ok_or_else(|| format!("choose one of {}", names.join(", ")))
     }
 }

@@ -21,24 +21,21 @@
 //!   last tombstone has been read back. See [`HeldKeys`].
 //! - **Markers are keyed by id.** Were they keyed by A, the tombstone of step 4 would free A while
 //!   A2 still waited.
-//! - **The retry app keeps one queue per key,** and only its head has a timer. See
-//!   [`Schedule`](crate::engine::retry::schedule::Schedule).
+//! - **The retry app keeps one queue per key,** and only its head has a timer.
 //!
 //! A new owner of the partition rebuilds the held keys from Redirected before its first call.
 
-use super::held_keys::HeldKeys;
-use super::{Order, Rules, retry_topic};
-use crate::Millis;
-use crate::key::KeyId;
+use super::held_keys::{HeldKeys, Hold};
+use super::{Rules, retry_topic};
+use crate::key::{KeyId, Order};
 
 /// This pattern's answers. An event is parked and given up on as under [`retry_topic`], but by
 /// default it never runs out of attempts, since the key's later events may depend on it.
 pub const RULES: Rules = Rules {
     name: "ordered-redirect",
-    order: Order::Key,
+    order: Order::HeldKey,
     dead_letters: true,
     parks: true,
-    holds_keys: true,
     max_attempts: None,
     decide: retry_topic::decide,
 };
@@ -48,88 +45,35 @@ pub const RULES: Rules = Rules {
 pub enum Admission {
     /// Its key is free: call the handler.
     Call,
-    /// Its key is held: park it behind the others.
-    Park,
-    /// Its key is nearly free: keep it in memory, and ask again at the last tombstone or when the
-    /// [`LingerBudget`] ends.
-    Linger,
+    /// Its key is held: park it behind the others, with no call.
+    Redirect(Hold),
 }
-
-/// A key is nearly free when it has at most this many parked events...
-const FEW: u32 = 256;
-/// ...and its last tombstone is at most this old.
-const FLOWING: Millis = 1000;
 
 /// Decides on a new event with this key.
-///
-/// Without lingering, a busy key would never come back: by the time one event's tombstone is read,
-/// the next is already on its way to Retry.
-pub fn admit(key: KeyId, held: &HeldKeys, linger_budget: &mut LingerBudget, now: Millis) -> Admission {
+pub fn admit(key: KeyId, held: &HeldKeys) -> Admission {
     match held.hold(key) {
         None => Admission::Call,
-        Some(hold) if hold.parked <= FEW && now - hold.last_tombstone <= FLOWING => {
-            if linger_budget.spend(now) {
-                Admission::Linger
-            } else {
-                Admission::Park
-            }
-        }
-        Some(_) => Admission::Park,
-    }
-}
-
-/// A partition's time budget for lingering. A lingering event keeps the partition's later results
-/// from being committed, so each short spell is followed by a longer rest.
-#[derive(Debug, Default)]
-pub struct LingerBudget {
-    spell_ends: Option<Millis>,
-    /// The last spell ran out on a lingering event, so on this cluster it was too short.
-    ran_out: bool,
-}
-
-impl LingerBudget {
-    const SPELL: Millis = 400;
-    const LONG_SPELL: Millis = 1000;
-    const REST: Millis = 1200;
-
-    /// When lingering events must be parked after all.
-    pub fn ends(&self) -> Option<Millis> {
-        self.spell_ends
-    }
-
-    fn spend(&mut self, now: Millis) -> bool {
-        if self.spell_ends.is_none_or(|end| now >= end + Self::REST) {
-            self.spell_ends = Some(now + if self.ran_out { Self::LONG_SPELL } else { Self::SPELL });
-        }
-        self.ran_out = self.spell_ends <= Some(now);
-        !self.ran_out
+        Some(hold) => Admission::Redirect(hold),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use uuid::Uuid;
-
     use super::*;
-    use crate::key::KeyHasher;
 
     #[test]
-    fn a_key_is_held_until_its_last_tombstone_and_lingers_only_briefly() {
-        let [a, b] = [b"A", b"B"].map(|key| KeyHasher::new(1).key("orders", 0, key));
-        let [x, y] = [1, 2].map(Uuid::from_u128);
-        let (mut held, mut linger_budget) = (HeldKeys::default(), LingerBudget::default());
-        let mut ask = |key, held: &HeldKeys, now| admit(key, held, &mut linger_budget, now);
+    fn a_key_is_held_until_its_last_tombstone_and_no_other_is() {
+        let [a, b] = [1, 2].map(KeyId::numbered);
+        let mut held = HeldKeys::default();
 
-        held.insert(x, Some(a));
-        held.insert(y, Some(a));
-        assert_eq!(ask(a, &held, 10_000), Admission::Park);
-        assert_eq!(ask(b, &held, 10_000), Admission::Call);
+        held.add(a);
+        held.add(a);
+        assert_ne!(admit(a, &held), Admission::Call);
+        assert_eq!(admit(b, &held), Admission::Call);
 
-        held.remove(x, 20_000);
-        assert_eq!(ask(a, &held, 20_000), Admission::Linger);
-        assert_eq!(ask(a, &held, 20_000 + LingerBudget::SPELL), Admission::Park);
-
-        held.remove(y, 20_500);
-        assert_eq!(ask(a, &held, 20_500), Admission::Call);
+        held.remove(a, 20_000);
+        assert_ne!(admit(a, &held), Admission::Call);
+        held.remove(a, 20_500);
+        assert_eq!(admit(a, &held), Admission::Call);
     }
 }

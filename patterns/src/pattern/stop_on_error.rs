@@ -6,7 +6,9 @@
 //!
 //! It keeps order and exactly-once, and gives up progress.
 
-use super::{Decision, Order, Rules};
+use super::{Attempt, Decision, Rules};
+use crate::key::Order;
+use crate::outcome::Outcome;
 
 /// This pattern's answers.
 pub const RULES: Rules = Rules {
@@ -14,7 +16,15 @@ pub const RULES: Rules = Rules {
     order: Order::Partition,
     dead_letters: false,
     parks: false,
-    holds_keys: false,
     max_attempts: Some(1),
-    decide: |_, _| Decision::Halt,
+    decide,
 };
+
+/// Halts at an event that did not succeed.
+pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
+    match outcome {
+        Outcome::Ok(outputs) => Decision::Deliver(outputs),
+        Outcome::Unavailable(failure) => Decision::Wait(failure, attempt.next_due),
+        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => Decision::Halt(failure),
+    }
+}

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::{Unreadable, text, to_json};
 use crate::Millis;
 use crate::event::Event;
+use crate::key::Keyed;
 use crate::outcome::Failure;
 use crate::record::Record;
 
@@ -60,6 +61,12 @@ impl Marker {
     /// The record for Redirected.
     pub fn record(&self, id: Uuid) -> Record {
         Record { value: Some(to_json(self)), ..tombstone(id) }
+    }
+}
+
+impl Keyed for Marker {
+    fn key_parts(&self) -> (&str, i32, Option<&[u8]>) {
+        (&self.topic, self.partition, self.key.as_deref())
     }
 }
 

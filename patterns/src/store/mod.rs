@@ -1,4 +1,4 @@
-//! What siding stores in Kafka, and says to a child process. Whatever a release has stored, every
+//! What siding stores in Kafka. Whatever a release has stored, every
 //! later one must read.
 
 pub mod audit;
@@ -8,6 +8,7 @@ pub mod json_record;
 pub mod letter;
 pub mod manifest;
 pub mod marker;
+pub mod parked;
 pub mod redirected;
 pub mod request;
 pub mod text;

@@ -2,11 +2,19 @@
 
 use uuid::Uuid;
 
-use super::audit::{self, Audit};
-use super::claim::{self, Claim};
-use super::manifest::{self, Manifest};
+use super::audit::{
+    Audit, {self},
+};
+use super::claim::{
+    Claim, {self},
+};
+use super::manifest::{
+    Manifest, {self},
+};
 use super::marker::Marker;
-use super::request::{self, Action, Ticket};
+use super::request::{
+    Action, Ticket, {self},
+};
 use super::{Unreadable, from_json};
 use crate::event::Event;
 

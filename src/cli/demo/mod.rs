@@ -18,7 +18,9 @@ use siding_patterns::pattern::Pattern;
 use super::handler::HandlerChoice;
 use super::output::print;
 use crate::clock;
-use crate::config::{self, Calls, read_text};
+use crate::config::{
+    Calls, read_text, {self},
+};
 use crate::console::Console;
 use crate::error::Result;
 use crate::handler::Handler;

@@ -1,6 +1,8 @@
 //! One life of the child process.
 
-use std::io::{self, PipeReader};
+use std::io::{
+    PipeReader, {self},
+};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -1,11 +1,14 @@
 //! What a pipeline's Redirected topic says, for those who do not own it. Every call here blocks.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use siding_patterns::store::Unreadable;
-use siding_patterns::store::manifest::{self, Manifest};
+use siding_patterns::store::manifest::{
+    Manifest, {self},
+};
+use siding_patterns::store::parked::ParkedSet;
 use siding_patterns::store::redirected::RedirectedRecord;
 
 use crate::error::{Result, refused};
@@ -39,15 +42,16 @@ pub struct Waiting {
 }
 
 pub fn waiting(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str, partitions: i32) -> Result<Waiting> {
-    let (mut parked, mut replays) = (HashSet::new(), HashMap::new());
+    let mut parked = ParkedSet::default();
+    let mut replays = HashMap::new();
     Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
-        match RedirectedRecord::read(fetched.message.key(), fetched.message.value()) {
-            RedirectedRecord::Marker(id, _) => parked.insert(id),
-            RedirectedRecord::Tombstone(id) => parked.remove(&id),
-            RedirectedRecord::Replay(id, Ok(event)) => replays.insert(id, event.origin.topic.clone()).is_some(),
-            RedirectedRecord::Closed(ticket) => replays.remove(&ticket.id).is_some(),
-            _ => false,
-        };
+        let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
+        parked.apply(&record, |_, _| Some(()));
+        match record {
+            RedirectedRecord::Replay(id, Ok(event)) => _ = replays.insert(id, event.origin.topic.clone()),
+            RedirectedRecord::Closed(ticket) => _ = replays.remove(&ticket.id),
+            _ => {}
+        }
         Ok(ControlFlow::Continue(()))
     })?;
     Ok(Waiting { parked: parked.len(), replays: replays.len(), replay_topics: replays.into_values().collect() })

@@ -11,11 +11,15 @@ use siding_patterns::engine::{Destination, Partition};
 use tracing::info;
 
 use super::rights;
-use super::topics::{self, Durability, MIN_IN_SYNC, Topic};
+use super::topics::{
+    Durability, MIN_IN_SYNC, Topic, {self},
+};
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
-use crate::kafka::client::lookup::{self, Lookup};
+use crate::kafka::client::lookup::{
+    Lookup, {self},
+};
 use crate::kafka::client::native::Queue;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -13,7 +13,9 @@ use siding_patterns::engine::Partition;
 
 use super::cluster::Cluster;
 use super::context::Context;
-use super::native::{self, DescribingTopics, GroupMember, TopicDescription};
+use super::native::{
+    DescribingTopics, GroupMember, TopicDescription, {self},
+};
 use super::topic_ids::{Doubt, TopicIds};
 use crate::error::{Error, Result, failed, refused};
 

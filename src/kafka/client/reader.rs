@@ -17,7 +17,9 @@ use tokio::sync::Notify;
 
 use super::cluster::{Cluster, Properties};
 use super::fetch_size::FetchSize;
-use super::lookup::{self, Isolation};
+use super::lookup::{
+    Isolation, {self},
+};
 use super::native::{ClientError, Consumer, Message, Polled};
 use crate::error::{Error, Result, failed};
 

@@ -21,7 +21,9 @@ use super::inbox::{Message, Sender};
 use crate::clock;
 use crate::config::Pipeline;
 use crate::error::{Error, Result, failed, refused};
-use crate::handler::{self, Handler};
+use crate::handler::{
+    Handler, {self},
+};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::process::blocking;

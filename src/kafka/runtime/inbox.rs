@@ -1,7 +1,9 @@
 //! How tasks and threads reach the driver.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, channel};
+use std::sync::mpsc::{
+    Receiver, channel, {self},
+};
 use std::time::Duration;
 
 use siding_patterns::engine::{Answer, Call, Completion, Question, Role, Tenure, Transaction};

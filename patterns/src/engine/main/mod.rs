@@ -1,5 +1,6 @@
 //! The main app's work on one Source partition.
 
+mod parked;
 mod replays;
 mod start;
 mod window;
@@ -8,6 +9,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 
+use parked::Parked;
 use replays::Replays;
 use uuid::Uuid;
 use window::Window;
@@ -16,16 +18,18 @@ use super::context::Context;
 use super::effect::{Partition, Stop};
 use super::lane::{Lane, Statistics, Turn};
 use super::settings::Load;
-use super::takeover::{self, Facts, Step};
+use super::takeover::{
+    Facts, Step, {self},
+};
 use super::transaction::{Destination, Work};
-use crate::dispatch::policy::Move;
 use crate::event::{Event, Idempotency, Origin};
-use crate::key::KeyId;
-use crate::outcome::End;
-use crate::outcome::Failure;
-use crate::pattern::Order;
-use crate::pattern::held_keys::HeldKeys;
-use crate::pattern::ordered_redirect::{self, Admission, LingerBudget};
+use crate::key::{KeyId, Order};
+use crate::outcome::{End, Failure};
+use crate::pattern::Decision;
+use crate::pattern::lingering::LingerBudget;
+use crate::pattern::ordered_redirect::{
+    Admission, {self},
+};
 use crate::record::Record;
 use crate::store::claim::Claim;
 use crate::store::envelope::Parking;
@@ -43,7 +47,7 @@ pub(super) struct MainLane {
     is_restored: bool,
     /// No call is made before the starting position is committed.
     anchored: bool,
-    held: HeldKeys,
+    parked: Parked,
     window: Window<Event, Ended>,
     /// The weight of the window's events, and of the outputs among them.
     event_bytes: usize,
@@ -58,11 +62,11 @@ pub(super) struct MainLane {
     finished: Work,
 }
 
-/// How an event has ended, while it waits for those before it.
-enum Ended {
-    Delivered(Vec<Record>),
-    Parked(Box<(Failure, Parking)>),
-    DeadLetter(Box<Failure>),
+/// What was decided for an event, while it waits for those before it.
+struct Ended {
+    outputs: Vec<Record>,
+    /// For a dead letter, or with a parking for an event that is parked.
+    failure: Option<Box<(Failure, Option<Parking>)>>,
 }
 
 impl MainLane {
@@ -73,7 +77,7 @@ impl MainLane {
             claimed: None,
             is_restored: false,
             anchored: false,
-            held: HeldKeys::default(),
+            parked: Parked::default(),
             window: Window::default(),
             event_bytes: 0,
             output_bytes: 0,
@@ -87,30 +91,25 @@ impl MainLane {
         })
     }
 
-    fn is_ours(&self, topic: &str, partition: i32) -> bool {
-        partition == self.partition.index && topic == &*self.partition.topic
-    }
-
     fn push(&mut self, event: Event, cx: &Context) -> u64 {
-        let key = match cx.rules().order {
-            Order::Partition => Some(KeyId::WHOLE_PARTITION),
-            Order::Key => event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key)),
-        };
+        let key = cx.keys.of(&event);
         self.event_bytes += event.record.weight();
         self.window.push(event, key)
     }
 
     /// Decides on an event whose turn has come.
     fn admit(&mut self, slot: u64, cx: &mut Context) {
-        let Some(key) = self.window.key(slot).filter(|_| cx.rules().holds_keys) else {
+        let Some(key) = self.window.key(slot).filter(|_| cx.rules().order == Order::HeldKey) else {
             return self.callable.push(Reverse(slot));
         };
-        match ordered_redirect::admit(key, &self.held, &mut self.linger_budget, cx.now) {
+        match ordered_redirect::admit(key, &self.parked.held) {
             Admission::Call => self.callable.push(Reverse(slot)),
-            Admission::Linger => drop(self.lingering.insert(key, slot)),
-            Admission::Park => {
+            Admission::Redirect(hold) if self.linger_budget.allows(hold, cx.now) => {
+                self.lingering.insert(key, slot);
+            }
+            Admission::Redirect(_) => {
                 let failure = Failure::new("held", "an earlier event of this key is parked");
-                self.settle(Turn { slot, key: Some(key) }, Move::Park(failure, cx.now), cx);
+                self.settle(slot, Decision::Park(failure, cx.now), cx);
             }
         }
     }
@@ -119,24 +118,24 @@ impl MainLane {
     fn write(&mut self, event: Event, end: Ended, cx: &Context) {
         let (work, source) = (&mut self.finished, self.partition.index);
         self.event_bytes -= event.record.weight();
-        match end {
-            Ended::Delivered(outputs) => {
+        match end.failure.map(|boxed| *boxed) {
+            None => {
                 work.end(&event, End::Target);
-                for output in outputs {
+                for output in end.outputs {
                     self.output_bytes -= output.weight();
                     work.write_output(&event, output);
                 }
             }
-            Ended::Parked(parked) => {
-                let ((failure, parking), index) = (*parked, cx.settings.manifest.partition_for(source));
+            Some((failure, Some(parking))) => {
+                let index = cx.settings.manifest.partition_for(source);
                 work.end(&event, End::Parked);
                 let marker = Marker::new(&event, &failure, cx.to_wall(cx.now), parking.due);
                 work.write(Destination::Redirected, index, marker.record(parking.id));
                 work.write(Destination::Retry, index, cx.seal(event, failure, Some(parking)));
             }
-            Ended::DeadLetter(failure) => {
+            Some((failure, None)) => {
                 work.end(&event, End::DeadLetter);
-                work.write(Destination::DeadLetter, source, cx.seal(event, *failure, None));
+                work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
             }
         }
     }
@@ -157,22 +156,20 @@ impl Lane for MainLane {
     }
 
     fn read_redirected(&mut self, record: &RedirectedRecord, cx: &mut Context) {
+        if let Some(key) = self.parked.read(record, &self.partition, &cx.keys, cx.now)
+            && self.parked.held.hold(key).is_none()
+            && let Some(slot) = self.lingering.remove(&key)
+        {
+            self.admit(slot, cx);
+        }
         match record {
-            RedirectedRecord::Marker(id, Ok(marker)) if self.is_ours(&marker.topic, marker.partition) => {
-                self.held.insert(*id, cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()));
-            }
-            RedirectedRecord::Marker(id, Ok(_)) => self.held.forget_unreadable(*id),
-            RedirectedRecord::Marker(id, Err(_)) => self.held.insert_unreadable(*id),
-            RedirectedRecord::Tombstone(id) => {
-                if let Some(slot) = self.held.remove(*id, cx.now).and_then(|key| self.lingering.remove(&key)) {
-                    self.admit(slot, cx);
-                }
-            }
             // A later claim may be newer than the committed offset that it is compared with.
-            RedirectedRecord::Claim(Ok(claim)) if !self.is_restored && self.is_ours(&claim.topic, claim.partition) => {
+            RedirectedRecord::Claim(Ok(claim))
+                if !self.is_restored && self.partition.is(&claim.topic, claim.partition) =>
+            {
                 self.claimed = Some(claim.topic_id.clone());
             }
-            RedirectedRecord::Replay(id, Ok(event)) if self.is_ours(event.topic(), event.partition()) => {
+            RedirectedRecord::Replay(id, Ok(event)) if self.partition.is(event.topic(), event.partition()) => {
                 self.replays.request(*id, event).unwrap_or_else(|stop| cx.halt(stop));
             }
             RedirectedRecord::Closed(Ticket { action: Action::Replay, id }) => self.replays.close(*id),
@@ -186,7 +183,7 @@ impl Lane for MainLane {
 
     fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop> {
         let Partition { topic, index } = self.partition.clone();
-        if self.held.parked() > 0 && !cx.rules().parks {
+        if self.parked.len() > 0 && !cx.rules().parks {
             return Err(Stop::Refused(format!(
                 "{} has parked events, which --pattern {} would orphan; run the pattern that parked them until they are finished",
                 self.partition,
@@ -267,21 +264,23 @@ impl Lane for MainLane {
         self.window.event(slot)
     }
 
-    fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context) {
-        let end = match step {
-            Move::Deliver(outputs) => {
+    fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
+        let failed = |failure, parking| Ended { outputs: Vec::new(), failure: Some(Box::new((failure, parking))) };
+        let ended = match decision {
+            Decision::Deliver(outputs) => {
                 self.output_bytes += outputs.iter().map(Record::weight).sum::<usize>();
-                Ended::Delivered(outputs)
+                Ended { outputs, failure: None }
             }
-            Move::Park(failure, due) => {
+            Decision::Park(failure, due) => {
                 let id = cx.new_id();
-                self.held.insert(id, turn.key.filter(|_| cx.rules().holds_keys));
+                self.parked.park(id, cx.keys.held_by(self.window.event(slot)));
                 cx.parked += 1;
-                Ended::Parked(Box::new((failure, Parking { id, due: cx.to_wall(due) })))
+                failed(failure, Some(Parking { id, due: cx.to_wall(due) }))
             }
-            Move::DeadLetter(failure) => Ended::DeadLetter(Box::new(failure)),
+            Decision::DeadLetter(failure) => failed(failure, None),
+            Decision::Wait(..) | Decision::Halt(_) => return,
         };
-        self.window.end(turn.slot, end);
+        self.window.end(slot, ended);
         while let Some((slot, event, end)) = self.window.pop() {
             self.write(event, end, cx);
             if let Some((_, id, _)) = self.replaying.pop_front_if(|(replay, ..)| *replay == slot) {
@@ -323,10 +322,10 @@ impl Lane for MainLane {
     }
 
     fn parked(&self) -> usize {
-        self.held.parked()
+        self.parked.len()
     }
 
     fn statistics(&self) -> Statistics {
-        Statistics { parked: self.held.parked(), held_keys: self.held.held(), ..Statistics::default() }
+        Statistics { parked: self.parked.len(), held_keys: self.parked.held.count(), ..Statistics::default() }
     }
 }

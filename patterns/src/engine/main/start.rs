@@ -5,7 +5,7 @@ use tracing::error;
 use crate::engine::effect::{Partition, Stop};
 use crate::engine::settings::{Settings, StartFrom};
 use crate::engine::takeover::Facts;
-use crate::pattern::Order;
+use crate::key::Order;
 
 /// `claimed` says that Redirected records an earlier commit on this very partition.
 pub(super) fn position(partition: &Partition, facts: &Facts, claimed: bool, settings: &Settings) -> Result<i64, Stop> {

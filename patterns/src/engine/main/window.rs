@@ -105,7 +105,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::key::KeyHasher;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -115,14 +114,14 @@ mod tests {
             keys in prop::collection::vec(prop::option::of(0..4u8), 0..60),
             seed: u64,
         ) {
-            let (mut random, hasher) = (fastrand::Rng::with_seed(seed), KeyHasher::new(1));
+            let mut random = fastrand::Rng::with_seed(seed);
             let mut window = Window::default();
             let (mut pushed, mut left, mut running) = (0, 0, Vec::new());
             let mut ended = vec![false; keys.len()];
             for _ in 0..10_000 {
                 match random.u8(..3) {
                     0 if pushed < keys.len() => {
-                        window.push(pushed, keys[pushed].map(|key| hasher.key("t", 0, &[key])));
+                        window.push(pushed, keys[pushed].map(|key| KeyId::numbered(key)));
                         pushed += 1;
                     }
                     1 => {

@@ -17,18 +17,24 @@ use super::lane::{Lane, Statistics, Turn};
 use super::retry::schedule::{Entry, Schedule};
 use super::settings::Load;
 use super::spool::Spool;
-use super::takeover::{self, Facts, Step};
+use super::takeover::{
+    Facts, Step, {self},
+};
 use super::transaction::{Destination, Work};
-use crate::dispatch::policy::Move;
 use crate::event::Event;
 use crate::key::KeyId;
 use crate::outcome::End;
+use crate::pattern::Decision;
 use crate::record::Record;
 use crate::store::Unreadable;
 use crate::store::envelope::{Envelope, Parking};
-use crate::store::marker::{self, Marker};
+use crate::store::marker::{
+    Marker, {self},
+};
 use crate::store::redirected::RedirectedRecord;
-use crate::store::request::{self, Action, Ticket};
+use crate::store::request::{
+    Action, Ticket, {self},
+};
 use crate::{Map, Millis};
 
 /// Records are deleted only below an offset that this owner committed at least this long ago.
@@ -106,10 +112,9 @@ impl RetryLane {
         let Some((attempts, due)) = progress.or((offset >= self.fresh_from).then_some(first)) else {
             return Ok(());
         };
-        let key = cx.held_key(event.topic(), event.partition(), event.key());
         match self.spool.put(timestamp, &record) {
             Ok(place) => {
-                let queue = key.unwrap_or_else(|| cx.hasher.alone(parking.id));
+                let queue = cx.keys.queue(parking.id, &event);
                 self.schedule.push(queue, Entry { offset, place, attempts, due: cx.to_monotonic(due) });
             }
             Err(error) => self.break_down(&error, cx),
@@ -127,11 +132,11 @@ impl RetryLane {
     }
 
     /// Writes down what became of a head that was taken.
-    fn end(&mut self, Called { event, parking, since, queue, place }: Called, step: Move, cx: &Context) {
+    fn end(&mut self, Called { event, parking, since, queue, place }: Called, decision: Decision, cx: &Context) {
         self.allow_split();
         let (work, source, here) = (&mut self.finished, event.partition(), self.partition.index);
-        match step {
-            Move::Park(failure, due) => {
+        match decision {
+            Decision::Park(failure, due) => {
                 work.end(&event, End::Parked);
                 work.write(
                     Destination::Redirected,
@@ -140,16 +145,17 @@ impl RetryLane {
                 );
                 return self.schedule.postpone(queue, event.attempt, due);
             }
-            Move::Deliver(outputs) => {
+            Decision::Deliver(outputs) => {
                 work.end(&event, End::Target);
                 for output in outputs {
                     work.write_output(&event, output);
                 }
             }
-            Move::DeadLetter(failure) => {
+            Decision::DeadLetter(failure) => {
                 work.end(&event, End::DeadLetter);
                 work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
             }
+            Decision::Wait(..) | Decision::Halt(_) => return,
         }
         work.write(Destination::Redirected, here, marker::tombstone(parking.id));
         self.spool.free(place);
@@ -163,7 +169,7 @@ impl RetryLane {
 
     /// Notes that a marker is no longer live. If its event was lost, its key may go on.
     fn forget(&mut self, id: Uuid) {
-        if let Some(key) = self.reconciliation.tombstone(id)
+        if let Some(key) = self.reconciliation.forget(id)
             && let Some(count) = self.lost.get_mut(&key)
         {
             *count -= 1;
@@ -182,14 +188,14 @@ impl RetryLane {
 
     fn hold_keys_of_lost_events(&mut self) {
         self.reconciliation.close();
-        if let Some((id, _)) = self.reconciliation.unmet().next() {
+        if let Some((id, _)) = self.reconciliation.unmet.iter().next() {
             error!(
                 "{}: {} parked events are lost, such as the one with the id {id}: their markers are live, but their records are gone or damaged; their keys stay held",
                 self.partition,
-                self.reconciliation.unmet().len(),
+                self.reconciliation.unmet.len(),
             );
         }
-        for key in self.reconciliation.unmet().filter_map(|(_, key)| key) {
+        for key in self.reconciliation.unmet.iter().filter_map(|(_, key)| key) {
             *self.lost.entry(key).or_default() += 1;
             self.schedule.block(key);
         }
@@ -215,13 +221,11 @@ impl Lane for RetryLane {
     }
 
     fn read_redirected(&mut self, record: &RedirectedRecord, cx: &mut Context) {
+        if self.stage == Stage::Restoring {
+            self.reconciliation.restore(record, &cx.keys);
+        }
         match (record, &self.stage) {
-            (RedirectedRecord::Marker(id, Ok(marker)), Stage::Restoring) => {
-                let key = cx.held_key(&marker.topic, marker.partition, marker.key.as_deref());
-                self.reconciliation.marker(*id, key, (marker.attempts, marker.due));
-            }
-            (RedirectedRecord::Marker(id, Err(_)), Stage::Restoring) => self.reconciliation.unreadable_marker(*id),
-            (RedirectedRecord::Tombstone(id), _) => self.forget(*id),
+            (RedirectedRecord::Tombstone(id), Stage::Indexing | Stage::Running) => self.forget(*id),
             (RedirectedRecord::Request(ticket, Ok(marker)), _) => {
                 self.requests.insert(*ticket, Request { marker: marker.clone(), first_missed: None });
             }
@@ -270,7 +274,7 @@ impl Lane for RetryLane {
         let mut called = self.load(queue, entry, cx)?;
         let event = &mut called.event;
         event.attempt = event.attempt.saturating_add(1);
-        let key = event.key().map(|key| cx.hasher.key(event.topic(), event.partition(), key));
+        let key = cx.keys.of(event);
         self.called_bytes += event.record.weight();
         self.called.insert(entry.offset as u64, called);
         Some(Turn { slot: entry.offset as u64, key })
@@ -280,18 +284,18 @@ impl Lane for RetryLane {
         &mut self.called.get_mut(&slot).expect("an event is kept until it is settled").event
     }
 
-    fn settle(&mut self, turn: Turn, step: Move, cx: &mut Context) {
-        if let Some(called) = self.called.remove(&turn.slot) {
+    fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
+        if let Some(called) = self.called.remove(&slot) {
             self.called_bytes -= called.event.record.weight();
-            self.end(called, step, cx);
+            self.end(called, decision, cx);
         }
     }
 
-    fn withdraw(&mut self, turn: Turn, cx: &mut Context) -> bool {
-        let ticket = Ticket { action: Action::Skip, id: self.called[&turn.slot].parking.id };
+    fn withdraw(&mut self, slot: u64, cx: &mut Context) -> bool {
+        let ticket = Ticket { action: Action::Skip, id: self.called[&slot].parking.id };
         let Some(request) = self.requests.remove(&ticket) else { return false };
-        self.event(turn.slot).attempt -= 1;
-        self.settle(turn, Move::DeadLetter(request::skipped(&request.marker)), cx);
+        self.event(slot).attempt -= 1;
+        self.settle(slot, Decision::DeadLetter(request::skipped(&request.marker)), cx);
         self.finished.write(Destination::Redirected, self.partition.index, ticket.tombstone());
         true
     }
@@ -319,7 +323,7 @@ impl Lane for RetryLane {
 
     fn take_trim(&mut self, cx: &Context) -> Option<i64> {
         // A damaged record is all that is left of a lost event.
-        if self.committed <= self.trimmed || self.reconciliation.unmet().len() > 0 {
+        if self.committed <= self.trimmed || self.reconciliation.unmet.len() > 0 {
             return None;
         }
         self.checkpoint.get_or_insert((self.committed, cx.now));
@@ -332,7 +336,7 @@ impl Lane for RetryLane {
     }
 
     fn statistics(&self) -> Statistics {
-        let lost = if self.stage == Stage::Running { self.reconciliation.unmet().len() } else { 0 };
+        let lost = if self.stage == Stage::Running { self.reconciliation.unmet.len() } else { 0 };
         let oldest_parked = self.schedule.oldest().and_then(|(_, place)| Some(self.spool.get(place).ok()?.0));
         Statistics { lost, oldest_parked, ..Statistics::default() }
     }

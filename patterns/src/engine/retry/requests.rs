@@ -6,15 +6,19 @@ use tracing::info;
 
 use super::{RetryLane, Stage};
 use crate::Millis;
-use crate::dispatch::policy::Move;
 use crate::engine::context::Context;
 use crate::engine::settings::Load;
 use crate::engine::transaction::Destination;
 use crate::event::{Event, Idempotency, Origin};
 use crate::outcome::End;
+use crate::pattern::Decision;
 use crate::record::Record;
-use crate::store::marker::{self, Marker};
-use crate::store::request::{self, Action, Ticket};
+use crate::store::marker::{
+    Marker, {self},
+};
+use crate::store::request::{
+    Action, Ticket, {self},
+};
 
 /// Requests that had to wait are looked at again this often.
 const REVIEW_EVERY: Millis = 200;
@@ -47,14 +51,13 @@ impl RetryLane {
     /// Returns whether the request can be closed.
     fn carry_out(&mut self, Ticket { action, id }: Ticket, request: &mut Request, cx: &mut Context) -> bool {
         let marker = &request.marker;
-        if self.reconciliation.is_unmet(id) {
+        if self.reconciliation.unmet.contains(id) {
             if action == Action::Skip {
                 self.skip_lost(id, marker, cx);
             }
             return true;
         }
-        let queue =
-            cx.held_key(&marker.topic, marker.partition, marker.key.as_deref()).unwrap_or_else(|| cx.hasher.alone(id));
+        let queue = cx.keys.queue(id, marker);
         let head = self.schedule.head(queue).and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
         let Some((entry, head)) = head.filter(|(_, head)| head.parking.id == id) else {
             let has_expired = cx.now - *request.first_missed.get_or_insert(cx.now) >= DROP_AFTER;
@@ -68,7 +71,7 @@ impl RetryLane {
             return action == Action::Retry;
         }
         if action == Action::Skip {
-            self.end(head, Move::DeadLetter(request::skipped(marker)), cx);
+            self.end(head, Decision::DeadLetter(request::skipped(marker)), cx);
         } else {
             if entry.due > cx.now {
                 let due_now = Marker { attempts: entry.attempts, due: cx.to_wall(cx.now), ..marker.clone() };

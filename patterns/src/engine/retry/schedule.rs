@@ -125,17 +125,16 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::key::KeyHasher;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
         fn only_due_heads_are_called_and_the_offset_is_the_oldest_unfinished(steps in prop::collection::vec((0..3u8, 0..4u8, 0..20i64), 0..200)) {
-            let (hasher, mut schedule, mut model) = (KeyHasher::new(1), Schedule::default(), BTreeMap::<_, VecDeque<Entry>>::new());
+            let (mut schedule, mut model) = (Schedule::default(), BTreeMap::<_, VecDeque<Entry>>::new());
             for (now, (step, key, delay)) in (0..).zip(steps) {
                 if step == 0 {
-                    let (key, entry) = (hasher.key("t", 0, &[key]), Entry { offset: now, place: 0, attempts: 0, due: now + delay });
+                    let (key, entry) = (KeyId::numbered(key), Entry { offset: now, place: 0, attempts: 0, due: now + delay });
                     schedule.push(key, entry);
                     model.entry(key).or_default().push_back(entry);
                 } else if let Some((key, entry)) = schedule.take_due(now) {

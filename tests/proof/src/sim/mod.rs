@@ -23,7 +23,9 @@ use world::World;
 
 use crate::checks::check;
 use crate::history::{Gauge, History, Phase, Stored};
-use crate::workload::{self, Mood};
+use crate::workload::{
+    Mood, {self},
+};
 
 /// Long enough for every freeze to end, every session and transaction to time out, and the group
 /// to settle.

@@ -1,0 +1,76 @@
+//! The events of both apps, as the dispatcher sees them.
+
+use super::app::App;
+use super::context::Context;
+use super::effect::{Partition, Stop, Tenure};
+use super::owner::Owner;
+use crate::dispatch::{Backlog, Role};
+use crate::event::Event;
+use crate::key::KeyId;
+use crate::pattern::Decision;
+
+/// Names an event that has been given to the dispatcher.
+#[derive(Clone, Copy, Debug)]
+pub struct EventId {
+    role: Role,
+    tenure: Tenure,
+    /// Names the event within its lane.
+    slot: u64,
+}
+
+pub(super) struct Apps {
+    /// By [`Role`].
+    pub all: [App; 2],
+    pub context: Context,
+}
+
+impl Apps {
+    pub fn get(&self, role: Role) -> &App {
+        &self.all[role as usize]
+    }
+
+    pub fn get_mut(&mut self, role: Role) -> (&mut App, &mut Context) {
+        (&mut self.all[role as usize], &mut self.context)
+    }
+
+    fn owner(&mut self, id: EventId) -> Option<(&mut Owner, &mut Context)> {
+        let (app, cx) = self.get_mut(id.role);
+        Some((app.owner(id.tenure)?, cx))
+    }
+}
+
+impl Backlog for Apps {
+    type Id = EventId;
+
+    fn take_ready(&mut self, role: Role) -> Option<(EventId, Option<KeyId>)> {
+        let (app, cx) = self.get_mut(role);
+        let (tenure, turn) = app.take_turn(cx)?;
+        Some((EventId { role, tenure, slot: turn.slot }, turn.key))
+    }
+
+    fn begin_call(&mut self, id: EventId) -> bool {
+        let Some((owner, cx)) = self.owner(id) else { return false };
+        let may_begin = !owner.leaving && !owner.lane.withdraw(id.slot, cx);
+        owner.calls += usize::from(may_begin);
+        may_begin
+    }
+
+    fn event(&mut self, id: EventId) -> Option<&mut Event> {
+        let (owner, _) = self.owner(id)?;
+        Some(owner.lane.event(id.slot))
+    }
+
+    fn end_call(&mut self, id: EventId, decision: Decision) {
+        let Some((owner, cx)) = self.owner(id) else { return };
+        owner.calls -= 1;
+        match decision {
+            Decision::Wait(..) => {}
+            Decision::Halt(failure) => {
+                let event = owner.lane.event(id.slot);
+                let partition = Partition { topic: event.origin.topic.clone(), index: event.partition() };
+                cx.halt(Stop::Halted { partition, offset: event.offset, failure });
+            }
+            _ => owner.lane.settle(id.slot, decision, cx),
+        }
+    }
+}
