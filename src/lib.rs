@@ -21,22 +21,36 @@
 //! A [`Pipeline`] holds the settings, a [`Handler`] answers each [`Event`] with an [`Outcome`], and
 //! the [`Pattern`] decides what becomes of an event that did not succeed. A [`Trial`] runs a
 //! handler with no broker.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `rabbitmq` | the module `rabbitmq` |
+//! | `otlp` | spans, sent to `--otlp-endpoint` |
+//! | `cli`, the default | both of those, and the `siding` binary with its console |
+
+// Some of the lower layers' code serves only the binary.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 // The demo is built from the stock example, which names this crate as its users do.
 extern crate self as siding;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod clock;
 pub mod config;
+#[cfg(feature = "cli")]
 mod console;
 mod error;
 pub mod handler;
+mod http;
 mod kafka;
+#[cfg(feature = "cli")]
 mod operate;
 mod process;
 mod progress;
-mod rabbitmq;
+#[cfg(feature = "rabbitmq")]
+pub mod rabbitmq;
 mod run;
 mod spool;
 mod telemetry;

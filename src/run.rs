@@ -11,7 +11,9 @@ use tracing::{info, warn};
 
 use crate::config::Pipeline;
 use crate::error::{Result, failed, refused};
-use crate::handler::{Checked, Handler};
+use crate::handler::Handler;
+use crate::handler::callee::Callee;
+use crate::handler::caller::Caller;
 use crate::kafka::admin::preflight::Preflight;
 use crate::kafka::admin::redirected::{Waiting, waiting};
 use crate::kafka::client::cluster::Cluster;
@@ -23,6 +25,7 @@ use crate::kafka::runtime::watchdog::{Restart, Watchdog};
 use crate::process::{blocking, termination};
 use crate::spool;
 use crate::telemetry::monitor::Monitor;
+use crate::telemetry::traces::Exporter;
 
 impl Pipeline {
     /// Runs until SIGTERM or SIGINT, and then commits what is finished.
@@ -32,16 +35,21 @@ impl Pipeline {
 
     /// Runs until `stop` ends, and then commits what is finished, within 10 s.
     pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
+        self.run_callee(handler, stop).await
+    }
+
+    pub(crate) async fn run_callee(self, callee: impl Callee, stop: impl Future<Output = ()>) -> Result<()> {
         self.validate()?;
         if self.pattern.rules().dead_letters {
             spool::check()?;
         }
-        let handler = Arc::new(Checked::new(&self.calls, handler)?);
+        let exporter = Exporter::start(self.calls.otlp_endpoint.as_deref())?;
+        let caller = Arc::new(Caller::new(callee, &self.calls, exporter.spans(Some(&self.group)))?);
         let monitor = Monitor::new(("group", &self.group));
         let _server = monitor.serve(self.listen.as_deref()).await?;
 
         let mut stop = pin!(stop.inspect(|()| info!("stopping")).fuse());
-        while let Some(Restart(reason)) = self.run_once(&handler, &monitor, stop.as_mut()).await? {
+        while let Some(Restart(reason)) = self.run_once(&caller, &monitor, stop.as_mut()).await? {
             warn!("{reason}; starting afresh");
         }
         Ok(())
@@ -50,7 +58,7 @@ impl Pipeline {
     /// Runs one set of clients, from the checks at the start on.
     async fn run_once(
         &self,
-        handler: &Arc<impl Handler>,
+        caller: &Arc<Caller<impl Callee>>,
         monitor: &Monitor,
         mut stop: Pin<&mut impl FusedFuture<Output = ()>>,
     ) -> Result<Option<Restart>> {
@@ -61,7 +69,7 @@ impl Pipeline {
             info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
             let has_replays = self.drain && unfinished(&cluster, &layout).await?.replays > 0;
             let roles = self.roles(has_replays);
-            let driver = Driver::new(self, &cluster, &layout, &roles, handler.clone(), monitor.clone()).await?;
+            let driver = Driver::new(self, &cluster, &layout, &roles, caller.clone(), monitor.clone()).await?;
             Result::<_>::Ok((layout, roles, driver))
         };
         let (layout, roles, driver) = tokio::select! {

@@ -14,7 +14,9 @@ use siding_patterns::store::redirected::RedirectedRecord;
 
 use crate::config::{Calls, Pipeline};
 use crate::error::{Error, Result, failed, refused};
-use crate::handler::{Checked, Handler};
+use crate::handler::Handler;
+use crate::handler::callee::Callee;
+use crate::handler::caller::Caller;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::kafka::client::mock::Mock;
@@ -79,6 +81,10 @@ impl Trial {
 
     /// Runs up to 10,000 events, of up to 4 MiB together.
     pub async fn run(&self, events: Vec<Record>, handler: impl Handler) -> Result<Report> {
+        self.run_callee(events, handler).await
+    }
+
+    pub(crate) async fn run_callee(&self, events: Vec<Record>, callee: impl Callee) -> Result<Report> {
         let count = events.len();
         let (pipeline, layout, _mock) = self.stage(events).await?;
         let progress = Arc::new(Mutex::new(Progress { count, ..Progress::default() }));
@@ -87,12 +93,11 @@ impl Trial {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        let (cluster, handler) = (Cluster::new(&pipeline.connection)?, Arc::new(Checked::new(&self.calls, handler)?));
-        match Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, progress.clone())
-            .await?
-            .run(over)
-            .await
-        {
+        let cluster = Cluster::new(&pipeline.connection)?;
+        let caller = Arc::new(Caller::new(callee, &self.calls, None)?);
+        let driver =
+            Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), caller, progress.clone()).await?;
+        match driver.run(over).await {
             Ok(()) | Err(Error::Halted(_)) => std::mem::take(&mut *lock(&progress)).report(),
             Err(error) => Err(error),
         }

@@ -10,9 +10,7 @@ use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
 use siding_patterns::store::envelope::{Envelope, Parking};
 use siding_patterns::store::json_record::JsonRecord;
-use siding_patterns::store::marker::{
-    Marker, {self},
-};
+use siding_patterns::store::marker::{self, Marker};
 use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::{Unreadable, request};
 use uuid::Uuid;

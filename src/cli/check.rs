@@ -6,18 +6,18 @@ use super::output::print;
 use super::{Run, Service};
 use crate::config::Pipeline;
 use crate::error::{Error, Result};
-use crate::handler::Checked;
+use crate::handler::Schema;
 use crate::kafka::admin::preflight::Preflight;
 use crate::kafka::client::cluster::Cluster;
 use crate::process::blocking;
 use crate::spool;
 
-pub async fn check(Run { pipeline, service: Service { handler, logs, .. } }: Run) -> Result<()> {
+pub async fn check(Run { pipeline, service: Service { handler, logs } }: Run) -> Result<()> {
     super::start_logs(&logs)?;
     let reached = async { handler.start(&pipeline.calls, true).await?.reach().await };
     let mut findings = vec![
         ("settings", Vec::from_iter(pipeline.validate().err())),
-        ("schema", Vec::from_iter(Checked::new(&pipeline.calls, ()).err())),
+        ("schema", Vec::from_iter(pipeline.calls.schema.as_deref().and_then(|path| Schema::read(path).err()))),
         ("handler", Vec::from_iter(reached.await.err())),
     ];
     findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());

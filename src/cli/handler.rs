@@ -7,7 +7,8 @@ use tracing::warn;
 
 use crate::config::{Calls, WatchedFiles, reveal};
 use crate::error::{Result, refused};
-use crate::handler::{Builtin, Exec, Http, PassHeaders, Renewing};
+use crate::handler::callee::Builtin;
+use crate::handler::{Exec, Http, PassHeaders, Renewing};
 
 /// The handler that the command line names.
 #[derive(Clone, clap::Args)]

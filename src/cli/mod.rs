@@ -16,20 +16,13 @@ use clap::{Args, CommandFactory, Parser};
 use demo::Demo;
 use handler::HandlerChoice;
 
-use crate::config::{
-    Calls, Pipeline, {self},
-};
+use crate::config::{self, Pipeline};
 use crate::console::Console;
 use crate::error::{Result, failed};
-use crate::handler::Builtin;
-use crate::handler::traced::Traced;
 use crate::process::{blocking, termination};
 use crate::progress;
 use crate::rabbitmq::Queues;
-use crate::telemetry::logs::{
-    Logs, {self},
-};
-use crate::telemetry::traces::{Exporter, Traces};
+use crate::telemetry::logs::{self, Logs};
 
 /// Hands each Kafka event to your handler, and keeps order, progress and exactly-once when the
 /// handler fails
@@ -89,17 +82,6 @@ struct Service {
     handler: HandlerChoice,
     #[command(flatten)]
     logs: Logs,
-    #[command(flatten)]
-    traces: Traces,
-}
-
-impl Service {
-    /// The exporter must live as long as the handler is called.
-    async fn start(&self, calls: &Calls, has_target: bool, group: Option<&str>) -> Result<(Traced<Builtin>, Exporter)> {
-        start_logs(&self.logs)?;
-        let exporter = self.traces.start()?;
-        Ok((exporter.traced(self.handler.start(calls, has_target).await?, group), exporter))
-    }
 }
 
 #[derive(Args)]
@@ -145,17 +127,20 @@ async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Demo(demo) => demo.execute().await,
         Command::Run(run) => {
-            let (Run { pipeline, service }, stop) = (*run, termination()?);
+            let Run { pipeline, service } = *run;
+            let stop = termination()?;
             pipeline.validate()?;
-            let (handler, _exporter) =
-                service.start(&pipeline.calls, pipeline.target.is_some(), Some(&pipeline.group)).await?;
-            pipeline.run_until(handler, stop).await
+            start_logs(&service.logs)?;
+            let handler = service.handler.start(&pipeline.calls, pipeline.target.is_some()).await?;
+            pipeline.run_callee(handler, stop).await
         }
         Command::Rabbitmq(consume) => {
-            let (Consume { queues, service }, stop) = (*consume, termination()?);
+            let Consume { queues, service } = *consume;
+            let stop = termination()?;
             queues.validate()?;
-            let (handler, _exporter) = service.start(&queues.calls, queues.target.is_some(), None).await?;
-            queues.run_until(handler, stop).await
+            start_logs(&service.logs)?;
+            let handler = service.handler.start(&queues.calls, queues.target.is_some()).await?;
+            queues.run_callee(handler, stop).await
         }
         Command::Check(run) => check::check(*run).await,
         Command::Plan(plan) => brief(|| plan.execute()).await,

@@ -12,6 +12,7 @@ use siding_patterns::pattern::Pattern;
 /// How the handler is called, and called again.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Calls")]
+#[non_exhaustive]
 pub struct Calls {
     /// Delays between attempts: 1s..5m doubles from the first to the second; 1s,5s,10s is a list
     /// whose last entry repeats
@@ -38,6 +39,11 @@ pub struct Calls {
     /// A JSON Schema; a value that fails it is rejected before the handler is called
     #[arg(long, value_name = "FILE")]
     pub schema: Option<PathBuf>,
+
+    /// Send a span for each call to this collector, by OTLP over HTTP, such as http://localhost:4318.
+    /// The OTEL_* variables work too
+    #[arg(long, value_name = "URL")]
+    pub otlp_endpoint: Option<String>,
 }
 
 impl Calls {

@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::files::WatchedFiles;
-use super::properties::{
-    Properties, canonical, {self},
-};
+use super::properties::{self, Properties, canonical};
 use super::{java, reveal};
 use crate::error::{Result, refused};
 

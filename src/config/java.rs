@@ -5,13 +5,9 @@ use std::path::Path;
 use rdkafka::ClientConfig;
 use tracing::warn;
 
-use super::files::{
-    WatchedFiles, {self},
-};
+use super::files::{self, WatchedFiles};
 use super::jaas;
-use super::properties::{
-    Properties, {self},
-};
+use super::properties::{self, Properties};
 use super::secrets::{reveal, reveal_as_java};
 use crate::error::{Result, refused};
 

@@ -25,8 +25,19 @@ const COMMA_LISTS: &[&str] = &["brokers", "backoff", "pass-headers"];
 /// Flags that choose or confirm what a command changes count only on the command line.
 pub const FLAG_ONLY: &str = "Choice";
 
+/// A Rust program brings its own handler and logs. It passes over these, so that one file serves both it
+/// and the binary.
+const BINARY_ONLY: &[&str] =
+    &["handler", "handler-header", "handler-ca", "pass-headers", "exec", "log-level", "log-format"];
+
 /// The values of each setting, by its long flag.
 type Layer = BTreeMap<String, Vec<String>>;
+
+/// The settings of a Rust program: its flags, the `SIDING_*` variables and its `--config` file.
+pub fn from_args<T: CommandFactory + FromArgMatches>() -> Result<T> {
+    warn_of_unknown_variables(&T::command());
+    parse(std::env::args_os().collect())
+}
 
 /// Parses a command line, with the layers below it. For `--help` or bad usage it prints and exits.
 pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Result<T> {
@@ -86,7 +97,7 @@ fn exit(mut error: clap::Error) -> ! {
 
 /// Warns of each `SIDING_*` variable that is no command's setting.
 pub fn warn_of_unknown_variables(root: &Command) {
-    let mut known: Vec<String> = all_settings(root).into_iter().map(variable_name).collect();
+    let mut known: Vec<String> = known_settings(root).into_iter().map(variable_name).collect();
     known.extend(["SIDING_CONFIG".into(), "SIDING_OPERATOR".into()]);
     for (name, _) in std::env::vars_os() {
         let name = name.to_string_lossy();
@@ -116,6 +127,10 @@ pub fn with_config_flag(command: Command) -> Command {
 fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> {
     (command.get_arguments().filter(|arg| arg.get_help_heading() != Some(FLAG_ONLY)))
         .filter_map(|arg| Some((arg.get_long().filter(|name| *name != "config")?, arg)))
+}
+
+fn known_settings(root: &Command) -> Vec<&str> {
+    [all_settings(root).as_slice(), BINARY_ONLY].concat()
 }
 
 /// The settings of a command and of all its subcommands.
@@ -150,7 +165,7 @@ fn read_file(path: &Path, root: &Command) -> Result<Layer> {
         let line = text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count() + 1;
         refused!("{shown} line {line} is not TOML: {}", error.message())
     })?;
-    let known = all_settings(root);
+    let known = known_settings(root);
     let mut layer = Layer::new();
     for (key, value) in table {
         let name = key.to_lowercase().replace('_', "-");

@@ -14,7 +14,7 @@ mod secrets;
 pub use calls::{Calls, MaxAttempts};
 pub use connection::Connection;
 pub(crate) use files::{WatchedFiles, read_text};
-pub(crate) use layers::{FLAG_ONLY, parse, warn_of_unknown_variables, with_config_flag};
+pub(crate) use layers::{FLAG_ONLY, from_args, parse, warn_of_unknown_variables, with_config_flag};
 pub(crate) use pipeline::pattern;
 pub use pipeline::{Pipeline, Roles, StartFrom};
 pub(crate) use properties::{FIXED, Properties, may_be_shown};

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
+use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{CommandFactory, Parser};
-use siding_patterns::engine::{
-    Destination, Load, Role, Settings, TargetLimits, {self},
-};
+use siding_patterns::engine::{self, Destination, Load, Role, Settings, TargetLimits};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::store::manifest::Manifest;
 
@@ -118,8 +116,7 @@ impl Pipeline {
     /// The settings in this process's flags, `SIDING_*` variables and `--config` file, as
     /// `siding run` reads them. For `--help` or bad usage it prints and exits.
     pub fn from_args() -> Result<Self> {
-        super::warn_of_unknown_variables(&Self::command());
-        super::parse(std::env::args_os().collect())
+        super::from_args()
     }
 
     pub(crate) fn retry_topic(&self) -> String {

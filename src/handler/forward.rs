@@ -13,8 +13,4 @@ impl Handler for Forward {
     async fn handle(&self, event: Event) -> Outcome {
         Outcome::output(event.record)
     }
-
-    fn handle_now(&self, event: &Event) -> Option<Outcome> {
-        Some(Outcome::output(event.record.clone()))
-    }
 }

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use siding_patterns::store::Unreadable;
-use siding_patterns::store::audit::{
-    Audit, {self},
-};
+use siding_patterns::store::audit::{self, Audit};
 use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::request::{Action, Ticket};
 

@@ -15,9 +15,7 @@ use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::record::Record;
 use siding_patterns::store::audit::{Audit, Closed};
 use siding_patterns::store::letter::Letter;
-use siding_patterns::store::request::{
-    Action, Ticket, {self},
-};
+use siding_patterns::store::request::{self, Action, Ticket};
 use uuid::Uuid;
 
 use super::{AuditLog, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};

@@ -5,9 +5,7 @@ use std::ops::ControlFlow;
 
 use siding_patterns::Millis;
 use siding_patterns::record::Record;
-use siding_patterns::store::letter::{
-    Letter, {self},
-};
+use siding_patterns::store::letter::{self, Letter};
 
 use super::{AuditLog, Choice, LetterId, Operator};
 use crate::error::{Error, Result, refused};

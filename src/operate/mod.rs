@@ -54,10 +54,8 @@ impl Operator {
         };
         let manifest = read_manifest(&cluster, &lookup, group, &redirected)?.filter(|manifest| manifest.group == group);
         let manifest = manifest.ok_or_else(missing)?;
-        let mut topic_ids = TopicIds::default();
-        if !cluster.is_mock {
-            topic_ids.0.insert(redirected.clone(), lookup.description(&redirected)?.id);
-        }
+        let id = Some(lookup.description(&redirected)?.id).filter(|id| !id.is_empty());
+        let topic_ids = TopicIds(id.map(|id| (redirected.clone(), id)).into_iter().collect());
         let layout = Layout { manifest, redirected, target: None, topic_ids, batch_size: 500_000 };
         Ok(Self { cluster, lookup, layout, progress: Mutex::default(), demo_offset: None })
     }

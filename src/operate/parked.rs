@@ -7,9 +7,7 @@ use std::ops::{ControlFlow, Range};
 use siding_patterns::engine::Spool;
 use siding_patterns::key::{KeyId, OrderKeys};
 use siding_patterns::store::Unreadable;
-use siding_patterns::store::envelope::{
-    Envelope, {self},
-};
+use siding_patterns::store::envelope::{self, Envelope};
 use siding_patterns::store::marker::Marker;
 use siding_patterns::store::parked::ParkedSet;
 use siding_patterns::store::redirected::RedirectedRecord;

@@ -56,8 +56,8 @@ impl Operator {
         let retry_instances =
             manifest.retry_topic.as_ref().and_then(|_| self.instances(&manifest.retry_group(), &mut strangers));
 
-        let admin = (!self.cluster.is_mock).then(|| Admin::new(&self.cluster)).transpose()?;
-        let describe = |topic: &str| admin.as_ref()?.describe(&self.lookup, topic).ok()?;
+        let admin = Admin::new(&self.cluster)?;
+        let describe = |topic: &str| admin.describe(&self.lookup, topic).ok()?;
         let retention =
             || describe(manifest.dead_letter_topic.as_ref()?)?.number("retention.ms").filter(|time| *time >= 0);
         let first_letter = causes.iter().map(|cause| cause.first).min();

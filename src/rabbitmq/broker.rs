@@ -12,21 +12,22 @@ use super::transport;
 use crate::config::{WatchedFiles, read_text, reveal};
 use crate::error::{Error, Result, failed, refused};
 
+/// How to reach RabbitMQ.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "RabbitMQ")]
 pub struct Address {
     /// The broker: amqp:// or amqps://, then USER:PASSWORD@HOST:PORT/VHOST
     #[arg(long, default_value = "amqp://localhost")]
-    url: String,
+    pub url: String,
 
     /// Certificates in PEM to trust for amqps://, beside the system's
     #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
 }
 
 impl Address {
     /// The URL with its secrets, which are read anew each time.
-    pub fn uri(&self) -> Result<AMQPUri> {
+    pub(crate) fn uri(&self) -> Result<AMQPUri> {
         let url = reveal(&self.url, &mut WatchedFiles::default())?;
         // With a raw `/`, `?` or `#` in the password, its parts would pass for the host and be shown.
         let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
@@ -43,11 +44,11 @@ impl Address {
     }
 
     /// The certificates of `--ca-file`.
-    pub fn roots(&self) -> Result<Option<String>> {
+    pub(crate) fn roots(&self) -> Result<Option<String>> {
         self.ca_file.as_deref().map(read_text).transpose()
     }
 
-    pub async fn connect(&self) -> Result<Arc<Connection>> {
+    pub(crate) async fn connect(&self) -> Result<Arc<Connection>> {
         let uri = self.uri()?;
         let (user, vhost) = (uri.authority.userinfo.username.clone(), uri.vhost.clone());
         let place = format!("{}:{}", uri.authority.host, uri.authority.port);

@@ -15,9 +15,7 @@ use uuid::Uuid;
 
 use super::properties::{Field, Properties, Table, Value, short};
 use super::publisher::Parcel;
-use super::topology::{
-    DELAY, QUEUE, RETRY, {self},
-};
+use super::topology::{self, DELAY, QUEUE, RETRY};
 use super::transport;
 use crate::clock;
 use crate::error::{Error, Result};

@@ -4,6 +4,9 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use hyper::header::AUTHORIZATION;
+use hyper::{HeaderMap, Method};
 use lapin::uri::{AMQPScheme, AMQPUri};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -11,7 +14,8 @@ use serde_json::Value;
 use tracing::warn;
 
 use super::{Queues, topology};
-use crate::error::{Result, failed, refused, root_cause};
+use crate::error::{Result, failed, refused};
+use crate::http::{Client, basic_login};
 
 const CURE: &str = r#"Exempt siding's queues with a policy of higher priority:
   rabbitmqctl set_policy --priority 1000 --apply-to queues siding '^siding\.|\.dead-letter$' '{"overflow": "reject-publish"}'"#;
@@ -92,16 +96,20 @@ fn usual_url(uri: &AMQPUri) -> Option<String> {
 }
 
 async fn fetch(base: &str, uri: &AMQPUri, roots: Option<String>) -> Result<Vec<Queue>> {
-    let unreachable =
-        |error: reqwest::Error| failed!("cannot ask the management API: {}", root_cause(&error.without_url()));
-    let roots = reqwest::Certificate::from_pem_bundle(roots.unwrap_or_default().as_bytes()).map_err(unreachable)?;
-    let client = reqwest::Client::builder().tls_certs_merge(roots).no_proxy().timeout(Duration::from_secs(5));
+    const TIMEOUT: Duration = Duration::from_secs(5);
+    let unreachable = |cause| failed!("cannot ask the management API: {cause}");
     let vhost = utf8_percent_encode(&uri.vhost, NON_ALPHANUMERIC);
     let url = format!("{}/api/queues/{vhost}?disable_stats=true", base.trim_end_matches('/'));
     let login = &uri.authority.userinfo;
 
-    let request = client.build().map_err(unreachable)?.get(url).basic_auth(&login.username, Some(&login.password));
-    let response = request.send().await.and_then(reqwest::Response::error_for_status).map_err(unreachable)?;
-    let body = response.bytes().await.map_err(unreachable)?;
-    serde_json::from_slice(&body).map_err(|_| failed!("the management API does not answer with a list of queues"))
+    let client = Client::new(&url, roots.as_deref(), TIMEOUT).map_err(unreachable)?;
+    let headers =
+        HeaderMap::from_iter([(AUTHORIZATION, basic_login(format!("{}:{}", login.username, login.password)))]);
+    let response =
+        client.fetch(client.request(Method::GET, headers, Bytes::new()), TIMEOUT).await.map_err(unreachable)?;
+    if !response.status().is_success() {
+        return Err(unreachable(format!("it answers {}", response.status())));
+    }
+    serde_json::from_slice(response.body())
+        .map_err(|_| failed!("the management API does not answer with a list of queues"))
 }

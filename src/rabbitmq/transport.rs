@@ -5,9 +5,7 @@
 //! lapin as one opaque field, and is unwrapped again on its way out. siding reads it in
 //! [`properties`](super::properties).
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::Pin;

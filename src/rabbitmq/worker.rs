@@ -19,9 +19,8 @@ use super::session::{Messages, Session};
 use super::{Queues, message};
 use crate::clock;
 use crate::error::{Error, Result, failed};
-use crate::handler::{
-    Handler, {self},
-};
+use crate::handler::callee::Callee;
+use crate::handler::caller::Caller;
 use crate::telemetry::monitor::Monitor;
 
 /// How long calls and confirms may put off the exit.
@@ -30,16 +29,16 @@ const PARTING: Duration = Duration::from_secs(6);
 const IDLE: Millis = 200;
 
 /// Consumes until `stop` ends. Only the first connection has to succeed.
-pub async fn run<H: Handler>(
+pub async fn run<C: Callee>(
     queues: &Queues,
-    handler: H,
+    caller: Caller<C>,
     monitor: Monitor,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let handler = Arc::new(handler);
+    let caller = Arc::new(caller);
     let mut current = None;
     tokio::select! {
-        result = work(queues, &handler, &monitor, &mut current) => return result,
+        result = work(queues, &caller, &monitor, &mut current) => return result,
         () = pin!(stop) => info!("stopping"),
     }
 
@@ -52,11 +51,11 @@ pub async fn run<H: Handler>(
 }
 
 /// Runs one worker after another, each until its session breaks.
-async fn work<'a, H: Handler>(
+async fn work<'a, C: Callee>(
     queues: &'a Queues,
-    handler: &Arc<H>,
+    caller: &Arc<Caller<C>>,
     monitor: &Monitor,
-    current: &mut Option<Worker<'a, H>>,
+    current: &mut Option<Worker<'a, C>>,
 ) -> Result<()> {
     let ladder = Ladder::new(&queues.calls.backoff, queues.calls.jitter);
     let mut opened = Ok(Session::open(queues, &ladder, true).await?);
@@ -64,7 +63,7 @@ async fn work<'a, H: Handler>(
         let error = match opened {
             Ok((session, messages)) => {
                 info!("consuming {}", queues.queue.join(", "));
-                let worker = Worker::new(queues, session, &ladder, handler.clone(), monitor.clone());
+                let worker = Worker::new(queues, session, &ladder, caller.clone(), monitor.clone());
                 current.insert(worker).consume(messages).await
             }
             Err(error) => error,
@@ -84,10 +83,10 @@ async fn work<'a, H: Handler>(
 }
 
 /// The work of one session. When that breaks, the broker delivers all of its messages again.
-struct Worker<'a, H> {
+struct Worker<'a, C> {
     queues: &'a Queues,
     session: Arc<Session>,
-    handler: Arc<H>,
+    caller: Arc<Caller<C>>,
     monitor: Monitor,
     dispatcher: Dispatcher<u64>,
     deliveries: Deliveries,
@@ -95,13 +94,19 @@ struct Worker<'a, H> {
     settlements: JoinSet<Result<()>>,
 }
 
-impl<'a, H: Handler> Worker<'a, H> {
-    fn new(queues: &'a Queues, session: Arc<Session>, ladder: &Ladder, handler: Arc<H>, monitor: Monitor) -> Self {
+impl<'a, C: Callee> Worker<'a, C> {
+    fn new(
+        queues: &'a Queues,
+        session: Arc<Session>,
+        ladder: &Ladder,
+        caller: Arc<Caller<C>>,
+        monitor: Monitor,
+    ) -> Self {
         let policy = queues.calls.policy(Pattern::RetryTopic);
         Self {
             queues,
             session,
-            handler,
+            caller,
             monitor,
             dispatcher: Dispatcher::new(policy, queues.calls.concurrency.get(), fastrand::u64(..)),
             deliveries: Deliveries::new(ladder.clone(), queues.target.clone()),
@@ -155,12 +160,11 @@ impl<'a, H: Handler> Worker<'a, H> {
     fn begin_calls(&mut self, now: Millis) {
         while let Some(call) = self.dispatcher.next_call(&mut self.deliveries, now) {
             let event = self.deliveries.event(call.id()).expect("its call has just begun").clone();
-            let handler = self.handler.clone();
+            let caller = self.caller.clone();
             let monitor = self.monitor.clone();
-            let limit = self.queues.calls.handler_timeout;
             self.calls.spawn(async move {
                 let began = Instant::now();
-                let outcome = handler::call(&*handler, event, limit).await;
+                let outcome = caller.call(event).await;
                 monitor.metrics().called(&outcome, Some(began.elapsed()));
                 (call, outcome)
             });

@@ -20,6 +20,19 @@ fn prices_retries_an_order_with_no_price_and_gives_up_on_a_malformed_one() {
 }
 
 #[test]
+fn a_rust_handler_reads_a_file_of_the_binarys_and_gets_spans() {
+    let (pipe, collector) = (Pipe::new(RETRY), Server::start(|_| status(200)));
+    pipe.kafka.send(&pipe.source, [rec("apples", r#"{"item":"apples","qty":1}"#)]);
+    let settings = ["-c", "config/retry-topic.toml", "--otlp-endpoint", &collector.url];
+    let (_file, prices) = file(r#"{"apples": 7}"#);
+    let mut app = Process::start(example("prices").args(pipe.flags()).args(settings).env("PRICES", prices));
+    assert_eq!(pipe.outputs(1), [r#"{"item":"apples","cents":7}"#]);
+    app.stop();
+    let spans = String::from_utf8_lossy(&collector.calls()[0].body).into_owned();
+    assert!(spans.contains(&format!("process {}", pipe.source)));
+}
+
+#[test]
 fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
     let (pipe, mut random) = (Pipe::on(broker::shared(), ORDERED, 6), fastrand::Rng::with_seed(1));
     let server = Process::start(example("stock").arg("127.0.0.1:0"));

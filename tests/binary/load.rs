@@ -1,5 +1,8 @@
 //! Memory does not grow with the work that waits.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use rdkafka::Message;
 use siding_rig::pipe::*;
 
@@ -30,13 +33,18 @@ fn a_million_events_behind_one_key_take_little_memory_and_drain_in_order() {
 #[test]
 fn memory_does_not_grow_with_lag_or_with_outputs_behind_a_slow_call() {
     let (pipe, large) = (Pipe::new(DEAD), bytes::Bytes::from(vec![b'x'; 500_000]));
+    let handler_calls = Arc::new(AtomicUsize::new(0));
+    let counter = handler_calls.clone();
     let handler = Server::on(siding_rig::free_port(), false, move |call| {
+        counter.fetch_add(1, Ordering::Relaxed);
         status(200).body(large.clone()).after_ms(if call.value() == "slow" { 600_000 } else { 0 })
     });
     pipe.send("slow");
     pipe.kafka.send(&pipe.source, (0..30_000).map(|n| rec(n.to_string(), vec![b'x'; 10_000])));
     let app = pipe.run(&handler, &["--handler-timeout", "10m"]);
     app.wait_for_log("took over");
+    let calls = || handler_calls.load(Ordering::Relaxed);
+    wait_until("calls behind the slow one", || calls() > 20);
     sleep_ms(8000);
     assert!(app.peak_mib() < 200.0, "{} MiB", app.peak_mib());
 }

@@ -6,9 +6,7 @@ use std::time::Duration;
 use siding_proof::workload::Mood;
 use siding_rig::broker::Node;
 use siding_rig::pipe::*;
-use siding_rig::proxy::{
-    Harm, {self},
-};
+use siding_rig::proxy::{self, Harm};
 
 use crate::Stage;
 use crate::subject::Subject;

@@ -9,12 +9,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
-use siding_proof::history::{
-    Gauge, History, Phase, Said, Stored, {self},
-};
-use siding_proof::workload::{
-    Handler, Mood, {self},
-};
+use siding_proof::history::{self, Gauge, History, Phase, Said, Stored};
+use siding_proof::workload::{self, Handler, Mood};
 use siding_rig::client::{Writer, flush, queue};
 use siding_rig::pipe::*;
 

@@ -4,6 +4,7 @@ mod crashes;
 mod fields;
 mod ladder;
 mod letters;
+mod library;
 mod policies;
 mod refusals;
 

@@ -2,19 +2,11 @@
 
 use uuid::Uuid;
 
-use super::audit::{
-    Audit, {self},
-};
-use super::claim::{
-    Claim, {self},
-};
-use super::manifest::{
-    Manifest, {self},
-};
+use super::audit::{self, Audit};
+use super::claim::{self, Claim};
+use super::manifest::{self, Manifest};
 use super::marker::Marker;
-use super::request::{
-    Action, Ticket, {self},
-};
+use super::request::{self, Action, Ticket};
 use super::{Unreadable, from_json};
 use crate::event::Event;
 

@@ -12,7 +12,8 @@ use siding_patterns::record::Record;
 use super::{Demo, Shop};
 use crate::clock;
 use crate::error::Result;
-use crate::handler::{Checked, Handler};
+use crate::handler::callee::Callee;
+use crate::handler::caller::Caller;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::runtime::driver::Driver;
 use crate::operate::Operator;
@@ -30,14 +31,14 @@ impl Demo {
         self.serve_with(events, Shop { opened: (clock::wall() + LATE).into(), ..Shop::default() }).await
     }
 
-    async fn serve_with(&self, events: Vec<Record>, handler: impl Handler) -> Result<()> {
+    async fn serve_with(&self, events: Vec<Record>, handler: impl Callee) -> Result<()> {
         let mut trial = self.trial(self.pattern.unwrap_or(Pattern::OrderedRedirect));
         if !self.handler.is_given() {
             trial.calls.backoff = "5s..1m".parse().unwrap_or(trial.calls.backoff);
         }
         let (pipeline, layout, _mock) = trial.stage(events).await?;
         let (cluster, offset) = (Cluster::new(&pipeline.connection)?, Arc::<AtomicI64>::default());
-        let handler = Arc::new(Checked::new(&trial.calls, handler)?);
+        let handler = Arc::new(Caller::new(handler, &trial.calls, None)?);
         let driver = Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, offset.clone()).await?;
         let connect = move || {
             let mut operator = Operator::connect(&pipeline.connection, &pipeline.group, None)?;

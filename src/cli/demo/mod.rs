@@ -18,9 +18,7 @@ use siding_patterns::pattern::Pattern;
 use super::handler::HandlerChoice;
 use super::output::print;
 use crate::clock;
-use crate::config::{
-    Calls, read_text, {self},
-};
+use crate::config::{self, Calls, read_text};
 use crate::console::Console;
 use crate::error::Result;
 use crate::handler::Handler;
@@ -92,9 +90,9 @@ impl Demo {
         for pattern in self.pattern.map_or(Pattern::ALL.to_vec(), |pattern| vec![pattern]) {
             let trial = self.trial(pattern);
             let report = if self.handler.is_given() {
-                trial.run(events.clone(), self.handler.start(&self.calls, true).await?).await?
+                trial.run_callee(events.clone(), self.handler.start(&self.calls, true).await?).await?
             } else {
-                trial.run(events.clone(), Shop::default()).await?
+                trial.run_callee(events.clone(), Shop::default()).await?
             };
             if self.json {
                 view::json_lines(&events, pattern, &report)?;

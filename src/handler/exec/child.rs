@@ -1,8 +1,6 @@
 //! One life of the child process.
 
-use std::io::{
-    PipeReader, {self},
-};
+use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -22,7 +20,8 @@ use tracing::{error, warn};
 
 use super::group::Group;
 use super::pending::{Pending, Standing};
-use crate::handler::{line, timed_out};
+use crate::handler::callee::timed_out;
+use crate::handler::line;
 
 /// A child that writes a longer line is killed.
 const MAX_LINE: usize = 64 << 20;

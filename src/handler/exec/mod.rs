@@ -69,8 +69,11 @@ impl Handler for Exec {
     async fn handle(&self, event: Event) -> Outcome {
         self.handle_within(event, Duration::MAX).await
     }
+}
 
-    async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
+impl Exec {
+    /// The time in which a call waits behind others does not count against `limit`.
+    pub(super) async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
         let shared = self.company.read().await;
         if let Ok(outcome) = self.ask(&event, limit).await {
             return outcome;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use http_body_util::Full;
-use hyper::{Method, Request};
+use bytes::Bytes;
+use hyper::{HeaderMap, Method};
 
 use super::{Http, reply};
 use crate::error::{Result, failed, root_cause};
@@ -13,12 +13,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 impl Http {
     /// Sends `OPTIONS`, which servers route and authorize but do not hand to a `POST` handler.
     pub(crate) async fn probe(&self) -> Result<()> {
-        let mut request = Request::new(Full::default());
-        *request.method_mut() = Method::OPTIONS;
-        *request.uri_mut() = self.uri.clone();
-        *request.headers_mut() = self.headers.clone();
-
-        let answer = tokio::time::timeout(TIMEOUT, self.client.request(request)).await;
+        let request = self.client.request(Method::OPTIONS, HeaderMap::new(), Bytes::new());
+        let answer = tokio::time::timeout(TIMEOUT, self.client.send(request)).await;
         let response = match answer.map_err(|_| failed!("the handler does not answer; check --handler"))? {
             Ok(response) => response,
             Err(error) if error.is_connect() => {

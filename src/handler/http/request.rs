@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use siding_patterns::event::Event;
 use siding_patterns::record::Header;
 
-use crate::handler::traced;
+use crate::handler::spans;
 
 pub const KEY: HeaderName = HeaderName::from_static("siding-key");
 const TOPIC: HeaderName = HeaderName::from_static("siding-topic");
@@ -87,7 +87,7 @@ pub fn headers(event: &Event, pass_headers: &PassHeaders) -> HeaderMap {
         headers.append(HEADER, encoded(&header.name, header.value.as_deref()));
     }
     describe_body(event, &mut headers);
-    for (name, value) in traced::headers(event).into_iter().filter(|(_, value)| !value.is_empty()) {
+    for (name, value) in spans::headers(event).into_iter().filter(|(_, value)| !value.is_empty()) {
         headers.extend(HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()));
     }
     headers

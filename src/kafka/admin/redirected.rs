@@ -5,9 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use siding_patterns::store::Unreadable;
-use siding_patterns::store::manifest::{
-    Manifest, {self},
-};
+use siding_patterns::store::manifest::{self, Manifest};
 use siding_patterns::store::parked::ParkedSet;
 use siding_patterns::store::redirected::RedirectedRecord;
 

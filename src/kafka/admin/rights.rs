@@ -9,9 +9,7 @@ use crate::config::Pipeline;
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
-use crate::kafka::client::lookup::{
-    Lookup, {self},
-};
+use crate::kafka::client::lookup::{self, Lookup};
 use crate::kafka::client::native::TopicDescription;
 use crate::kafka::client::transactor::{Offsets, Transactor};
 use crate::kafka::client::writer::Trouble;

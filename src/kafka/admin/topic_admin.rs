@@ -1,6 +1,7 @@
 //! Describes, creates and trims topics. Every call here blocks.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_executor::block_on;
@@ -11,15 +12,11 @@ use siding_patterns::engine::{Destination, Partition};
 use tracing::info;
 
 use super::rights;
-use super::topics::{
-    Durability, MIN_IN_SYNC, Topic, {self},
-};
+use super::topics::{self, Durability, MIN_IN_SYNC, Topic};
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
-use crate::kafka::client::lookup::{
-    Lookup, {self},
-};
+use crate::kafka::client::lookup::{self, Lookup};
 use crate::kafka::client::native::Queue;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,16 +30,16 @@ pub struct Shape {
 }
 
 pub struct Admin {
-    client: AdminClient<Context>,
+    client: Arc<AdminClient<Context>>,
     options: AdminOptions,
 }
 
 impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT));
-        let client: AdminClient<_> = cluster.client(&[], &[])?;
+        let client: Arc<AdminClient<_>> = Arc::new(cluster.client(&[], &[])?);
         // It is never polled, and does not outlive its first token.
-        Queue::of(client.inner());
+        Queue::new(&client, AdminClient::inner, &cluster.context);
         Ok(Self { client, options })
     }
 

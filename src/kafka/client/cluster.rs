@@ -44,7 +44,7 @@ pub struct Cluster {
     /// The files with its secrets and certificates.
     pub files: WatchedFiles,
     /// It is the in-process cluster, which has no controller to ask for a topic's id.
-    pub is_mock: bool,
+    pub(super) is_mock: bool,
 }
 
 impl Cluster {

@@ -13,9 +13,7 @@ use siding_patterns::engine::Partition;
 
 use super::cluster::Cluster;
 use super::context::Context;
-use super::native::{
-    DescribingTopics, GroupMember, TopicDescription, {self},
-};
+use super::native::{self, DescribingTopics, GroupMember, TopicDescription};
 use super::topic_ids::{Doubt, TopicIds};
 use crate::error::{Error, Result, failed, refused};
 
@@ -49,16 +47,19 @@ pub struct Position {
 
 /// A client that asks on behalf of a group, without joining it.
 pub struct Lookup {
-    /// Dropped before its consumer.
     queue: Mutex<native::Queue>,
-    consumer: BaseConsumer<Context>,
+    consumer: Arc<BaseConsumer<Context>>,
+    /// The in-process cluster has no controller, and no index by time. Its answers are made up here,
+    /// so that no caller has to know.
     is_mock: bool,
 }
 
 impl Lookup {
     pub fn new(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
         let consumer: BaseConsumer<_> = cluster.client(&[], &[("group.id", group), isolation.property()])?;
-        Ok(Self { queue: Mutex::new(native::Queue::of(consumer.client())), consumer, is_mock: cluster.is_mock })
+        let consumer = Arc::new(consumer);
+        let queue = native::Queue::new(&consumer, BaseConsumer::client, &cluster.context);
+        Ok(Self { queue: Mutex::new(queue), consumer, is_mock: cluster.is_mock })
     }
 
     /// Makes sure that a broker answers, and otherwise says why none does.
@@ -193,7 +194,7 @@ impl Lookup {
     /// A topic's id, its replication and this user's rights on it.
     pub fn description(&self, topic: &str) -> Result<TopicDescription> {
         if self.is_mock {
-            return Ok(TopicDescription::default());
+            return Ok(TopicDescription { allowed: Some(Vec::new()), ..TopicDescription::default() });
         }
         self.insist(&format!("Describe topic {topic}"), |lookup| {
             let request = DescribingTopics::send(lookup.consumer.client(), &[topic], None, TRY);

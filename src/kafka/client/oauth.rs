@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use reqwest::Certificate;
-use reqwest::blocking::Client;
+use hyper::Method;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::Deserialize;
 use siding_patterns::Millis;
 use tracing::warn;
@@ -17,6 +17,9 @@ use tracing::warn;
 use crate::clock;
 use crate::config::read_text;
 use crate::error::{Result, failed, refused};
+use crate::http::{Client, basic_login};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Token {
     pub value: String,
@@ -33,10 +36,10 @@ impl Tokens {
     /// Takes the properties of the grant out, if there are any, and fetches the first token.
     pub fn start(properties: &mut BTreeMap<String, String>) -> Result<Option<Self>> {
         let Some(grant) = Grant::take(properties)? else { return Ok(None) };
-        // reqwest's blocking client must not be made on a thread of tokio's.
-        let first = std::thread::scope(|threads| threads.spawn(|| grant.fetch()).join());
-        let latest = Arc::new(Mutex::new(Arc::new(first.map_err(|_| failed!("a thread panicked"))??)));
-        let (mut expires, weak) = (Self(latest.clone()).latest().expires, Arc::downgrade(&latest));
+        let first = grant.fetch()?;
+        let mut expires = first.expires;
+        let latest = Arc::new(Mutex::new(Arc::new(first)));
+        let weak = Arc::downgrade(&latest);
         std::thread::spawn(move || {
             loop {
                 std::thread::sleep(
@@ -45,8 +48,8 @@ impl Tokens {
                 let Some(latest) = weak.upgrade() else { return };
                 match grant.fetch() {
                     Ok(token) => {
-                        (expires, *latest.lock().unwrap_or_else(PoisonError::into_inner)) =
-                            (token.expires, Arc::new(token))
+                        expires = token.expires;
+                        *latest.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(token);
                     }
                     Err(error) => warn!("{error}"),
                 }
@@ -102,43 +105,34 @@ impl Grant {
             sub: String,
             exp: f64,
         }
-        let unreachable = |error: reqwest::Error| {
-            failed!(
-                "cannot get a token from sasl.oauthbearer.token.endpoint.url: {}",
-                crate::error::root_cause(&error.without_url())
-            )
-        };
-        let roots =
-            Certificate::from_pem_bundle(self.roots.as_deref().unwrap_or_default().as_bytes()).map_err(unreachable)?;
-        let client =
-            Client::builder().tls_certs_merge(roots).timeout(Duration::from_secs(5)).build().map_err(unreachable)?;
+        let unreachable = |cause| failed!("cannot get a token from sasl.oauthbearer.token.endpoint.url: {cause}");
+        let client = Client::new(&self.url, self.roots.as_deref(), TIMEOUT).map_err(unreachable)?;
         let fields = [("grant_type", "client_credentials")]
             .into_iter()
             .chain(self.scope.as_deref().map(|scope| ("scope", scope)));
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-        let request = client
-            .post(&self.url)
-            .basic_auth(&self.client_id, Some(&self.secret))
-            .header("content-type", "application/x-www-form-urlencoded");
-        let response = request.body(form).send().map_err(unreachable)?;
+        let headers = HeaderMap::from_iter([
+            (AUTHORIZATION, basic_login(format!("{}:{}", self.client_id, self.secret))),
+            (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
+        ]);
+        let request = client.request(Method::POST, headers, form.into());
+        let response = futures_executor::block_on(client.fetch(request, TIMEOUT)).map_err(unreachable)?;
         if !response.status().is_success() {
             return Err(refused!(
                 "the token endpoint answers {}; check sasl.oauthbearer.client.id, client.secret and scope",
                 response.status()
             ));
         }
-        let token = serde_json::from_slice(&response.bytes().map_err(unreachable)?).ok().and_then(
-            |Granted { access_token }| {
-                let Claims { sub, exp } =
-                    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(access_token.split('.').nth(1)?).ok()?).ok()?;
-                Some(Token {
-                    value: access_token,
-                    principal: sub,
-                    expires: (exp * 1000.0) as Millis,
-                    extensions: self.extensions.clone(),
-                })
-            },
-        );
+        let token = serde_json::from_slice(response.body()).ok().and_then(|Granted { access_token }| {
+            let Claims { sub, exp } =
+                serde_json::from_slice(&URL_SAFE_NO_PAD.decode(access_token.split('.').nth(1)?).ok()?).ok()?;
+            Some(Token {
+                value: access_token,
+                principal: sub,
+                expires: (exp * 1000.0) as Millis,
+                extensions: self.extensions.clone(),
+            })
+        });
         token.ok_or_else(|| refused!("the token endpoint's answer has no access_token that is a JWT with an exp claim"))
     }
 }

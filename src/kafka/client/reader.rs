@@ -17,9 +17,7 @@ use tokio::sync::Notify;
 
 use super::cluster::{Cluster, Properties};
 use super::fetch_size::FetchSize;
-use super::lookup::{
-    Isolation, {self},
-};
+use super::lookup::{self, Isolation};
 use super::native::{ClientError, Consumer, Message, Polled};
 use crate::error::{Error, Result, failed};
 

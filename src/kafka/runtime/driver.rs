@@ -21,9 +21,8 @@ use super::inbox::{Message, Sender};
 use crate::clock;
 use crate::config::Pipeline;
 use crate::error::{Error, Result, failed, refused};
-use crate::handler::{
-    Handler, {self},
-};
+use crate::handler::callee::Callee;
+use crate::handler::caller::Caller;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::process::blocking;
@@ -40,10 +39,10 @@ const IDLE: Millis = 250;
 const DRAIN: Millis = 6500;
 const CLOSE: Duration = Duration::from_millis(2000);
 
-pub struct Driver<H, W> {
+pub struct Driver<C, W> {
     engine: Engine,
     apps: Vec<AppClients>,
-    handler: Arc<H>,
+    caller: Arc<Caller<C>>,
     observer: W,
     sender: Sender,
     inbox: Receiver<Message>,
@@ -53,13 +52,13 @@ pub struct Driver<H, W> {
     pub rebalanced: Arc<Notify>,
 }
 
-impl<H: Handler, W: Observer> Driver<H, W> {
+impl<C: Callee, W: Observer> Driver<C, W> {
     pub async fn new(
         pipeline: &Pipeline,
         cluster: &Cluster,
         layout: &Layout,
         roles: &[Role],
-        handler: Arc<H>,
+        caller: Arc<Caller<C>>,
         observer: W,
     ) -> Result<Self> {
         let (sender, inbox) = Sender::new();
@@ -79,7 +78,7 @@ impl<H: Handler, W: Observer> Driver<H, W> {
                 clock::monotonic(),
             ),
             apps,
-            handler,
+            caller,
             rebalanced: Arc::default(),
             observer,
             sender,
@@ -201,18 +200,17 @@ impl<H: Handler, W: Observer> Driver<H, W> {
     fn call(&mut self) -> bool {
         for _ in 0..2 * BURST {
             let Some((call, event)) = self.engine.next_call() else { return false };
-            if let Some(outcome) = handler::call_now(&*self.handler, event) {
+            if let Some(outcome) = self.caller.call_now(event) {
                 if !matches!(outcome, Outcome::Ok(_)) {
                     self.engine.set_time(clock::monotonic());
                 }
                 self.observer.called(&outcome, None);
                 self.engine.reply(call, outcome);
             } else {
-                let (handler, event, sender) = (self.handler.clone(), event.clone(), self.sender.clone());
-                let limit = self.pipeline.calls.handler_timeout;
+                let (caller, event, sender) = (self.caller.clone(), event.clone(), self.sender.clone());
                 tokio::spawn(async move {
                     let began = Instant::now();
-                    let outcome = handler::call(&*handler, event, limit).await;
+                    let outcome = caller.call(event).await;
                     sender.send(Message::Reply(call, outcome, began.elapsed()));
                 });
             }

@@ -1,9 +1,7 @@
 //! Keeps fresh the metrics that only the brokers know. A paused partition is not fetched, so even the
 //! lag has to be asked for.
 
-use std::sync::mpsc::{
-    RecvTimeoutError, {self},
-};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rdkafka::error::RDKafkaErrorCode as Code;

@@ -1,9 +1,7 @@
 //! How tasks and threads reach the driver.
 
 use std::sync::Arc;
-use std::sync::mpsc::{
-    Receiver, channel, {self},
-};
+use std::sync::mpsc::{self, Receiver, channel};
 use std::time::Duration;
 
 use siding_patterns::engine::{Answer, Call, Completion, Question, Role, Tenure, Transaction};

@@ -23,10 +23,9 @@ use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
 use crate::kafka::client::{lookup, native};
 
-/// Fields are dropped in this order, the queue before its consumer.
 pub struct Member {
     queue: native::Queue,
-    consumer: BaseConsumer<Listener>,
+    consumer: Arc<BaseConsumer<Listener>>,
     group: String,
     /// A revocation waits for [`Member::release`].
     revoking: bool,
@@ -61,9 +60,10 @@ impl Member {
         };
         let mut consumer: BaseConsumer<_> =
             config.create_with_context(listener).map_err(|error| cluster.refusal(error))?;
-        let queue = native::Queue::new(consumer.client(), &cluster.context);
-        lookup::warm(consumer.client(), topics.iter().copied());
         consumer.set_nonempty_callback(move || wake.notify_one());
+        let consumer = Arc::new(consumer);
+        let queue = native::Queue::new(&consumer, BaseConsumer::client, &cluster.context);
+        lookup::warm(consumer.client(), topics.iter().copied());
         consumer.subscribe(topics).map_err(|error| failed!("cannot join group {group}: {error}"))?;
         Ok(Self { queue, consumer, group: group.to_owned(), revoking: false })
     }

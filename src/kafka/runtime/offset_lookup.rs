@@ -11,9 +11,7 @@ use crate::error::{Result, failed};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
 use crate::kafka::client::layout::Layout;
-use crate::kafka::client::lookup::{
-    Isolation, Lookup, {self},
-};
+use crate::kafka::client::lookup::{self, Isolation, Lookup};
 use crate::kafka::client::topic_ids::TopicIds;
 
 /// Each question takes a thread while it is asked.

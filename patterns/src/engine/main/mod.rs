@@ -18,18 +18,14 @@ use super::context::Context;
 use super::effect::{Partition, Stop};
 use super::lane::{Lane, Statistics, Turn};
 use super::settings::Load;
-use super::takeover::{
-    Facts, Step, {self},
-};
+use super::takeover::{self, Facts, Step};
 use super::transaction::{Destination, Work};
 use crate::event::{Event, Idempotency, Origin};
 use crate::key::{KeyId, Order};
 use crate::outcome::{End, Failure};
 use crate::pattern::Decision;
 use crate::pattern::lingering::LingerBudget;
-use crate::pattern::ordered_redirect::{
-    Admission, {self},
-};
+use crate::pattern::ordered_redirect::{self, Admission};
 use crate::record::Record;
 use crate::store::claim::Claim;
 use crate::store::envelope::Parking;

@@ -121,7 +121,7 @@ mod tests {
             for _ in 0..10_000 {
                 match random.u8(..3) {
                     0 if pushed < keys.len() => {
-                        window.push(pushed, keys[pushed].map(|key| KeyId::numbered(key)));
+                        window.push(pushed, keys[pushed].map(KeyId::numbered));
                         pushed += 1;
                     }
                     1 => {

@@ -17,9 +17,7 @@ use super::lane::{Lane, Statistics, Turn};
 use super::retry::schedule::{Entry, Schedule};
 use super::settings::Load;
 use super::spool::Spool;
-use super::takeover::{
-    Facts, Step, {self},
-};
+use super::takeover::{self, Facts, Step};
 use super::transaction::{Destination, Work};
 use crate::event::Event;
 use crate::key::KeyId;
@@ -28,13 +26,9 @@ use crate::pattern::Decision;
 use crate::record::Record;
 use crate::store::Unreadable;
 use crate::store::envelope::{Envelope, Parking};
-use crate::store::marker::{
-    Marker, {self},
-};
+use crate::store::marker::{self, Marker};
 use crate::store::redirected::RedirectedRecord;
-use crate::store::request::{
-    Action, Ticket, {self},
-};
+use crate::store::request::{self, Action, Ticket};
 use crate::{Map, Millis};
 
 /// Records are deleted only below an offset that this owner committed at least this long ago.
@@ -323,7 +317,7 @@ impl Lane for RetryLane {
 
     fn take_trim(&mut self, cx: &Context) -> Option<i64> {
         // A damaged record is all that is left of a lost event.
-        if self.committed <= self.trimmed || self.reconciliation.unmet.len() > 0 {
+        if self.committed <= self.trimmed || !self.reconciliation.unmet.is_empty() {
             return None;
         }
         self.checkpoint.get_or_insert((self.committed, cx.now));

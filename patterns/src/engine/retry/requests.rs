@@ -13,12 +13,8 @@ use crate::event::{Event, Idempotency, Origin};
 use crate::outcome::End;
 use crate::pattern::Decision;
 use crate::record::Record;
-use crate::store::marker::{
-    Marker, {self},
-};
-use crate::store::request::{
-    Action, Ticket, {self},
-};
+use crate::store::marker::{self, Marker};
+use crate::store::request::{self, Action, Ticket};
 
 /// Requests that had to wait are looked at again this often.
 const REVIEW_EVERY: Millis = 200;

@@ -17,17 +17,17 @@ use crate::kafka::client::context::Context;
 /// Fields are dropped in this order: the queue before its client, and `wake` after both.
 pub struct Consumer {
     pub queue: Queue,
-    counting: CountingClient,
+    counting: Arc<CountingClient>,
     wake: Option<Arc<Notify>>,
 }
 
 impl Consumer {
     /// `wake` is notified when the queue is no longer empty.
     pub fn new(config: &ClientConfig, context: Context, wake: Option<Arc<Notify>>) -> KafkaResult<Self> {
-        let counting = CountingClient::new(config, RDKafkaType::RD_KAFKA_CONSUMER, context)?;
+        let counting = Arc::new(CountingClient::new(config, RDKafkaType::RD_KAFKA_CONSUMER, context.clone())?);
         // SAFETY: the client is alive.
         unsafe { c::rd_kafka_poll_set_consumer(counting.client.native_ptr()) };
-        let this = Self { queue: Queue::of(&counting.client), counting, wake };
+        let this = Self { queue: Queue::new(&counting, |counting| &counting.client, &context), counting, wake };
         if let Some(wake) = &this.wake {
             // SAFETY: the queue is alive, and `wake` outlives the client.
             unsafe {

@@ -91,20 +91,47 @@ impl Message<'_> {
         // SAFETY: the message is alive, and owns the list.
         let headers = match unsafe { c::rd_kafka_message_headers(self.0, &mut list) } {
             RD_KAFKA_RESP_ERR__NOENT => Vec::new(),
-            // SAFETY: the list and each header in it live as long as the message. `name` points
-            // into a `NativeHeader`.
+            // SAFETY: the list and each header in it live as long as the message.
             RD_KAFKA_RESP_ERR_NO_ERROR => unsafe {
                 let header = |index| {
-                    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-                    c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
-                    let native = name.byte_sub(offset_of!(NativeHeader, name)).cast::<NativeHeader>();
-                    let name = bytes(name.cast(), (*native).name_size).unwrap_or_default();
-                    Header { name: copy(name), value: bytes(value, size).map(&mut copy) }
+                    let (name, value) = header_at(list, index);
+                    Header { name: copy(name), value: value.map(&mut copy) }
                 };
                 (0..c::rd_kafka_header_cnt(list)).map(header).collect()
             },
             _ => return None,
         };
         Some(Record { key, value, headers })
+    }
+}
+
+/// A header's name and value.
+///
+/// # Safety
+/// `list` has a header at `index`, and stays as it is for `'a`.
+unsafe fn header_at<'a>(list: *const c::rd_kafka_headers_t, index: usize) -> (&'a [u8], Option<&'a [u8]>) {
+    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+    // SAFETY: promised by the caller. `name` points into a `NativeHeader`, as the test below shows.
+    unsafe {
+        c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
+        let native = name.byte_sub(offset_of!(NativeHeader, name)).cast::<NativeHeader>();
+        (bytes(name.cast(), (*native).name_size).unwrap_or_default(), bytes(value, size))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn librdkafka_still_lays_a_header_out_as_native_header_says() {
+        let (name, value) = (b"a\0name", b"the value");
+        // SAFETY: the list copies both, and lives until it is destroyed here.
+        unsafe {
+            let list = c::rd_kafka_headers_new(1);
+            c::rd_kafka_header_add(list, name.as_ptr().cast(), 6, value.as_ptr().cast(), 9);
+            assert_eq!(header_at(list, 0), (&name[..], Some(&value[..])));
+            c::rd_kafka_headers_destroy(list);
+        }
     }
 }

@@ -34,8 +34,8 @@ pub struct Producer {
 
 impl Producer {
     pub fn new(config: &ClientConfig, context: Context) -> KafkaResult<Self> {
-        let shared = Arc::new(CountingClient::new(config, RDKafkaType::RD_KAFKA_PRODUCER, context)?);
-        Ok(Self { topics: Vec::new(), queue: Queue::of(&shared.client), shared })
+        let shared = Arc::new(CountingClient::new(config, RDKafkaType::RD_KAFKA_PRODUCER, context.clone())?);
+        Ok(Self { topics: Vec::new(), queue: Queue::new(&shared, |shared| &shared.client, &context), shared })
     }
 
     /// The broker that answered last, which is the one most likely to be up.

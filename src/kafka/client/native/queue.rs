@@ -2,6 +2,7 @@
 //! and where a partition ends, and it returns nothing only when the queue is empty.
 
 use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::client::Client;
@@ -24,7 +25,7 @@ pub enum Polled<'a> {
     Error(RDKafkaErrorCode, Option<Partition>, String),
 }
 
-/// The queue of a client. It must be dropped before the client.
+/// The queue of a client. Fields are dropped in this order, the client last.
 pub struct Queue {
     /// The event that the last [`Polled`] borrows from.
     event: Owned<c::rd_kafka_event_t>,
@@ -33,19 +34,21 @@ pub struct Queue {
     client: *mut c::rd_kafka_t,
     /// When the token that the client was last given expires.
     token_expires: i64,
+    /// Keeps the client alive.
+    _owner: Arc<dyn Send + Sync>,
 }
 
 // SAFETY: librdkafka's clients may be used from any thread.
 unsafe impl Send for Queue {}
 
 impl Queue {
-    /// A consumer's queue, or else the client's main one.
-    pub fn of(client: &Client<Context>) -> Self {
-        Self::new(client, client.context())
-    }
-
-    /// The same, for a client with another kind of context.
-    pub fn new<C: ClientContext>(client: &Client<C>, context: &Context) -> Self {
+    /// The queue of the client in `owner`: a consumer's own, or else the main one.
+    pub fn new<T, C>(owner: &Arc<T>, client: fn(&T) -> &Client<C>, context: &Context) -> Self
+    where
+        T: Send + Sync + 'static,
+        C: ClientContext,
+    {
+        let client = client(owner);
         // SAFETY: the client is alive.
         let queue = unsafe {
             let consumer = c::rd_kafka_queue_get_consumer(client.native_ptr());
@@ -57,6 +60,7 @@ impl Queue {
             context: context.clone(),
             client: client.native_ptr(),
             token_expires: 0,
+            _owner: owner.clone(),
         };
         this.renew_token();
         this

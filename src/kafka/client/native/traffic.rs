@@ -7,9 +7,7 @@ use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use rdkafka::client::Client;
 use rdkafka::error::{IsError, KafkaResult};
-use rdkafka::types::RDKafkaRespErr::{
-    RD_KAFKA_RESP_ERR_NO_ERROR, {self},
-};
+use rdkafka::types::RDKafkaRespErr::{self, RD_KAFKA_RESP_ERR_NO_ERROR};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaType};
 use rdkafka::{ClientConfig, bindings as c};
 

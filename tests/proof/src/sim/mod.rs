@@ -23,9 +23,7 @@ use world::World;
 
 use crate::checks::check;
 use crate::history::{Gauge, History, Phase, Stored};
-use crate::workload::{
-    Mood, {self},
-};
+use crate::workload::{self, Mood};
 
 /// Long enough for every freeze to end, every session and transaction to time out, and the group
 /// to settle.

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use siding_patterns::Millis;
-use siding_patterns::engine::{
-    Engine, Role, Settings, Spool, Stop, {self},
-};
+use siding_patterns::engine::{self, Engine, Role, Settings, Spool, Stop};
 use siding_patterns::outcome::Outcome;
 use siding_patterns::record::Record;
 

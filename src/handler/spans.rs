@@ -2,9 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::time::Duration;
 
-use opentelemetry::context::FutureExt;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceId, Tracer};
 use opentelemetry::{Context, KeyValue};
@@ -13,47 +11,29 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer};
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
 
-use crate::handler::Handler;
-
-pub struct Traced<H> {
-    /// Without one there are no spans.
-    pub tracer: Option<SdkTracer>,
+/// Makes the spans of one pipeline's calls.
+pub struct Spans {
+    pub tracer: SdkTracer,
     /// The consumer group, on Kafka.
     pub group: Option<String>,
-    pub handler: H,
 }
 
-impl<H: Handler> Handler for Traced<H> {
-    async fn handle(&self, event: Event) -> Outcome {
-        self.handle_within(event, Duration::MAX).await
-    }
-
-    fn handle_now(&self, event: &Event) -> Option<Outcome> {
-        if self.tracer.is_none() { self.handler.handle_now(event) } else { None }
-    }
-
-    async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
-        let Some(tracer) = &self.tracer else { return self.handler.handle_within(event, limit).await };
-        let creation = creation(&event);
-        let span = (tracer.span_builder(format!("process {}", event.topic())).with_kind(SpanKind::Consumer))
-            .with_attributes(self.attributes(&event))
+impl Spans {
+    /// Begins a call's span, under that of the event's writer.
+    pub fn begin(&self, event: &Event) -> Context {
+        let creation = creation(event);
+        let span = self
+            .tracer
+            .span_builder(format!("process {}", event.topic()))
+            .with_kind(SpanKind::Consumer)
+            .with_attributes(self.attributes(event))
             .with_links(creation.iter().cloned().map(Link::with_context).collect());
-        NEXT_TRACE.set(own_trace(&event));
-        let parent = creation.map_or_else(Context::new, |creation| Context::new().with_remote_span_context(creation));
-        let context = parent.with_span(tracer.build_with_context(span, &parent));
-        let outcome = self.handler.handle_within(event, limit).with_context(context.clone()).await;
-        let span = context.span();
-        span.set_attribute(KeyValue::new("siding.outcome", outcome.name()));
-        if let Some(failure) = outcome.failure() {
-            span.set_attribute(KeyValue::new("error.type", failure.code().to_owned()));
-            span.set_status(Status::error(outcome.name()));
-        }
-        span.end();
-        outcome
-    }
-}
 
-impl<H> Traced<H> {
+        NEXT_TRACE.set(own_trace(event));
+        let parent = creation.map_or_else(Context::new, |creation| Context::new().with_remote_span_context(creation));
+        parent.with_span(self.tracer.build_with_context(span, &parent))
+    }
+
     /// Keys and values stay out of traces, as they do out of logs.
     fn attributes(&self, event: &Event) -> Vec<KeyValue> {
         let mut attributes = vec![
@@ -72,6 +52,17 @@ impl<H> Traced<H> {
         }));
         attributes
     }
+}
+
+/// Ends a call's span.
+pub fn end(context: &Context, outcome: &Outcome) {
+    let span = context.span();
+    span.set_attribute(KeyValue::new("siding.outcome", outcome.name()));
+    if let Some(failure) = outcome.failure() {
+        span.set_attribute(KeyValue::new("error.type", failure.code().to_owned()));
+        span.set_status(Status::error(outcome.name()));
+    }
+    span.end();
 }
 
 /// The context of the span that wrote the event, if its headers have a valid one.
