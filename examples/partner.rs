@@ -42,7 +42,8 @@ struct Service {
 }
 
 async fn request(State(service): State<Arc<Service>>, body: String) -> Reply {
-    let Request { user, seconds } = serde_json::from_str(&body).map_err(with(StatusCode::BAD_REQUEST))?;
+    let Request { user, seconds } =
+        serde_json::from_str(&body).map_err(with(StatusCode::BAD_REQUEST))?;
     let number = {
         let mut jobs = service.partner.lock().expect("no holder panics");
         jobs.push(Instant::now() + Duration::from_secs(seconds.into()));
@@ -50,19 +51,35 @@ async fn request(State(service): State<Arc<Service>>, body: String) -> Reply {
     };
     let job = serde_json::json!(Job { user, number }).to_string();
     let persistent = BasicProperties::default().with_delivery_mode(2);
-    let queued =
-        service.channel.basic_publish("".into(), "partner-jobs".into(), Default::default(), job.as_bytes(), persistent);
+    let queued = service.channel.basic_publish(
+        "".into(),
+        "partner-jobs".into(),
+        Default::default(),
+        job.as_bytes(),
+        persistent,
+    );
     queued.await.map_err(with(StatusCode::BAD_GATEWAY))?;
     Ok(format!("job {number} is requested\n"))
 }
 
 async fn poll(State(service): State<Arc<Service>>, body: String) -> Reply {
-    let Job { user, number } = serde_json::from_str(&body).map_err(with(StatusCode::BAD_REQUEST))?;
-    let done_at = service.partner.lock().expect("no holder panics").get(number).copied();
+    let Job { user, number } =
+        serde_json::from_str(&body).map_err(with(StatusCode::BAD_REQUEST))?;
+    let done_at = service
+        .partner
+        .lock()
+        .expect("no holder panics")
+        .get(number)
+        .copied();
     println!("polled job {number}");
     match done_at {
-        None => Err((StatusCode::UNPROCESSABLE_ENTITY, "the partner has no such job".into())),
-        Some(time) if Instant::now() < time => Err((StatusCode::CONFLICT, "the partner is still at work".into())),
+        None => Err((
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "the partner has no such job".into(),
+        )),
+        Some(time) if Instant::now() < time => {
+            Err((StatusCode::CONFLICT, "the partner is still at work".into()))
+        }
         Some(_) => Ok(format!("{user}, your job {number} is done")),
     }
 }
@@ -74,22 +91,50 @@ fn with<E: ToString>(status: StatusCode) -> impl Fn(E) -> (StatusCode, String) {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let argument = |index, usual: &str| std::env::args().nth(index).unwrap_or_else(|| usual.into());
-    let connection = Connection::connect(&argument(2, "amqp://localhost"), Default::default()).await?;
+    let connection =
+        Connection::connect(&argument(2, "amqp://localhost"), Default::default()).await?;
     let channel = connection.create_channel().await?;
     for queue in ["partner-jobs", "notifications"] {
-        channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), Default::default()).await?;
+        channel
+            .queue_declare(
+                queue.into(),
+                QueueDeclareOptions::durable(),
+                Default::default(),
+            )
+            .await?;
     }
-    let at_once = BasicConsumeOptions { no_ack: true, ..Default::default() };
-    let mut notifications =
-        channel.basic_consume("notifications".into(), "".into(), at_once, Default::default()).await?;
+    let at_once = BasicConsumeOptions {
+        no_ack: true,
+        ..Default::default()
+    };
+    let mut notifications = channel
+        .basic_consume(
+            "notifications".into(),
+            "".into(),
+            at_once,
+            Default::default(),
+        )
+        .await?;
     tokio::spawn(async move {
         while let Some(Ok(notification)) = notifications.next().await {
-            println!("notified: {:?}", String::from_utf8_lossy(&notification.data));
+            println!(
+                "notified: {:?}",
+                String::from_utf8_lossy(&notification.data)
+            );
         }
     });
 
     let listener = tokio::net::TcpListener::bind(argument(1, "127.0.0.1:8081")).await?;
     println!("http://{}", listener.local_addr()?);
-    let routes = axum::Router::new().route("/jobs", post(request)).route("/poll", post(poll));
-    Ok(axum::serve(listener, routes.with_state(Arc::new(Service { channel, partner: Mutex::default() }))).await?)
+    let routes = axum::Router::new()
+        .route("/jobs", post(request))
+        .route("/poll", post(poll));
+    Ok(axum::serve(
+        listener,
+        routes.with_state(Arc::new(Service {
+            channel,
+            partner: Mutex::default(),
+        })),
+    )
+    .await?)
 }

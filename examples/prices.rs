@@ -27,11 +27,16 @@ struct Invoice {
 }
 
 async fn invoice(order: Order, _: Event) -> Result<Invoice, Outcome> {
-    let prices = prices().await.map_err(|error| Outcome::unavailable("no-price-list", error))?;
+    let prices = prices()
+        .await
+        .map_err(|error| Outcome::unavailable("no-price-list", error))?;
     let price = prices
         .get(&order.item)
         .ok_or_else(|| Outcome::retry("no-price", format!("no price for {} yet", order.item)))?;
-    Ok(Invoice { cents: u64::from(*price) * u64::from(order.qty), item: order.item })
+    Ok(Invoice {
+        cents: u64::from(*price) * u64::from(order.qty),
+        item: order.item,
+    })
 }
 
 async fn prices() -> std::io::Result<HashMap<String, u32>> {
@@ -41,6 +46,8 @@ async fn prices() -> std::io::Result<HashMap<String, u32>> {
 
 #[tokio::main]
 async fn main() -> Result<(), siding::Error> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
     Pipeline::from_args()?.run(Json::new(invoice)).await
 }

@@ -11,7 +11,9 @@ use siding_patterns::{Millis, millis};
 const LEAST_STEP: Millis = 100;
 
 fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
 }
 
 /// Unlike `Instant`, this counts the time for which the machine was suspended.
@@ -34,7 +36,8 @@ pub fn monotonic() -> Millis {
 }
 
 fn monotonic_exact() -> Duration {
-    static BOOTED: LazyLock<Duration> = LazyLock::new(|| since_epoch().saturating_sub(since_boot()));
+    static BOOTED: LazyLock<Duration> =
+        LazyLock::new(|| since_epoch().saturating_sub(since_boot()));
     *BOOTED + since_boot()
 }
 

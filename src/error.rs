@@ -17,7 +17,11 @@ pub enum Error {
 impl Error {
     /// The first of these errors, with the messages of them all.
     pub(crate) fn all(errors: Vec<Self>) -> Result<()> {
-        let messages = errors.iter().map(Self::to_string).collect::<Vec<_>>().join("\n");
+        let messages = errors
+            .iter()
+            .map(Self::to_string)
+            .collect::<Vec<_>>()
+            .join("\n");
         match errors.first() {
             None => Ok(()),
             Some(Self::Failed(_)) => Err(Self::Failed(messages)),
@@ -38,8 +42,12 @@ impl Error {
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The innermost cause of a library's error, which is the one that says most.
-pub(crate) fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+pub(crate) fn root_cause<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> &'a dyn std::error::Error {
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
 }
 
 /// Makes an [`Error::Refused`] from a format string.

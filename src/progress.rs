@@ -16,18 +16,28 @@ pub fn enable() {
 
 /// A bar that goes away when it is dropped.
 pub fn bar(what: String, length: u64) -> ProgressBar {
-    let Some(bars) = BARS.get().filter(|bars| length >= LONG && !bars.is_hidden()) else {
+    let Some(bars) = BARS
+        .get()
+        .filter(|bars| length >= LONG && !bars.is_hidden())
+    else {
         return ProgressBar::hidden();
     };
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {eta}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    bars.add(ProgressBar::new(length).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear))
+    bars.add(
+        ProgressBar::new(length)
+            .with_style(style)
+            .with_message(what)
+            .with_finish(ProgressFinish::AndClear),
+    )
 }
 
 /// Keeps the bars out of the way of other output to the terminal.
 pub fn aside<T>(print: impl FnOnce() -> T) -> T {
     static SHARES_TERMINAL: OnceLock<bool> = OnceLock::new();
-    match BARS.get().filter(|_| *SHARES_TERMINAL.get_or_init(|| std::io::IsTerminal::is_terminal(&std::io::stdout()))) {
+    match BARS.get().filter(|_| {
+        *SHARES_TERMINAL.get_or_init(|| std::io::IsTerminal::is_terminal(&std::io::stdout()))
+    }) {
         Some(bars) => bars.suspend(print),
         None => print(),
     }

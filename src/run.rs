@@ -34,17 +34,29 @@ impl Pipeline {
     }
 
     /// Runs until `stop` ends, and then commits what is finished, within 10 s.
-    pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run_until(
+        self,
+        handler: impl Handler,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
         self.run_callee(handler, stop).await
     }
 
-    pub(crate) async fn run_callee(self, callee: impl Callee, stop: impl Future<Output = ()>) -> Result<()> {
+    pub(crate) async fn run_callee(
+        self,
+        callee: impl Callee,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
         self.validate()?;
         if self.pattern.rules().dead_letters {
             spool::check()?;
         }
         let exporter = Exporter::start(self.calls.otlp_endpoint.as_deref())?;
-        let caller = Arc::new(Caller::new(callee, &self.calls, exporter.spans(Some(&self.group)))?);
+        let caller = Arc::new(Caller::new(
+            callee,
+            &self.calls,
+            exporter.spans(Some(&self.group)),
+        )?);
         let monitor = Monitor::new(("group", &self.group));
         let _server = monitor.serve(self.listen.as_deref()).await?;
 
@@ -66,10 +78,23 @@ impl Pipeline {
         let start = async {
             let (pipeline, clients) = (self.clone(), cluster.clone());
             let layout = blocking(move || Preflight::prepare(&pipeline, &clients)).await?;
-            info!("running {} as group {} on {}", self.pattern, self.group, self.sources.join(", "));
+            info!(
+                "running {} as group {} on {}",
+                self.pattern,
+                self.group,
+                self.sources.join(", ")
+            );
             let has_replays = self.drain && unfinished(&cluster, &layout).await?.replays > 0;
             let roles = self.roles(has_replays);
-            let driver = Driver::new(self, &cluster, &layout, &roles, caller.clone(), monitor.clone()).await?;
+            let driver = Driver::new(
+                self,
+                &cluster,
+                &layout,
+                &roles,
+                caller.clone(),
+                monitor.clone(),
+            )
+            .await?;
             Result::<_>::Ok((layout, roles, driver))
         };
         let (layout, roles, driver) = tokio::select! {
@@ -77,7 +102,11 @@ impl Pipeline {
             () = &mut stop => return self.stopped(),
         };
 
-        let _gauges = self.listen.as_ref().map(|_| gauges::measure(monitor, &cluster, &layout)).transpose()?;
+        let _gauges = self
+            .listen
+            .as_ref()
+            .map(|_| gauges::measure(monitor, &cluster, &layout))
+            .transpose()?;
         let watchdog = Watchdog::new(self, &cluster, &layout)?.run(driver.rebalanced.clone());
         let mut next = Ok(None);
         let until = async {
@@ -92,7 +121,9 @@ impl Pipeline {
 
     fn stopped(&self) -> Result<Option<Restart>> {
         if self.drain {
-            Err(failed!("stopped before every parked event and every replay had finished"))
+            Err(failed!(
+                "stopped before every parked event and every replay had finished"
+            ))
         } else {
             Ok(None)
         }
@@ -103,15 +134,26 @@ impl Pipeline {
 async fn drained(cluster: &Cluster, layout: &Layout, roles: &[Role]) -> Result<Option<Restart>> {
     loop {
         let began = Instant::now();
-        let Waiting { parked, replays, replay_topics } = unfinished(cluster, layout).await?;
+        let Waiting {
+            parked,
+            replays,
+            replay_topics,
+        } = unfinished(cluster, layout).await?;
         if parked + replays == 0 {
             return Ok(None);
         }
-        if let Some(topic) = replay_topics.iter().find(|topic| !layout.manifest.sources.contains_key(&***topic)) {
-            return Err(refused!("replays wait for topic {topic}; name it with --source, so that they can finish"));
+        if let Some(topic) = replay_topics
+            .iter()
+            .find(|topic| !layout.manifest.sources.contains_key(&***topic))
+        {
+            return Err(refused!(
+                "replays wait for topic {topic}; name it with --source, so that they can finish"
+            ));
         }
         if replays > 0 && !roles.contains(&Role::Main) {
-            return Ok(Some(Restart("replays have been requested, which need the main app".into())));
+            return Ok(Some(Restart(
+                "replays have been requested, which need the main app".into(),
+            )));
         }
         info!("{parked} events are still parked, and {replays} replays wait");
         tokio::time::sleep(Duration::from_secs(2) + began.elapsed() * 4).await;
@@ -119,10 +161,23 @@ async fn drained(cluster: &Cluster, layout: &Layout, roles: &[Role]) -> Result<O
 }
 
 async fn unfinished(cluster: &Cluster, layout: &Layout) -> Result<Waiting> {
-    let (cluster, Layout { manifest, redirected, .. }) = (cluster.clone(), layout.clone());
+    let (
+        cluster,
+        Layout {
+            manifest,
+            redirected,
+            ..
+        },
+    ) = (cluster.clone(), layout.clone());
     blocking(move || {
         let lookup = Lookup::new(&cluster, &manifest.group, Isolation::Uncommitted)?;
-        waiting(&cluster, &lookup, &manifest.group, &redirected, manifest.partitions)
+        waiting(
+            &cluster,
+            &lookup,
+            &manifest.group,
+            &redirected,
+            manifest.partitions,
+        )
     })
     .await
 }

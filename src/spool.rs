@@ -45,7 +45,10 @@ pub fn check() -> Result<()> {
     let written = tempfile::tempfile().and_then(|file| file.write_all_at(&[0; TAIL], 0));
     written.map_err(|error| {
         let directory = std::env::temp_dir();
-        refused!("cannot write a spool file in {}: {error}; point TMPDIR at a writable disk", directory.display())
+        refused!(
+            "cannot write a spool file in {}: {error}; point TMPDIR at a writable disk",
+            directory.display()
+        )
     })
 }
 
@@ -55,7 +58,10 @@ pub struct SharedSpool(Arc<Mutex<FileSpool>>);
 
 impl SharedSpool {
     pub fn spool(&self) -> Box<dyn Spool> {
-        Box::new(Tenant { shared: self.clone(), live: BTreeMap::new() })
+        Box::new(Tenant {
+            shared: self.clone(),
+            live: BTreeMap::new(),
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, FileSpool> {
@@ -105,12 +111,17 @@ impl Drop for Tenant {
 
 impl FileSpool {
     fn segment_of(&self, place: u64) -> u64 {
-        self.segments.range(..=place).next_back().map_or(0, |(start, _)| *start)
+        self.segments
+            .range(..=place)
+            .next_back()
+            .map_or(0, |(start, _)| *start)
     }
 
     /// Gives up this many records of the segment that begins at `start`.
     fn release(&mut self, start: u64, count: usize) {
-        let Some(segment) = self.segments.get_mut(&start) else { return };
+        let Some(segment) = self.segments.get_mut(&start) else {
+            return;
+        };
         segment.live -= count;
         if segment.live == 0 {
             if self.segments.range(start + 1..).next().is_none() {
@@ -125,11 +136,21 @@ impl FileSpool {
 
     fn read(&self, place: u64, length: usize) -> io::Result<Bytes> {
         if let Some(start) = place.checked_sub(self.written) {
-            return Ok(Bytes::copy_from_slice(&self.tail[start as usize..][..length]));
+            return Ok(Bytes::copy_from_slice(
+                &self.tail[start as usize..][..length],
+            ));
         }
-        let (start, segment) = self.segments.range(..=place).next_back().ok_or(io::ErrorKind::NotFound)?;
+        let (start, segment) = self
+            .segments
+            .range(..=place)
+            .next_back()
+            .ok_or(io::ErrorKind::NotFound)?;
         let mut bytes = vec![0; length];
-        segment.file.as_ref().ok_or(io::ErrorKind::NotFound)?.read_exact_at(&mut bytes, place - start)?;
+        segment
+            .file
+            .as_ref()
+            .ok_or(io::ErrorKind::NotFound)?
+            .read_exact_at(&mut bytes, place - start)?;
         Ok(bytes.into())
     }
 }
@@ -138,7 +159,9 @@ impl Spool for FileSpool {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
         let place = self.written + self.tail.len() as u64;
         let last = self.segments.last_key_value().map(|(start, _)| *start);
-        let start = last.filter(|start| !self.tail.is_empty() || place - start < SEGMENT).unwrap_or(place);
+        let start = last
+            .filter(|start| !self.tail.is_empty() || place - start < SEGMENT)
+            .unwrap_or(place);
         let segment = self.segments.entry(start).or_default();
         segment.live += 1;
         encode(timestamp, record, &mut self.tail);
@@ -157,7 +180,8 @@ impl Spool for FileSpool {
 
     fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
         let length = self.read(place, 4)?.get_u32_le();
-        decode(self.read(place + 4, length as usize)?).ok_or_else(|| io::ErrorKind::InvalidData.into())
+        decode(self.read(place + 4, length as usize)?)
+            .ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
     fn free(&mut self, place: u64) {
@@ -169,8 +193,14 @@ fn encode(timestamp: Millis, record: &Record, out: &mut Vec<u8>) {
     let start = out.len();
     out.put_u32_le(0);
     out.put_i64_le(timestamp);
-    let headers = record.headers.iter().flat_map(|header| [Some(&header.name), header.value.as_ref()]);
-    for field in [record.key.as_ref(), record.value.as_ref()].into_iter().chain(headers) {
+    let headers = record
+        .headers
+        .iter()
+        .flat_map(|header| [Some(&header.name), header.value.as_ref()]);
+    for field in [record.key.as_ref(), record.value.as_ref()]
+        .into_iter()
+        .chain(headers)
+    {
         out.put_u32_le(field.map_or(NULL, |bytes| bytes.len() as u32));
         out.put_slice(field.map_or(&[], |bytes| bytes));
     }
@@ -184,9 +214,16 @@ fn decode(mut bytes: Bytes) -> Option<(Millis, Record)> {
         length => (length as usize <= bytes.len()).then(|| Some(bytes.split_to(length as usize))),
     };
     let timestamp = bytes.try_get_i64_le().ok()?;
-    let mut record = Record { key: field(&mut bytes)?, value: field(&mut bytes)?, headers: Vec::with_capacity(12) };
+    let mut record = Record {
+        key: field(&mut bytes)?,
+        value: field(&mut bytes)?,
+        headers: Vec::with_capacity(12),
+    };
     while !bytes.is_empty() {
-        record.headers.push(Header { name: field(&mut bytes)??, value: field(&mut bytes)? });
+        record.headers.push(Header {
+            name: field(&mut bytes)??,
+            value: field(&mut bytes)?,
+        });
     }
     Some((timestamp, record))
 }
@@ -200,11 +237,32 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut spool, mut kept) = (FileSpool::default(), Vec::new());
         for round in 0..6000 {
-            let mut field = |most| random.bool().then(|| Bytes::from(vec![random.u8(..); random.usize(..most)]));
-            let headers = vec![Header { name: field(9).unwrap_or_default(), value: field(2) }; round % 3];
-            let record = Record { key: field(3), value: field(if round % 8 == 0 { 2 << 20 } else { 300 }), headers };
-            kept.push((spool.put(round as i64, &record).unwrap(), (round as i64, record)));
-            let keep = if round % 2500 == 2499 || round == 5999 { 0 } else { 50 };
+            let mut field = |most| {
+                random
+                    .bool()
+                    .then(|| Bytes::from(vec![random.u8(..); random.usize(..most)]))
+            };
+            let headers = vec![
+                Header {
+                    name: field(9).unwrap_or_default(),
+                    value: field(2)
+                };
+                round % 3
+            ];
+            let record = Record {
+                key: field(3),
+                value: field(if round % 8 == 0 { 2 << 20 } else { 300 }),
+                headers,
+            };
+            kept.push((
+                spool.put(round as i64, &record).unwrap(),
+                (round as i64, record),
+            ));
+            let keep = if round % 2500 == 2499 || round == 5999 {
+                0
+            } else {
+                50
+            };
             while kept.len() > keep {
                 let (place, expected) = kept.swap_remove(random.usize(..kept.len()));
                 assert_eq!(spool.get(place).unwrap(), expected);
@@ -212,6 +270,11 @@ mod tests {
             }
         }
         assert!(spool.written > 2 * SEGMENT);
-        assert!(spool.segments.values().all(|segment| segment.file.is_none()));
+        assert!(
+            spool
+                .segments
+                .values()
+                .all(|segment| segment.file.is_none())
+        );
     }
 }

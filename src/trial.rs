@@ -76,7 +76,11 @@ impl Trial {
         let mut calls = Pipeline::new(pattern, "", "").calls;
         calls.backoff = "100ms..400ms".parse().unwrap_or(calls.backoff);
         calls.jitter = "0".parse().unwrap_or(calls.jitter);
-        Self { pattern, calls, patience: Duration::from_secs(2) }
+        Self {
+            pattern,
+            calls,
+            patience: Duration::from_secs(2),
+        }
     }
 
     /// Runs up to 10,000 events, of up to 4 MiB together.
@@ -84,10 +88,17 @@ impl Trial {
         self.run_callee(events, handler).await
     }
 
-    pub(crate) async fn run_callee(&self, events: Vec<Record>, callee: impl Callee) -> Result<Report> {
+    pub(crate) async fn run_callee(
+        &self,
+        events: Vec<Record>,
+        callee: impl Callee,
+    ) -> Result<Report> {
         let count = events.len();
         let (pipeline, layout, _mock) = self.stage(events).await?;
-        let progress = Arc::new(Mutex::new(Progress { count, ..Progress::default() }));
+        let progress = Arc::new(Mutex::new(Progress {
+            count,
+            ..Progress::default()
+        }));
         let over = async {
             while lock(&progress).goes_on(self).is_continue() {
                 tokio::time::sleep(Duration::from_millis(10)).await;
@@ -95,8 +106,15 @@ impl Trial {
         };
         let cluster = Cluster::new(&pipeline.connection)?;
         let caller = Arc::new(Caller::new(callee, &self.calls, None)?);
-        let driver =
-            Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), caller, progress.clone()).await?;
+        let driver = Driver::new(
+            &pipeline,
+            &cluster,
+            &layout,
+            &pipeline.roles(false),
+            caller,
+            progress.clone(),
+        )
+        .await?;
         match driver.run(over).await {
             Ok(()) | Err(Error::Halted(_)) => std::mem::take(&mut *lock(&progress)).report(),
             Err(error) => Err(error),
@@ -107,11 +125,21 @@ impl Trial {
     /// trials share an idempotency key.
     pub(crate) async fn stage(&self, events: Vec<Record>) -> Result<(Pipeline, Layout, Mock)> {
         if events.len() > MAX_EVENTS || events.iter().map(Record::size).sum::<usize>() > MAX_BYTES {
-            return Err(refused!("without a broker siding takes at most {MAX_EVENTS} events, of 4 MiB together"));
+            return Err(refused!(
+                "without a broker siding takes at most {MAX_EVENTS} events, of 4 MiB together"
+            ));
         }
-        let mut pipeline = Pipeline::new(self.pattern, format!("demo-{:08x}", fastrand::u32(..)), "source");
+        let mut pipeline = Pipeline::new(
+            self.pattern,
+            format!("demo-{:08x}", fastrand::u32(..)),
+            "source",
+        );
         (pipeline.target, pipeline.calls) = (Some("target".into()), self.calls.clone());
-        let topics: Vec<_> = pipeline.destinations().map(|(_, name)| name).chain(pipeline.sources.clone()).collect();
+        let topics: Vec<_> = pipeline
+            .destinations()
+            .map(|(_, name)| name)
+            .chain(pipeline.sources.clone())
+            .collect();
         let mock = Mock::start(topics.iter().map(String::as_str))?;
         pipeline.connection = mock.connection();
         let layout = Layout {
@@ -124,7 +152,9 @@ impl Trial {
         let (cluster, mut upstream) = (Cluster::new(&pipeline.connection)?, layout.clone());
         upstream.manifest.target = Some("source".into());
         let manifest = Write::new(Destination::Redirected, 0, layout.manifest.record());
-        let events = events.into_iter().map(|record| Write::new(Destination::Target, 0, record));
+        let events = events
+            .into_iter()
+            .map(|record| Write::new(Destination::Target, 0, record));
         let writes: Vec<_> = events.chain([manifest]).collect();
         blocking(move || Ok(Writer::new(&cluster, &upstream, None)?.write(&writes)?)).await?;
         Ok((pipeline, layout, mock))
@@ -147,16 +177,30 @@ impl Progress {
         let still = self.moved_at.get_or_insert_with(Instant::now).elapsed();
         let (ended, parked) = (self.report.ends.len(), self.parked.len());
         let over = ended == self.count
-            || (ended + parked == self.count && still >= trial.patience && self.calls_in_flight == 0)
-            || still >= trial.patience * 2 + trial.calls.handler_timeout * u32::from(self.calls_in_flight > 0);
-        if over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            || (ended + parked == self.count
+                && still >= trial.patience
+                && self.calls_in_flight == 0)
+            || still
+                >= trial.patience * 2
+                    + trial.calls.handler_timeout * u32::from(self.calls_in_flight > 0);
+        if over {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     fn report(mut self) -> Result<Report> {
         let ends = &mut self.report.ends;
-        ends.extend(self.parked.iter().map(|(index, attempts)| (*index, End::Parked, *attempts)));
+        ends.extend(
+            self.parked
+                .iter()
+                .map(|(index, attempts)| (*index, End::Parked, *attempts)),
+        );
         if let Some(halt) = self.halted_at {
-            ends.extend((halt..self.count).map(|index| (index, End::Halted, u32::from(index == halt))));
+            ends.extend(
+                (halt..self.count).map(|index| (index, End::Halted, u32::from(index == halt))),
+            );
         }
         let ended: BTreeSet<usize> = ends.iter().map(|(index, ..)| *index).collect();
         match (0..self.count).find(|index| !ended.contains(index)) {
@@ -174,14 +218,27 @@ impl Observer for Arc<Mutex<Progress>> {
     fn committed(&mut self, transaction: &Transaction, _: Duration) {
         let progress = &mut *lock(self);
         for share in &transaction.shares {
-            let outputs = share.work.writes.iter().filter(|write| write.to == Destination::Target);
-            progress.report.outputs.extend(outputs.map(|write| write.record.clone()));
-            progress.report.failures.extend(share.work.writes.iter().filter_map(failure));
+            let outputs = share
+                .work
+                .writes
+                .iter()
+                .filter(|write| write.to == Destination::Target);
+            progress
+                .report
+                .outputs
+                .extend(outputs.map(|write| write.record.clone()));
+            progress
+                .report
+                .failures
+                .extend(share.work.writes.iter().filter_map(failure));
             for ending in &share.work.endings {
                 let index = ending.offset as usize;
                 if ending.end != End::Parked {
                     progress.parked.remove(&index);
-                    progress.report.ends.push((index, ending.end, ending.attempts));
+                    progress
+                        .report
+                        .ends
+                        .push((index, ending.end, ending.attempts));
                 } else if progress.parked.insert(index, ending.attempts).is_some() {
                     continue;
                 }
@@ -193,22 +250,32 @@ impl Observer for Arc<Mutex<Progress>> {
     fn turned(&mut self, engine: &Engine) {
         let mut progress = lock(self);
         progress.calls_in_flight = engine.calls_in_flight();
-        if let Some(Stop::Halted { offset, failure, .. }) = engine.stop() {
+        if let Some(Stop::Halted {
+            offset, failure, ..
+        }) = engine.stop()
+        {
             progress.halted_at = Some(*offset as usize);
-            progress.report.failures.insert(*offset as usize, failure.clone());
+            progress
+                .report
+                .failures
+                .insert(*offset as usize, failure.clone());
         }
     }
 }
 
 /// The event and the cause of a dead letter or a marker.
 fn failure(Write { to, record, .. }: &Write) -> Option<(usize, Failure)> {
-    match (to, RedirectedRecord::read(record.key.as_deref(), record.value.as_deref())) {
-        (Destination::DeadLetter, _) => {
-            Envelope::open(record.clone()).ok().map(|dead| (dead.event.offset as usize, dead.failure))
-        }
-        (Destination::Redirected, RedirectedRecord::Marker(_, Ok(marker))) => {
-            Some((marker.offset as usize, Failure::new(&marker.code, marker.reason)))
-        }
+    match (
+        to,
+        RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()),
+    ) {
+        (Destination::DeadLetter, _) => Envelope::open(record.clone())
+            .ok()
+            .map(|dead| (dead.event.offset as usize, dead.failure)),
+        (Destination::Redirected, RedirectedRecord::Marker(_, Ok(marker))) => Some((
+            marker.offset as usize,
+            Failure::new(&marker.code, marker.reason),
+        )),
         _ => None,
     }
 }

@@ -8,7 +8,9 @@ const PROGRAM: &str = "error clock process progress spool http config handler te
 
 fn sources(path: &Path) -> Vec<String> {
     match path.read_dir() {
-        Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
+        Ok(entries) => entries
+            .flat_map(|entry| sources(&entry.unwrap().path()))
+            .collect(),
         Err(_) if path.is_file() && path.extension().is_none_or(|kind| kind != "rs") => Vec::new(),
         Err(_) => vec![std::fs::read_to_string(path.with_extension("rs")).unwrap()],
     }
@@ -20,7 +22,10 @@ fn no_module_uses_a_later_one() {
         let layers: Vec<_> = layers.split_whitespace().collect();
         for (index, layer) in layers.iter().enumerate() {
             let text = sources(&Path::new(root).join(layer)).concat();
-            let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+            let code: String = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .collect();
             for later in &layers[index + 1..] {
                 let path = format!("crate::{}::", later.replace('/', "::"));
                 assert!(!code.contains(&path), "{root}/{layer} uses {later}");

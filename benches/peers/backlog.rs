@@ -41,28 +41,45 @@ fn park_and_drain(bench: &mut Bench, shapes: &[(&str, usize, usize)]) {
             "--backoff",
             "1s",
         ]);
-        let (shape, source) = (Shape { keys, size: 1024 }, Pipe::unmade(&bench.kafka, ORDERED).source);
+        let (shape, source) = (
+            Shape { keys, size: 1024 },
+            Pipe::unmade(&bench.kafka, ORDERED).source,
+        );
         bench.kafka.create(&source, 6, &[]);
         shape.send(&bench.kafka, &source, 0..count, |_| 'P');
-        bench.contest("Backlog", Some(&source), &[(name, parking)], |pipe, program| {
-            let (mut process, began, group) = (program.start(pipe), Instant::now(), pipe.kafka.group(&pipe.group));
-            siding_rig::wait_long("all to be parked", 600, || (group.lag(&pipe.source) == 0).then_some(()));
-            let (parking, peak) = (began.elapsed().as_secs_f64(), process.peak_mib());
-            process.kill();
+        bench.contest(
+            "Backlog",
+            Some(&source),
+            &[(name, parking)],
+            |pipe, program| {
+                let (mut process, began, group) = (
+                    program.start(pipe),
+                    Instant::now(),
+                    pipe.kafka.group(&pipe.group),
+                );
+                siding_rig::wait_long("all to be parked", 600, || {
+                    (group.lag(&pipe.source) == 0).then_some(())
+                });
+                let (parking, peak) = (began.elapsed().as_secs_f64(), process.peak_mib());
+                process.kill();
 
-            let (process, began) = (pipe.start(&["--handler", "forward", "--instance-id", "one"]), Instant::now());
-            time_growth(pipe, 0, 1);
-            let first = began.elapsed().as_secs_f64();
-            time_growth(pipe, 0, count);
-            let drained = began.elapsed().as_secs_f64();
-            Tally::of(pipe, shape).verify(count);
-            vec![
-                ("first result, s", first),
-                ("drained, s", drained),
-                ("parked in, s", parking),
-                ("peak MiB", peak.max(process.peak_mib())),
-            ]
-        });
+                let (process, began) = (
+                    pipe.start(&["--handler", "forward", "--instance-id", "one"]),
+                    Instant::now(),
+                );
+                time_growth(pipe, 0, 1);
+                let first = began.elapsed().as_secs_f64();
+                time_growth(pipe, 0, count);
+                let drained = began.elapsed().as_secs_f64();
+                Tally::of(pipe, shape).verify(count);
+                vec![
+                    ("first result, s", first),
+                    ("drained, s", drained),
+                    ("parked in, s", parking),
+                    ("peak MiB", peak.max(process.peak_mib())),
+                ]
+            },
+        );
         bench.kafka.delete(&source);
     }
 }
@@ -70,25 +87,42 @@ fn park_and_drain(bench: &mut Bench, shapes: &[(&str, usize, usize)]) {
 fn healthy_key(bench: &mut Bench) {
     let url = handler::start(Duration::ZERO);
     let contenders = [("siding", siding(&["--handler", &url, "--backoff", "1m"]))];
-    bench.contest("A healthy key beside a million parked events", None, &contenders, |pipe, program| {
-        let (_process, shape) = (program.start(pipe), Shape { keys: 1000, size: 200 });
-        let (mut tally, group) = (Tally::of(pipe, shape), pipe.kafka.group(&pipe.group));
-        let before = latencies(pipe, &mut tally, shape, 0..2000, 500);
-        let backlog = (0..1_000_000).map(|n| Rec {
-            key: Some(format!("held-{}", n % 1000).into()),
-            ..Shape { keys: 1, size: 1024 }.event('P', n)
-        });
-        pipe.kafka.send(&pipe.source, backlog);
-        siding_rig::wait_long("all to be parked", 600, || (group.lag(&pipe.source) == 0).then_some(()));
-        sleep_ms(2000);
-        let after = latencies(pipe, &mut tally, shape, 2000..4000, 500);
-        tally.verify(4000);
-        pipe.kafka.delete(&pipe.source);
-        vec![
-            ("p50 ms, before", before[0]),
-            ("p50 ms, beside", after[0]),
-            ("p99 ms, before", before[1]),
-            ("p99 ms, beside", after[1]),
-        ]
-    });
+    bench.contest(
+        "A healthy key beside a million parked events",
+        None,
+        &contenders,
+        |pipe, program| {
+            let (_process, shape) = (
+                program.start(pipe),
+                Shape {
+                    keys: 1000,
+                    size: 200,
+                },
+            );
+            let (mut tally, group) = (Tally::of(pipe, shape), pipe.kafka.group(&pipe.group));
+            let before = latencies(pipe, &mut tally, shape, 0..2000, 500);
+            let backlog = (0..1_000_000).map(|n| Rec {
+                key: Some(format!("held-{}", n % 1000).into()),
+                ..Shape {
+                    keys: 1,
+                    size: 1024,
+                }
+                .event('P', n)
+            });
+            pipe.kafka.send(&pipe.source, backlog);
+            siding_rig::wait_long("all to be parked", 600, || {
+                (group.lag(&pipe.source) == 0).then_some(())
+            });
+            sleep_ms(2000);
+            let after = latencies(pipe, &mut tally, shape, 2000..4000, 500);
+            tally.verify(4000);
+            pipe.kafka.delete(&pipe.source);
+            vec![
+                ("p50 ms, before", before[0]),
+                ("p50 ms, beside", after[0]),
+                ("p99 ms, before", before[1]),
+                ("p99 ms, beside", after[1]),
+            ]
+        },
+    );
 }

@@ -25,16 +25,24 @@ pub fn run(brokers: &str, group: &str, source: &str, target: &str) {
     producer.init_transactions(time).unwrap();
     consumer.subscribe(&[source]).unwrap();
     loop {
-        let Some(Ok(first)) = consumer.poll(time) else { continue };
+        let Some(Ok(first)) = consumer.poll(time) else {
+            continue;
+        };
         producer.begin_transaction().unwrap();
         let ready = std::iter::from_fn(|| consumer.poll(Duration::ZERO)?.ok());
         for event in std::iter::once(first).chain(ready).take(90_000) {
-            let copy = BaseRecord::to(target).key(event.key().unwrap()).payload(event.payload().unwrap());
+            let copy = BaseRecord::to(target)
+                .key(event.key().unwrap())
+                .payload(event.payload().unwrap());
             producer.send(copy).map_err(|(error, _)| error).unwrap();
         }
         flush(&producer);
         producer
-            .send_offsets_to_transaction(&consumer.position().unwrap(), &consumer.group_metadata().unwrap(), time)
+            .send_offsets_to_transaction(
+                &consumer.position().unwrap(),
+                &consumer.group_metadata().unwrap(),
+                time,
+            )
             .unwrap();
         producer.commit_transaction(time).unwrap();
     }

@@ -24,11 +24,22 @@ impl Program {
     pub fn start(&self, pipe: &Pipe<'_>) -> Process {
         let names = [&pipe.kafka.brokers, &pipe.group, &pipe.source, &pipe.target];
         match self {
-            Self::Siding(flags) => pipe.start(&flags.iter().map(String::as_str).collect::<Vec<_>>()),
-            Self::Bare => Process::start(Command::new(std::env::current_exe().unwrap()).arg("--bare").args(names)),
+            Self::Siding(flags) => {
+                pipe.start(&flags.iter().map(String::as_str).collect::<Vec<_>>())
+            }
+            Self::Bare => Process::start(
+                Command::new(std::env::current_exe().unwrap())
+                    .arg("--bare")
+                    .args(names),
+            ),
             Self::Java(class, mode, url) => {
                 let directory = format!("benches/peers/{}", class.to_lowercase());
-                Process::start(jars::compiled(&directory, &[], class).arg(mode).args(names).args(url))
+                Process::start(
+                    jars::compiled(&directory, &[], class)
+                        .arg(mode)
+                        .args(names)
+                        .args(url),
+                )
             }
         }
     }
@@ -45,13 +56,20 @@ impl Bench {
         measure: impl Fn(&Pipe<'_>, &Program) -> Figures,
     ) {
         for _ in 0..self.options.runs {
-            for (name, program) in contenders.iter().filter(|(name, _)| name.contains(&self.options.only)) {
+            for (name, program) in contenders
+                .iter()
+                .filter(|(name, _)| name.contains(&self.options.only))
+            {
                 let mut pipe = Pipe::unmade(&self.kafka, ORDERED);
                 match source {
                     Some(source) => pipe.source = source.into(),
                     None => self.kafka.create(&pipe.source, 6, &[]),
                 }
-                self.kafka.create(&pipe.target, self.kafka.leaders(&pipe.source).len() as i32, &[]);
+                self.kafka.create(
+                    &pipe.target,
+                    self.kafka.leaders(&pipe.source).len() as i32,
+                    &[],
+                );
                 self.report.add(title, name, measure(&pipe, program));
                 for topic in [&pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead] {
                     if !self.kafka.leaders(topic).is_empty() {

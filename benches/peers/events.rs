@@ -21,11 +21,22 @@ impl Shape {
         let (start, mut random) = (value.len(), fastrand::Rng::with_seed(n as u64));
         value.resize(self.size, 0);
         random.fill(&mut value[start..]);
-        value[start..].iter_mut().for_each(|byte| *byte = b'0' + *byte % 10);
-        Rec { value: Some(value), ..rec(format!("key-{}", n % self.keys), "") }
+        value[start..]
+            .iter_mut()
+            .for_each(|byte| *byte = b'0' + *byte % 10);
+        Rec {
+            value: Some(value),
+            ..rec(format!("key-{}", n % self.keys), "")
+        }
     }
 
-    pub fn send(self, kafka: &Kafka, topic: &str, numbers: Range<usize>, letter: impl Fn(usize) -> char) {
+    pub fn send(
+        self,
+        kafka: &Kafka,
+        topic: &str,
+        numbers: Range<usize>,
+        letter: impl Fn(usize) -> char,
+    ) {
         kafka.send(topic, numbers.map(|n| self.event(letter(n), n)));
     }
 
@@ -51,7 +62,9 @@ pub struct Tally {
 
 impl Tally {
     pub fn of(pipe: &Pipe<'_>, shape: Shape) -> Self {
-        let consumer = pipe.kafka.reader(&pipe.target, pipe.kafka.leaders(&pipe.target).len());
+        let consumer = pipe
+            .kafka
+            .reader(&pipe.target, pipe.kafka.leaders(&pipe.target).len());
         Self {
             consumer,
             shape,
@@ -75,7 +88,10 @@ impl Tally {
         if std::mem::replace(&mut self.seen[n], true) {
             self.doubled += 1;
         } else {
-            (self.distinct, self.out_of_order) = (self.distinct + 1, self.out_of_order + usize::from(n < *last));
+            (self.distinct, self.out_of_order) = (
+                self.distinct + 1,
+                self.out_of_order + usize::from(n < *last),
+            );
         }
         *last = n.max(*last);
         Some(n)
@@ -97,7 +113,11 @@ impl Tally {
     pub fn verify(&mut self, count: usize) {
         self.until(count, 300);
         while self.next(Duration::from_millis(50)).is_some() {}
-        assert_eq!((self.distinct, self.doubled, self.out_of_order), (count, 0, 0), "distinct, doubled, out of order");
+        assert_eq!(
+            (self.distinct, self.doubled, self.out_of_order),
+            (count, 0, 0),
+            "distinct, doubled, out of order"
+        );
     }
 }
 
@@ -112,8 +132,14 @@ pub fn time_growth(pipe: &Pipe<'_>, from: usize, to: usize) -> (f64, usize) {
             ends.add_partition_range(&pipe.target, 0, partitions - 1);
             ends.set_all_offsets(rdkafka::Offset::End).unwrap();
             // A new topic has no leader at first.
-            let ends = client.offsets_for_times(ends, Duration::from_secs(10)).unwrap_or_default();
-            let total = ends.elements().iter().map(|end| end.offset().to_raw().unwrap().max(0) as usize).sum::<usize>();
+            let ends = client
+                .offsets_for_times(ends, Duration::from_secs(10))
+                .unwrap_or_default();
+            let total = ends
+                .elements()
+                .iter()
+                .map(|end| end.offset().to_raw().unwrap().max(0) as usize)
+                .sum::<usize>();
             if total >= goal {
                 return (Instant::now(), total.min(to));
             }

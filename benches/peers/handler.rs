@@ -31,7 +31,11 @@ pub fn start(delay: Duration) -> String {
 
 type Reply = (Instant, Arc<OwnedWriteHalf>, Vec<u8>);
 
-async fn serve(stream: TcpStream, delay: Duration, replies: mpsc::Sender<Reply>) -> std::io::Result<()> {
+async fn serve(
+    stream: TcpStream,
+    delay: Duration,
+    replies: mpsc::Sender<Reply>,
+) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
     stream.writable().await?;
     let (mut stream, writer) = stream.into_split();
@@ -39,21 +43,45 @@ async fn serve(stream: TcpStream, delay: Duration, replies: mpsc::Sender<Reply>)
     let mut request = Vec::with_capacity(4096);
     while stream.read_buf(&mut request).await? > 0 {
         let mut headers = [httparse::EMPTY_HEADER; 24];
-        let Ok(httparse::Status::Complete(start)) = httparse::Request::new(&mut headers).parse(&request) else {
+        let Ok(httparse::Status::Complete(start)) =
+            httparse::Request::new(&mut headers).parse(&request)
+        else {
             continue;
         };
         let header = |name: &str| {
-            headers.iter().find(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+            headers
+                .iter()
+                .find(|header| header.name.eq_ignore_ascii_case(name))
+                .map(|header| header.value)
         };
-        let length: usize = str::from_utf8(header("content-length").unwrap()).unwrap().parse().unwrap();
-        let Some(body) = request.get(start..start + length) else { continue };
+        let length: usize = str::from_utf8(header("content-length").unwrap())
+            .unwrap()
+            .parse()
+            .unwrap();
+        let Some(body) = request.get(start..start + length) else {
+            continue;
+        };
         let fails = body[0] == b'P' || (body[0] == b'F' && header("siding-attempt") == Some(b"1"));
-        let (status, body) = if fails { (409, &b"not yet"[..]) } else { (200, body) };
-        let reply = [format!("HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat();
+        let (status, body) = if fails {
+            (409, &b"not yet"[..])
+        } else {
+            (200, body)
+        };
+        let reply = [
+            format!(
+                "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n",
+                body.len()
+            )
+            .as_bytes(),
+            body,
+        ]
+        .concat();
         if delay.is_zero() {
             writer.try_write(&reply)?;
         } else {
-            replies.send((Instant::now() + delay, writer.clone(), reply)).ok();
+            replies
+                .send((Instant::now() + delay, writer.clone(), reply))
+                .ok();
         }
         request.clear();
     }

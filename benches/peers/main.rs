@@ -60,8 +60,16 @@ fn main() {
             .block_on(ladder::bare(url, work, target));
     }
     let properties = "log.cleaner.backoff.ms=15000\nlog.retention.check.interval.ms=300000\nlog.segment.delete.delay.ms=0\nlog.index.size.max.bytes=10485760".into();
-    let cluster = Cluster::start(&Plan { java_options: &["-Xms1g", "-Xmx1g"], properties, ..Plan::default() });
-    let mut bench = Bench { kafka: cluster.client(), options, report: Report::default() };
+    let cluster = Cluster::start(&Plan {
+        java_options: &["-Xms1g", "-Xmx1g"],
+        properties,
+        ..Plan::default()
+    });
+    let mut bench = Bench {
+        kafka: cluster.client(),
+        options,
+        report: Report::default(),
+    };
     workloads::warm_broker(&bench);
     type Workload = fn(&mut Bench);
     let all: [(&str, Workload); 9] = [
@@ -76,9 +84,13 @@ fn main() {
         ("rabbitmq", ladder::run),
     ];
     for (name, run) in all {
-        if bench.options.workloads.is_empty() || bench.options.workloads.iter().any(|chosen| chosen == name) {
+        if bench.options.workloads.is_empty()
+            || bench.options.workloads.iter().any(|chosen| chosen == name)
+        {
             run(&mut bench);
         }
     }
-    bench.report.finish(&siding_rig::root().join("target/bench"));
+    bench
+        .report
+        .finish(&siding_rig::root().join("target/bench"));
 }

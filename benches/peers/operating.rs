@@ -11,15 +11,36 @@ use crate::{Bench, handler};
 const TITLE: &str = "A million parked events and a million dead letters";
 
 pub(crate) fn run(bench: &mut Bench) {
-    let (pipe, shape) = (Pipe::on(&bench.kafka, ORDERED, 6), Shape { keys: 1000, size: 200 });
+    let (pipe, shape) = (
+        Pipe::on(&bench.kafka, ORDERED, 6),
+        Shape {
+            keys: 1000,
+            size: 200,
+        },
+    );
     let ((_file, nothing_fits), group) = (file("false"), bench.kafka.group(&pipe.group));
     let url = handler::start(std::time::Duration::ZERO);
     for flags in [&["--schema", &nothing_fits][..], &[]] {
         shape.send(pipe.kafka, &pipe.source, 0..1_000_000, |_| 'P');
         let mut app = pipe.start(
-            &[&["--handler", &url, "--backoff", "1h", "--concurrency", "256", "--log-level", "error"], flags].concat(),
+            &[
+                &[
+                    "--handler",
+                    &url,
+                    "--backoff",
+                    "1h",
+                    "--concurrency",
+                    "256",
+                    "--log-level",
+                    "error",
+                ],
+                flags,
+            ]
+            .concat(),
         );
-        siding_rig::wait_long("the events", 600, || (group.lag(&pipe.source) == 0).then_some(()));
+        siding_rig::wait_long("the events", 600, || {
+            (group.lag(&pipe.source) == 0).then_some(())
+        });
         app.stop();
     }
     for _ in 0..bench.options.runs {
@@ -28,7 +49,8 @@ pub(crate) fn run(bench: &mut Bench) {
             ("dead-letters groups --json", "\"count\":1000000"),
             ("parked list --first --json", "http-409"),
         ] {
-            let (began, mut process, mut peak) = (Instant::now(), Process::start(&pipe.command(words)), 0f64);
+            let (began, mut process, mut peak) =
+                (Instant::now(), Process::start(&pipe.command(words)), 0f64);
             while process.is_running() {
                 peak = peak.max(process.peak_mib());
                 sleep_ms(10);
@@ -37,23 +59,37 @@ pub(crate) fn run(bench: &mut Bench) {
             bench.report.add(
                 TITLE,
                 &format!("siding {words}"),
-                vec![("seconds", began.elapsed().as_secs_f64()), ("peak MiB", peak)],
+                vec![
+                    ("seconds", began.elapsed().as_secs_f64()),
+                    ("peak MiB", peak),
+                ],
             );
         }
         let console = Process::start(&pipe.command("console"));
-        let link = wait_for("the link", || console.stdout().strip_suffix('\n').map(str::to_owned));
+        let link = wait_for("the link", || {
+            console.stdout().strip_suffix('\n').map(str::to_owned)
+        });
         for (name, view) in [
             ("its first view", "status?"),
             ("the last page of keys", "keys?from=950&"),
-            ("a late page of dead letters", "letters?after=0:150000,1:150000,2:150000,3:150000,4:150000,5:150000&"),
+            (
+                "a late page of dead letters",
+                "letters?after=0:150000,1:150000,2:150000,3:150000,4:150000,5:150000&",
+            ),
         ] {
             let began = Instant::now();
             let (status, body) = get(&link.replace("/?", &format!("/api/{view}")));
-            assert!(status == 200 && (view == "status?" || body.matches("\"reason\"").count() == 50), "{body}");
+            assert!(
+                status == 200 && (view == "status?" || body.matches("\"reason\"").count() == 50),
+                "{body}"
+            );
             bench.report.add(
                 TITLE,
                 &format!("siding console, {name}"),
-                vec![("seconds", began.elapsed().as_secs_f64()), ("peak MiB", console.peak_mib())],
+                vec![
+                    ("seconds", began.elapsed().as_secs_f64()),
+                    ("peak MiB", console.peak_mib()),
+                ],
             );
         }
     }

@@ -9,7 +9,14 @@ use siding_rig::process::Process;
 pub type Figures = Vec<(&'static str, f64)>;
 
 pub fn with_costs<const N: usize>(process: &Process, figures: [(&'static str, f64); N]) -> Figures {
-    [&figures[..], &[("CPU s", process.cpu_seconds()), ("peak MiB", process.peak_mib())]].concat()
+    [
+        &figures[..],
+        &[
+            ("CPU s", process.cpu_seconds()),
+            ("peak MiB", process.peak_mib()),
+        ],
+    ]
+    .concat()
 }
 
 /// A contender's name, and its runs.
@@ -30,20 +37,35 @@ impl Report {
         std::fs::create_dir_all(directory).unwrap();
         std::fs::write(directory.join("results.md"), self.markdown()).unwrap();
         std::fs::write(directory.join("performance.svg"), self.chart()).unwrap();
-        println!("{}\nThese tables and the chart are in {}.", self.markdown(), directory.display());
+        println!(
+            "{}\nThese tables and the chart are in {}.",
+            self.markdown(),
+            directory.display()
+        );
     }
 
     fn markdown(&self) -> String {
         let mut text = String::new();
         for (title, rows) in &self.tables {
             let units: Vec<_> = rows[0].1[0].iter().map(|(unit, _)| *unit).collect();
-            writeln!(text, "\n| {title} | {} |\n|---|{}", units.join(" | "), "---:|".repeat(units.len())).unwrap();
+            writeln!(
+                text,
+                "\n| {title} | {} |\n|---|{}",
+                units.join(" | "),
+                "---:|".repeat(units.len())
+            )
+            .unwrap();
             for (name, runs) in rows {
                 let cell = |column| match spread(runs, column).map(rounded) {
                     [least, median, most] if least == most => median,
                     [least, median, most] => format!("{median} ({least}–{most})"),
                 };
-                writeln!(text, "| {name} | {} |", (0..units.len()).map(cell).collect::<Vec<_>>().join(" | ")).unwrap();
+                writeln!(
+                    text,
+                    "| {name} | {} |",
+                    (0..units.len()).map(cell).collect::<Vec<_>>().join(" | ")
+                )
+                .unwrap();
             }
         }
         text
@@ -52,24 +74,38 @@ impl Report {
     /// A bar for the median of each headline, in the workloads that peers ran too.
     fn chart(&self) -> String {
         let (mut shapes, mut y) = (String::new(), 0);
-        for (title, rows) in
-            self.tables.iter().filter(|(_, rows)| rows.iter().any(|(name, _)| !name.starts_with("siding")))
+        for (title, rows) in self
+            .tables
+            .iter()
+            .filter(|(_, rows)| rows.iter().any(|(name, _)| !name.starts_with("siding")))
         {
-            let (unit, longest) =
-                (rows[0].1[0][0].0, rows.iter().map(|(_, runs)| spread(runs, 0)[1]).fold(0.0, f64::max));
+            let (unit, longest) = (
+                rows[0].1[0][0].0,
+                rows.iter()
+                    .map(|(_, runs)| spread(runs, 0)[1])
+                    .fold(0.0, f64::max),
+            );
             let better = if unit == "events/s" { "more" } else { "less" };
             y += 34;
             writeln!(shapes, r#"<text x="12" y="{y}" font-weight="bold">{title}: {unit} ({better} is better)</text>"#)
                 .unwrap();
             for (name, runs) in rows {
                 let median = spread(runs, 0)[1];
-                let (width, colour) = (median / longest * 380.0, if name == "siding" { "#0b7a5c" } else { "#a9b2bb" });
+                let (width, colour) = (
+                    median / longest * 380.0,
+                    if name == "siding" {
+                        "#0b7a5c"
+                    } else {
+                        "#a9b2bb"
+                    },
+                );
                 let unfinished = runs[0]
                     .iter()
                     .position(|(unit, _)| *unit == "% done")
                     .map(|column| spread(runs, column)[1])
                     .filter(|done| *done < 100.0);
-                let label = unfinished.map_or(rounded(median), |done| format!("cut off, {done:.0}% done"));
+                let label =
+                    unfinished.map_or(rounded(median), |done| format!("cut off, {done:.0}% done"));
                 y += 22;
                 writeln!(shapes, r#"<text x="240" y="{y}" text-anchor="end">{name}</text><rect x="248" y="{}" width="{width:.0}" height="16" fill="{colour}"/><text x="{:.0}" y="{y}">{label}</text>"#, y - 13, width + 254.0).unwrap();
             }
@@ -82,10 +118,13 @@ impl Report {
 }
 
 fn entry<K: PartialEq, V>(list: &mut Vec<(K, Vec<V>)>, key: K) -> &mut Vec<V> {
-    let index = list.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
-        list.push((key, Vec::new()));
-        list.len() - 1
-    });
+    let index = list
+        .iter()
+        .position(|(known, _)| *known == key)
+        .unwrap_or_else(|| {
+            list.push((key, Vec::new()));
+            list.len() - 1
+        });
     &mut list[index].1
 }
 

@@ -16,18 +16,36 @@ use crate::{Bench, handler};
 pub const FORWARD: &[&str] = &["--handler", "forward"];
 
 pub(crate) fn warm_broker(bench: &Bench) {
-    let (pipe, shape) = (Pipe::on(&bench.kafka, ORDERED, 6), Shape { keys: 1000, size: 200 });
+    let (pipe, shape) = (
+        Pipe::on(&bench.kafka, ORDERED, 6),
+        Shape {
+            keys: 1000,
+            size: 200,
+        },
+    );
     let _loop = Bare.start(&pipe);
-    latencies(&pipe, &mut Tally::of(&pipe, shape), shape, 0..bench.options.warm as usize * 1000, 1000);
+    latencies(
+        &pipe,
+        &mut Tally::of(&pipe, shape),
+        shape,
+        0..bench.options.warm as usize * 1000,
+        1000,
+    );
 }
 
 pub(crate) fn copy(bench: &mut Bench) {
-    let shape = Shape { keys: 100_000, size: 200 };
+    let shape = Shape {
+        keys: 100_000,
+        size: 200,
+    };
     let source = shape.topic(&bench.kafka, 6, 6_000_000);
     let contenders = [
         ("siding", siding(FORWARD)),
         ("Streams", Java("Streams", "default", None)),
-        ("Streams, large batches", Java("Streams", "throughput", None)),
+        (
+            "Streams, large batches",
+            Java("Streams", "throughput", None),
+        ),
         ("Spring, at least once", Java("Spring", "copy", None)),
         ("bare loop", Bare),
     ];
@@ -38,7 +56,13 @@ pub(crate) fn copy(bench: &mut Bench) {
 }
 
 /// The events before `timed` warm the contender up.
-pub fn copying(pipe: &Pipe<'_>, program: &Program, shape: Shape, timed: Range<usize>, total: usize) -> Figures {
+pub fn copying(
+    pipe: &Pipe<'_>,
+    program: &Program,
+    shape: Shape,
+    timed: Range<usize>,
+    total: usize,
+) -> Figures {
     let process = program.start(pipe);
     let (seconds, count) = time_growth(pipe, timed.start, timed.end);
     let figures = with_costs(&process, [("events/s", count as f64 / seconds)]);
@@ -47,29 +71,58 @@ pub fn copying(pipe: &Pipe<'_>, program: &Program, shape: Shape, timed: Range<us
 }
 
 pub(crate) fn slow_handler(bench: &mut Bench) {
-    let (shape, url) = (Shape { keys: 10_000, size: 200 }, handler::start(Duration::from_millis(10)));
+    let (shape, url) = (
+        Shape {
+            keys: 10_000,
+            size: 200,
+        },
+        handler::start(Duration::from_millis(10)),
+    );
     let source = shape.topic(&bench.kafka, 6, 200_000);
     let contenders = [
-        ("siding", siding(&["--handler", &url, "--concurrency", "256"])),
-        ("Parallel Consumer", Java("Parallel", "plain", Some(url.clone()))),
-        ("Parallel Consumer, transactions", Java("Parallel", "transactional", Some(url.clone()))),
+        (
+            "siding",
+            siding(&["--handler", &url, "--concurrency", "256"]),
+        ),
+        (
+            "Parallel Consumer",
+            Java("Parallel", "plain", Some(url.clone())),
+        ),
+        (
+            "Parallel Consumer, transactions",
+            Java("Parallel", "transactional", Some(url.clone())),
+        ),
     ];
-    bench.contest("Slow handler", Some(&source), &contenders, |pipe, program| {
-        // The timing ends before the events do, so that as much is uncommitted then as at its start.
-        copying(pipe, program, shape, 60_000..180_000, 200_000)
-    });
+    bench.contest(
+        "Slow handler",
+        Some(&source),
+        &contenders,
+        |pipe, program| {
+            // The timing ends before the events do, so that as much is uncommitted then as at its start.
+            copying(pipe, program, shape, 60_000..180_000, 200_000)
+        },
+    );
 }
 
 pub(crate) fn failures(bench: &mut Bench) {
     const WARM: usize = 30_000;
-    let (shape, url) = (Shape { keys: 1000, size: 200 }, handler::start(Duration::ZERO));
+    let (shape, url) = (
+        Shape {
+            keys: 1000,
+            size: 200,
+        },
+        handler::start(Duration::ZERO),
+    );
     let letter = |n: usize| match (n % shape.keys, fastrand::Rng::with_seed(n as u64).u8(..100)) {
         (..10, _) => 'P',
         (_, 0) => 'F',
         _ => 'S',
     };
     let contenders = [
-        ("siding", siding(&["--handler", &url, "--concurrency", "64", "--backoff", "1s"])),
+        (
+            "siding",
+            siding(&["--handler", &url, "--concurrency", "64", "--backoff", "1s"]),
+        ),
         ("Parallel Consumer", Java("Parallel", "large-buffer", None)),
         ("Spring, blocking", Java("Spring", "blocking", None)),
         ("Spring, retry topics", Java("Spring", "retry-topics", None)),
@@ -81,7 +134,10 @@ pub(crate) fn failures(bench: &mut Bench) {
         let began = Instant::now();
         shape.send(pipe.kafka, &pipe.source, WARM..WARM + 100_000, letter);
         tally.until(WARM + 99_000, 40);
-        let (seconds, done) = (began.elapsed().as_secs_f64().min(40.0), (tally.distinct - WARM) as f64 / 990.0);
+        let (seconds, done) = (
+            began.elapsed().as_secs_f64().min(40.0),
+            (tally.distinct - WARM) as f64 / 990.0,
+        );
         with_costs(
             &process,
             [
@@ -95,11 +151,17 @@ pub(crate) fn failures(bench: &mut Bench) {
 }
 
 pub(crate) fn latency(bench: &mut Bench) {
-    let shape = Shape { keys: 1000, size: 200 };
+    let shape = Shape {
+        keys: 1000,
+        size: 200,
+    };
     let contenders = [
         ("siding", siding(FORWARD)),
         ("Streams", Java("Streams", "default", None)),
-        ("Streams, tuned for latency", Java("Streams", "latency", None)),
+        (
+            "Streams, tuned for latency",
+            Java("Streams", "latency", None),
+        ),
         ("bare loop", Bare),
     ];
     bench.contest("Latency", None, &contenders, |pipe, program| {
@@ -113,8 +175,16 @@ pub(crate) fn latency(bench: &mut Bench) {
 
 /// Sends events at a steady rate, and gives the median and the 99th percentile of the milliseconds
 /// until each is read from Target.
-pub fn latencies(pipe: &Pipe<'_>, tally: &mut Tally, shape: Shape, numbers: Range<usize>, rate: u32) -> [f64; 2] {
-    let writer = pipe.kafka.writer(&[("linger.ms", "0"), ("socket.nagle.disable", "true")]);
+pub fn latencies(
+    pipe: &Pipe<'_>,
+    tally: &mut Tally,
+    shape: Shape,
+    numbers: Range<usize>,
+    rate: u32,
+) -> [f64; 2] {
+    let writer = pipe
+        .kafka
+        .writer(&[("linger.ms", "0"), ("socket.nagle.disable", "true")]);
     queue(&writer, &pipe.source, &shape.event('S', numbers.start));
     let sent: Vec<OnceLock<Instant>> = numbers.clone().map(|_| OnceLock::new()).collect();
     while tally.next(Duration::from_secs(60)) != Some(numbers.start) {}
@@ -123,7 +193,9 @@ pub fn latencies(pipe: &Pipe<'_>, tally: &mut Tally, shape: Shape, numbers: Rang
         threads.spawn(|| {
             let began = Instant::now();
             for (index, n) in numbers.clone().enumerate().skip(1) {
-                std::thread::sleep((Duration::from_secs(index as u64) / rate).saturating_sub(began.elapsed()));
+                std::thread::sleep(
+                    (Duration::from_secs(index as u64) / rate).saturating_sub(began.elapsed()),
+                );
                 sent[index].get_or_init(Instant::now);
                 queue(&writer, &pipe.source, &shape.event('S', n));
             }
@@ -131,7 +203,14 @@ pub fn latencies(pipe: &Pipe<'_>, tally: &mut Tally, shape: Shape, numbers: Rang
         });
         while millis.len() + 1 < numbers.len() {
             if let Some(n) = tally.next(Duration::from_secs(60)) {
-                millis.push(sent[n - numbers.start].get().unwrap().elapsed().as_secs_f64() * 1000.0);
+                millis.push(
+                    sent[n - numbers.start]
+                        .get()
+                        .unwrap()
+                        .elapsed()
+                        .as_secs_f64()
+                        * 1000.0,
+                );
             }
         }
     });

@@ -32,21 +32,39 @@ struct Books {
 
 impl Ledger {
     /// Books one change, and returns the item's new stock.
-    pub fn book(&self, idempotency_key: &str, item: &[u8], value: &[u8], timestamp: i64) -> Result<i64, Outcome> {
-        let change: Change = serde_json::from_slice(value).map_err(|error| Outcome::reject("malformed", error))?;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+    pub fn book(
+        &self,
+        idempotency_key: &str,
+        item: &[u8],
+        value: &[u8],
+        timestamp: i64,
+    ) -> Result<i64, Outcome> {
+        let change: Change =
+            serde_json::from_slice(value).map_err(|error| Outcome::reject("malformed", error))?;
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_millis() as i64;
         if change.eta_ms > 0 && now < timestamp.saturating_add(change.eta_ms.into()) {
-            return Err(Outcome::retry("in-transit", "the goods have not arrived yet"));
+            return Err(Outcome::retry(
+                "in-transit",
+                "the goods have not arrived yet",
+            ));
         }
         let Books { stock, replies } = &mut *self.0.lock().expect("booking does not panic");
-        let reply = replies.entry(idempotency_key.to_owned()).or_insert_with(|| {
-            let stock = stock.entry(item.to_vec()).or_default();
-            if *stock + i64::from(change.qty) < 0 {
-                return Err(Outcome::reject("out-of-stock", format!("only {stock} left")));
-            }
-            *stock += i64::from(change.qty);
-            Ok(*stock)
-        });
+        let reply = replies
+            .entry(idempotency_key.to_owned())
+            .or_insert_with(|| {
+                let stock = stock.entry(item.to_vec()).or_default();
+                if *stock + i64::from(change.qty) < 0 {
+                    return Err(Outcome::reject(
+                        "out-of-stock",
+                        format!("only {stock} left"),
+                    ));
+                }
+                *stock += i64::from(change.qty);
+                Ok(*stock)
+            });
         reply.clone()
     }
 }

@@ -5,7 +5,12 @@ use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::request;
 
 libfuzzer_sys::fuzz_target!(|value: &[u8]| {
-    for key in ["manifest", "source/t/0", "audit/r/0", "replay/00000000-0000-0000-0000-000000000007"] {
+    for key in [
+        "manifest",
+        "source/t/0",
+        "audit/r/0",
+        "replay/00000000-0000-0000-0000-000000000007",
+    ] {
         let note = RedirectedRecord::read(Some(key.as_bytes()), Some(value));
         let record = match &note {
             RedirectedRecord::Manifest(Ok(manifest)) => {
@@ -20,6 +25,9 @@ libfuzzer_sys::fuzz_target!(|value: &[u8]| {
                 continue;
             }
         };
-        assert_eq!(RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()), note);
+        assert_eq!(
+            RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()),
+            note
+        );
     }
 });

@@ -16,7 +16,10 @@ libfuzzer_sys::fuzz_target!(|reply: &[u8]| {
         | Outcome::Reject(failure)
         | Outcome::Failed(failure)
         | Outcome::Unavailable(failure) => {
-            assert!(failure.reason().len() <= Failure::MAX_REASON && failure.least_delay() <= Failure::MAX_DELAY);
+            assert!(
+                failure.reason().len() <= Failure::MAX_REASON
+                    && failure.least_delay() <= Failure::MAX_DELAY
+            );
         }
     }
 });

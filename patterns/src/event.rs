@@ -60,9 +60,23 @@ impl Event {
     /// ```
     pub fn new(topic: &str, key: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
         let idempotency = Idempotency::Prefix(format!("{topic}-0"));
-        let origin = Origin { topic: topic.into(), partition: 0, idempotency };
-        let record = Record { key: Some(key.into()), value: Some(value.into()), headers: Vec::new() };
-        Self { origin: Arc::new(origin), offset: 0, timestamp: 0, attempt: 1, record }
+        let origin = Origin {
+            topic: topic.into(),
+            partition: 0,
+            idempotency,
+        };
+        let record = Record {
+            key: Some(key.into()),
+            value: Some(value.into()),
+            headers: Vec::new(),
+        };
+        Self {
+            origin: Arc::new(origin),
+            offset: 0,
+            timestamp: 0,
+            attempt: 1,
+            record,
+        }
     }
     /// The work queue, if the event is a message from RabbitMQ. It then has no partition or offset.
     pub fn queue(&self) -> Option<&str> {
@@ -101,7 +115,8 @@ impl Event {
     /// A record for Target with this event's key and the given value. It has the event's headers,
     /// but for those that describe the old value, such as its content type.
     pub fn output(&self, value: impl Into<Bytes>) -> Record {
-        self.record.output(self.record.key.clone(), Some(value.into()))
+        self.record
+            .output(self.record.key.clone(), Some(value.into()))
     }
 }
 
@@ -115,8 +130,18 @@ impl std::fmt::Display for Event {
     /// Names the event without showing any of its content.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if let Some(queue) = self.queue() {
-            return write!(f, "message {} of queue {queue}", self.idempotency_key().escape_debug());
+            return write!(
+                f,
+                "message {} of queue {queue}",
+                self.idempotency_key().escape_debug()
+            );
         }
-        write!(f, "topic {} partition {} offset {}", self.topic(), self.partition(), self.offset)
+        write!(
+            f,
+            "topic {} partition {} offset {}",
+            self.topic(),
+            self.partition(),
+            self.offset
+        )
     }
 }

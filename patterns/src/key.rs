@@ -52,7 +52,10 @@ pub struct OrderKeys {
 impl OrderKeys {
     /// Digests under different seeds are unrelated.
     pub fn new(order: Order, seed: u64) -> Self {
-        Self { order, hasher: FixedState::with_seed(seed) }
+        Self {
+            order,
+            hasher: FixedState::with_seed(seed),
+        }
     }
 
     /// The order key. An event with a null key has none, and waits for no other.
@@ -66,7 +69,11 @@ impl OrderKeys {
 
     /// The key that an event holds while it is parked, if it holds one.
     pub fn held_by(&self, event: &impl Keyed) -> Option<KeyId> {
-        if self.order == Order::HeldKey { self.of(event) } else { None }
+        if self.order == Order::HeldKey {
+            self.of(event)
+        } else {
+            None
+        }
     }
 
     /// The queue that a parked event waits in: its key's, or else one of its own.

@@ -54,9 +54,10 @@ impl Outcome {
     pub fn failure(&self) -> Option<&Failure> {
         match self {
             Self::Ok(_) => None,
-            Self::Retry(failure) | Self::Reject(failure) | Self::Failed(failure) | Self::Unavailable(failure) => {
-                Some(failure)
-            }
+            Self::Retry(failure)
+            | Self::Reject(failure)
+            | Self::Failed(failure)
+            | Self::Unavailable(failure) => Some(failure),
         }
     }
 
@@ -66,9 +67,10 @@ impl Outcome {
     pub fn vetted(self, target: Option<impl Fn(&Record) -> Option<Failure>>) -> Self {
         match (self, target) {
             (Self::Ok(_), None) => Self::done(),
-            (Self::Ok(outputs), Some(refusal)) => {
-                outputs.iter().find_map(refusal).map_or(Self::Ok(outputs), Self::Reject)
-            }
+            (Self::Ok(outputs), Some(refusal)) => outputs
+                .iter()
+                .find_map(refusal)
+                .map_or(Self::Ok(outputs), Self::Reject),
             (other, _) => other,
         }
     }

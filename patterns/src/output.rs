@@ -30,24 +30,40 @@ const ABOUT_VALUE: &[&str] = &[
 ];
 
 /// The same for a key.
-const ABOUT_KEY: &[&str] = &["__key_schema_id", "apicurio.key.*", "key.schema.version.id", "__Key_TypeId__"];
+const ABOUT_KEY: &[&str] = &[
+    "__key_schema_id",
+    "apicurio.key.*",
+    "key.schema.version.id",
+    "__Key_TypeId__",
+];
 
 impl Record {
     /// An output of this record. It has those of this record's headers that are still true of it.
     pub fn output(&self, key: Option<Bytes>, value: Option<Bytes>) -> Self {
         let is_outdated = |header: &&Header| {
-            (is_among(header, ABOUT_VALUE) && value != self.value) || (is_among(header, ABOUT_KEY) && key != self.key)
+            (is_among(header, ABOUT_VALUE) && value != self.value)
+                || (is_among(header, ABOUT_KEY) && key != self.key)
         };
-        let headers = self.headers.iter().filter(|header| !is_outdated(header)).cloned().collect();
-        Self { key, value, headers }
+        let headers = self
+            .headers
+            .iter()
+            .filter(|header| !is_outdated(header))
+            .cloned()
+            .collect();
+        Self {
+            key,
+            value,
+            headers,
+        }
     }
 }
 
 fn is_among(header: &Header, names: &[&str]) -> bool {
     names.iter().any(|name| match name.strip_suffix('*') {
-        Some(prefix) => {
-            header.name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
-        }
+        Some(prefix) => header
+            .name
+            .get(..prefix.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes())),
         None => header.is_named(name),
     })
 }
@@ -58,9 +74,19 @@ mod tests {
 
     #[test]
     fn an_output_keeps_a_description_only_of_bytes_that_it_kept() {
-        let names = ["tenant", "Content-Encoding", "ce_id", "__value_schema_id", "__key_schema_id"];
+        let names = [
+            "tenant",
+            "Content-Encoding",
+            "ce_id",
+            "__value_schema_id",
+            "__key_schema_id",
+        ];
         let headers = names.map(|name| Header::new(name, "")).into();
-        let event = Record { key: Some("key".into()), value: Some("value".into()), headers };
+        let event = Record {
+            key: Some("key".into()),
+            value: Some("value".into()),
+            headers,
+        };
         let inherited = |key: &'static str, value: &'static str| {
             let output = event.output(Some(key.into()), Some(value.into()));
             Vec::from_iter(output.headers.into_iter().map(|header| header.name))

@@ -25,7 +25,10 @@ pub struct Header {
 impl Header {
     /// A header whose value is not null.
     pub fn new(name: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
-        Self { name: name.into(), value: Some(value.into()) }
+        Self {
+            name: name.into(),
+            value: Some(value.into()),
+        }
     }
 
     /// Whether it has this name, in any letter case.
@@ -37,7 +40,11 @@ impl Header {
 impl Record {
     /// The value of the last header with this name.
     pub fn header(&self, name: &str) -> Option<&Bytes> {
-        self.headers.iter().rfind(|header| header.name == name.as_bytes())?.value.as_ref()
+        self.headers
+            .iter()
+            .rfind(|header| header.name == name.as_bytes())?
+            .value
+            .as_ref()
     }
 
     /// The size of an uncompressed batch that holds this record alone, which is what a topic's
@@ -46,8 +53,9 @@ impl Record {
         const BATCH_HEADER: usize = 61;
         const ATTRIBUTES_AND_DELTAS: usize = 3;
         let field = |bytes: Option<&Bytes>| prefixed(bytes.map_or(0, Bytes::len));
-        let headers: usize =
-            (self.headers.iter()).map(|header| field(Some(&header.name)) + field(header.value.as_ref())).sum();
+        let headers: usize = (self.headers.iter())
+            .map(|header| field(Some(&header.name)) + field(header.value.as_ref()))
+            .sum();
         let body = ATTRIBUTES_AND_DELTAS
             + field(self.key.as_ref())
             + field(self.value.as_ref())

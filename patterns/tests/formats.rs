@@ -18,7 +18,11 @@ use uuid::Uuid;
 const ID: Uuid = Uuid::from_u128(7);
 
 fn fixture(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/fixtures/v1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!(
+        "{}/tests/fixtures/v1/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 fn read(record: &Record) -> RedirectedRecord {
@@ -31,43 +35,84 @@ fn parse(key: &str, json: &str) -> RedirectedRecord {
 
 #[test]
 fn version_1_of_a_retry_record_and_a_dead_letter_opens() {
-    for (name, parking) in
-        [("retry.headers", Some(Parking { id: ID, due: 1_767_225_605_000 })), ("dead-letter.headers", None)]
-    {
-        let header =
-            |line: &str| line.split_once('=').map(|(name, value)| Header::new(name.to_owned(), value.to_owned()));
-        let record = Record { headers: fixture(name).lines().filter_map(header).collect(), ..Record::default() };
+    for (name, parking) in [
+        (
+            "retry.headers",
+            Some(Parking {
+                id: ID,
+                due: 1_767_225_605_000,
+            }),
+        ),
+        ("dead-letter.headers", None),
+    ] {
+        let header = |line: &str| {
+            line.split_once('=')
+                .map(|(name, value)| Header::new(name.to_owned(), value.to_owned()))
+        };
+        let record = Record {
+            headers: fixture(name).lines().filter_map(header).collect(),
+            ..Record::default()
+        };
         let opened = Envelope::open(record.clone()).unwrap();
         let event = &opened.event;
         assert_eq!(
-            (event.topic(), event.partition(), event.offset, event.timestamp, event.attempt),
+            (
+                event.topic(),
+                event.partition(),
+                event.offset,
+                event.timestamp,
+                event.attempt
+            ),
             ("orders", 3, 41, 1_767_225_600_000, 2)
         );
         assert_eq!(event.record.headers, [Header::new("tenant", "a")]);
-        assert_eq!((opened.parking, &opened.failure), (parking, &Failure::new("no-price", "no price for item-9 yet")));
+        assert_eq!(
+            (opened.parking, &opened.failure),
+            (
+                parking,
+                &Failure::new("no-price", "no price for item-9 yet")
+            )
+        );
         assert_eq!(opened.seal(), record);
     }
 }
 
 #[test]
 fn version_1_of_each_record_of_redirected_opens_and_a_newer_one_is_refused_by_name() {
-    let keys =
-        [ID.to_string(), "manifest".into(), "source/orders/3".into(), format!("replay/{ID}"), "audit/r1/0".into()];
-    for (key, name) in keys.iter().zip(["marker", "manifest", "claim", "replay", "audit"]) {
+    let keys = [
+        ID.to_string(),
+        "manifest".into(),
+        "source/orders/3".into(),
+        format!("replay/{ID}"),
+        "audit/r1/0".into(),
+    ];
+    for (key, name) in keys
+        .iter()
+        .zip(["marker", "manifest", "claim", "replay", "audit"])
+    {
         let json = fixture(&format!("{name}.json"));
         let written = match parse(key, &json) {
-            RedirectedRecord::Marker(ID, Ok(marker)) if marker.key == Some("item-9".into()) && marker.attempts == 2 => {
+            RedirectedRecord::Marker(ID, Ok(marker))
+                if marker.key == Some("item-9".into()) && marker.attempts == 2 =>
+            {
                 marker.record(ID)
             }
-            RedirectedRecord::Manifest(Ok(manifest)) if manifest.pattern == Pattern::OrderedRedirect => {
+            RedirectedRecord::Manifest(Ok(manifest))
+                if manifest.pattern == Pattern::OrderedRedirect =>
+            {
                 manifest.record()
             }
             RedirectedRecord::Claim(Ok(claim)) if claim.partition == 3 => claim.record(),
-            RedirectedRecord::Replay(ID, Ok(event)) if event.value() == Some(&[0xff]) => request::replay(ID, &event),
+            RedirectedRecord::Replay(ID, Ok(event)) if event.value() == Some(&[0xff]) => {
+                request::replay(ID, &event)
+            }
             RedirectedRecord::Audit(Ok(audit)) if audit.count == 3 => audit.record(),
             other => panic!("{name} is read as {other:?}"),
         };
-        assert_eq!((written.key.unwrap(), written.value.unwrap()), (key.clone().into(), json.trim().to_owned().into()));
+        assert_eq!(
+            (written.key.unwrap(), written.value.unwrap()),
+            (key.clone().into(), json.trim().to_owned().into())
+        );
 
         let fault = parse(key, r#"{"version":2,"all":"new"}"#).fault().unwrap();
         assert!(fault == Unreadable::Newer(2) && fault.to_string().contains("format version 2"));
@@ -77,19 +122,32 @@ fn version_1_of_each_record_of_redirected_opens_and_a_newer_one_is_refused_by_na
 #[test]
 fn a_marker_that_has_lost_its_key_is_damaged_and_not_keyless() {
     let json = fixture("marker.json").replace("\"key\"", "\"kez\"");
-    assert!(matches!(parse(&ID.to_string(), &json), RedirectedRecord::Marker(ID, Err(Unreadable::Damaged(_)))));
+    assert!(matches!(
+        parse(&ID.to_string(), &json),
+        RedirectedRecord::Marker(ID, Err(Unreadable::Damaged(_)))
+    ));
 }
 
 #[test]
 fn a_manifest_with_no_partitions_is_damaged() {
     assert!(
-        parse("manifest", &fixture("manifest.json").replace("\"partitions\":6", "\"partitions\":0")).fault().is_some()
+        parse(
+            "manifest",
+            &fixture("manifest.json").replace("\"partitions\":6", "\"partitions\":0")
+        )
+        .fault()
+        .is_some()
     );
 }
 
 fn bytes() -> impl Strategy<Value = Bytes> {
-    let ours = prop::sample::select(vec!["siding.topic", "siding.id", "siding.attempts", ""]).prop_map(Bytes::from);
-    prop_oneof![ours, any::<String>().prop_map(Bytes::from), any::<Vec<u8>>().prop_map(Bytes::from)]
+    let ours = prop::sample::select(vec!["siding.topic", "siding.id", "siding.attempts", ""])
+        .prop_map(Bytes::from);
+    prop_oneof![
+        ours,
+        any::<String>().prop_map(Bytes::from),
+        any::<Vec<u8>>().prop_map(Bytes::from)
+    ]
 }
 
 prop_compose! {

@@ -12,12 +12,26 @@ use crate::kafka::client::cluster::Cluster;
 use crate::process::blocking;
 use crate::spool;
 
-pub async fn check(Run { pipeline, service: Service { handler, logs } }: Run) -> Result<()> {
+pub async fn check(
+    Run {
+        pipeline,
+        service: Service { handler, logs },
+    }: Run,
+) -> Result<()> {
     super::start_logs(&logs)?;
     let reached = async { handler.start(&pipeline.calls, true).await?.reach().await };
     let mut findings = vec![
         ("settings", Vec::from_iter(pipeline.validate().err())),
-        ("schema", Vec::from_iter(pipeline.calls.schema.as_deref().and_then(|path| Schema::read(path).err()))),
+        (
+            "schema",
+            Vec::from_iter(
+                pipeline
+                    .calls
+                    .schema
+                    .as_deref()
+                    .and_then(|path| Schema::read(path).err()),
+            ),
+        ),
         ("handler", Vec::from_iter(reached.await.err())),
     ];
     findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());
@@ -26,10 +40,23 @@ pub async fn check(Run { pipeline, service: Service { handler, logs } }: Run) ->
     }
     findings.extend(blocking(move || Ok(on_kafka(&pipeline))).await?);
     for (what, errors) in &findings {
-        print(format!("{} {what}", if errors.is_empty() { "ok    " } else { "FAILED" })).map(drop)?;
+        print(format!(
+            "{} {what}",
+            if errors.is_empty() {
+                "ok    "
+            } else {
+                "FAILED"
+            }
+        ))
+        .map(drop)?;
     }
     print("not tried: handing over an event, which `siding demo --events FILE` does").map(drop)?;
-    Error::all(findings.into_iter().flat_map(|(_, errors)| errors).collect())
+    Error::all(
+        findings
+            .into_iter()
+            .flat_map(|(_, errors)| errors)
+            .collect(),
+    )
 }
 
 fn on_kafka(pipeline: &Pipeline) -> Vec<(&'static str, Vec<Error>)> {
@@ -41,11 +68,17 @@ fn on_kafka(pipeline: &Pipeline) -> Vec<(&'static str, Vec<Error>)> {
         }
         Ok([
             ("topics, and the rights on them", faults),
-            ("rights to create topics and to commit", preflight.rehearse()),
+            (
+                "rights to create topics and to commit",
+                preflight.rehearse(),
+            ),
         ])
     });
     match inspected {
-        Ok(findings) => [("connection and login", Vec::new())].into_iter().chain(findings).collect(),
+        Ok(findings) => [("connection and login", Vec::new())]
+            .into_iter()
+            .chain(findings)
+            .collect(),
         Err(error) => vec![("connection and login", vec![error])],
     }
 }

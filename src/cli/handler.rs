@@ -41,29 +41,56 @@ impl HandlerChoice {
     }
 
     pub async fn start(&self, calls: &Calls, keeps_outputs: bool) -> Result<Builtin> {
-        let url = self.handler.clone().filter(|name| !name.eq_ignore_ascii_case("forward"));
-        let has_http_settings =
-            !self.handler_header.is_empty() || self.handler_ca.is_some() || self.pass_headers.is_some();
+        let url = self
+            .handler
+            .clone()
+            .filter(|name| !name.eq_ignore_ascii_case("forward"));
+        let has_http_settings = !self.handler_header.is_empty()
+            || self.handler_ca.is_some()
+            || self.pass_headers.is_some();
         if url.is_none() && has_http_settings {
-            warn!("--handler-header, --handler-ca and --pass-headers are ignored, since the handler is no URL");
+            warn!(
+                "--handler-header, --handler-ca and --pass-headers are ignored, since the handler is no URL"
+            );
         }
         if let Some(url) = url {
             let (choice, timeout) = (self.clone(), calls.handler_timeout);
-            let http = Renewing::new(move |files| choice.http(&url, timeout, keeps_outputs, files))?;
+            let http =
+                Renewing::new(move |files| choice.http(&url, timeout, keeps_outputs, files))?;
             return Ok(Builtin::Http(http));
         }
         match (&self.handler, &self.exec) {
             (Some(_), _) => Ok(Builtin::Forward),
             (None, Some(command)) => Exec::start(command).await.map(Builtin::Exec),
-            (None, None) => Err(refused!("name a handler: --handler URL, --handler forward or --exec COMMAND")),
+            (None, None) => Err(refused!(
+                "name a handler: --handler URL, --handler forward or --exec COMMAND"
+            )),
         }
     }
 
-    fn http(&self, url: &str, timeout: Duration, keeps_outputs: bool, files: &mut WatchedFiles) -> Result<Http> {
-        let headers: Vec<_> = self.handler_header.iter().map(|header| reveal(header, files)).collect::<Result<_>>()?;
-        let roots = self.handler_ca.as_deref().map(|path| files.read_text(path)).transpose()?;
+    fn http(
+        &self,
+        url: &str,
+        timeout: Duration,
+        keeps_outputs: bool,
+        files: &mut WatchedFiles,
+    ) -> Result<Http> {
+        let headers: Vec<_> = self
+            .handler_header
+            .iter()
+            .map(|header| reveal(header, files))
+            .collect::<Result<_>>()?;
+        let roots = self
+            .handler_ca
+            .as_deref()
+            .map(|path| files.read_text(path))
+            .transpose()?;
         let http = Http::new(&reveal(url, files)?, &headers, roots.as_deref(), timeout)?;
         let http = http.passing_headers(self.pass_headers.clone().unwrap_or_default());
-        Ok(if keeps_outputs { http } else { http.discarding_outputs() })
+        Ok(if keeps_outputs {
+            http
+        } else {
+            http.discarding_outputs()
+        })
     }
 }

@@ -2,7 +2,9 @@
 
 use std::process::{Command, ExitCode};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process, setrlimit, wait};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process, setrlimit, wait,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Result, failed};
@@ -12,7 +14,14 @@ pub fn allow_more_descriptors() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
     if limit.current.is_some_and(|current| current < wanted) {
-        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                ..limit
+            },
+        )
+        .ok();
     }
 }
 
@@ -29,7 +38,12 @@ pub async fn act_as_init() -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt()).map_err(broken)?;
     let mut child_ended = signal(SignalKind::child()).map_err(broken)?;
     let program = std::env::current_exe().map_err(broken)?;
-    let worker = Pid::from_child(&Command::new(program).args(std::env::args_os().skip(1)).spawn().map_err(broken)?);
+    let worker = Pid::from_child(
+        &Command::new(program)
+            .args(std::env::args_os().skip(1))
+            .spawn()
+            .map_err(broken)?,
+    );
 
     loop {
         tokio::select! {
@@ -40,7 +54,9 @@ pub async fn act_as_init() -> Result<ExitCode> {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if pid == worker {
                 // A shell gives 128 and the signal's number for a process that was killed.
-                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                let code = status
+                    .exit_status()
+                    .or(status.terminating_signal().map(|signal| 128 + signal));
                 return Ok(ExitCode::from(code.unwrap_or(1) as u8));
             }
         }

@@ -99,7 +99,9 @@ pub fn main() -> ExitCode {
         on_one_thread(init::act_as_init())
     } else {
         let command = config::parse(std::env::args_os().collect());
-        command.and_then(|command| on_one_thread(execute(command))).map(|()| ExitCode::SUCCESS)
+        command
+            .and_then(|command| on_one_thread(execute(command)))
+            .map(|()| ExitCode::SUCCESS)
     };
     match result {
         Ok(code) => code,
@@ -116,7 +118,10 @@ const IO_BATCH: usize = 8;
 
 /// The engine and its HTTP calls share one thread, so that no call has to wake another.
 fn on_one_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(IO_BATCH).build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_io_events_per_tick(IO_BATCH)
+        .build();
     let runtime = runtime.map_err(|error| failed!("cannot start: {error}"))?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
@@ -131,7 +136,10 @@ async fn execute(command: Command) -> Result<()> {
             let stop = termination()?;
             pipeline.validate()?;
             start_logs(&service.logs)?;
-            let handler = service.handler.start(&pipeline.calls, pipeline.target.is_some()).await?;
+            let handler = service
+                .handler
+                .start(&pipeline.calls, pipeline.target.is_some())
+                .await?;
             pipeline.run_callee(handler, stop).await
         }
         Command::Rabbitmq(consume) => {
@@ -139,7 +147,10 @@ async fn execute(command: Command) -> Result<()> {
             let stop = termination()?;
             queues.validate()?;
             start_logs(&service.logs)?;
-            let handler = service.handler.start(&queues.calls, queues.target.is_some()).await?;
+            let handler = service
+                .handler
+                .start(&queues.calls, queues.target.is_some())
+                .await?;
             queues.run_callee(handler, stop).await
         }
         Command::Check(run) => check::check(*run).await,
@@ -150,11 +161,18 @@ async fn execute(command: Command) -> Result<()> {
         Command::Audit(trail) => brief(|| trail.execute()).await,
         Command::Console(Browse { console, subject }) => {
             log_warnings_only();
-            console.serve(move || subject.connect(), output::announce, termination()?).await
+            console
+                .serve(move || subject.connect(), output::announce, termination()?)
+                .await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut config::with_config_flag(Command::command()), "siding", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut config::with_config_flag(Command::command()),
+                "siding",
+                &mut script,
+            );
             output::print(String::from_utf8_lossy(&script)).map(drop)
         }
     }

@@ -26,7 +26,13 @@ pub fn print_json(object: &Value) -> Result<ControlFlow<()>> {
     }
     print(
         json.chars()
-            .map(|letter| if letter.is_control() { format!("\\u{:04x}", letter as u32) } else { letter.into() })
+            .map(|letter| {
+                if letter.is_control() {
+                    format!("\\u{:04x}", letter as u32)
+                } else {
+                    letter.into()
+                }
+            })
             .collect::<String>(),
     )
 }
@@ -53,7 +59,10 @@ fn written(result: std::io::Result<()>) -> Result<ControlFlow<()>> {
 /// A table that fits the terminal.
 pub fn table(header: impl IntoIterator<Item = String>) -> Table {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).set_header(header);
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header);
     table
 }
 
@@ -69,7 +78,12 @@ impl Listing {
     const PAGE: usize = 500;
 
     pub fn new(json: bool, header: &'static [&'static str]) -> Self {
-        Self { json, header, rows: Vec::new(), is_empty: true }
+        Self {
+            json,
+            header,
+            rows: Vec::new(),
+            is_empty: true,
+        }
     }
 
     pub fn add(
@@ -82,7 +96,11 @@ impl Listing {
             return print_json(&object());
         }
         self.rows.push(row());
-        if self.rows.len() < Self::PAGE { Ok(ControlFlow::Continue(())) } else { self.flush() }
+        if self.rows.len() < Self::PAGE {
+            Ok(ControlFlow::Continue(()))
+        } else {
+            self.flush()
+        }
     }
 
     /// `nothing` is said in place of an empty table.
@@ -95,7 +113,11 @@ impl Listing {
     }
 
     fn flush(&mut self) -> Result<ControlFlow<()>> {
-        print(table(self.header.iter().map(|title| title.to_uppercase())).add_rows(self.rows.drain(..)).trim_fmt())
+        print(
+            table(self.header.iter().map(|title| title.to_uppercase()))
+                .add_rows(self.rows.drain(..))
+                .trim_fmt(),
+        )
     }
 }
 
@@ -126,11 +148,27 @@ pub fn nullable(bytes: &Option<Bytes>, most: usize) -> String {
 pub fn laid_out(value: &[u8]) -> String {
     match str::from_utf8(value) {
         Ok("") => "(empty)".into(),
-        Ok(text) => text.lines().map(|line| shown(line, usize::MAX)).collect::<Vec<_>>().join("\n"),
-        Err(_) => value.chunks(16).enumerate().fold(String::new(), |mut text, (line, bytes)| {
-            write!(text, "{}{:08x} ", if line == 0 { "" } else { "\n" }, line * 16).ok();
-            text + &bytes.iter().map(|byte| format!(" {byte:02x}")).collect::<String>()
-        }),
+        Ok(text) => text
+            .lines()
+            .map(|line| shown(line, usize::MAX))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        Err(_) => value
+            .chunks(16)
+            .enumerate()
+            .fold(String::new(), |mut text, (line, bytes)| {
+                write!(
+                    text,
+                    "{}{:08x} ",
+                    if line == 0 { "" } else { "\n" },
+                    line * 16
+                )
+                .ok();
+                text + &bytes
+                    .iter()
+                    .map(|byte| format!(" {byte:02x}"))
+                    .collect::<String>()
+            }),
     }
 }
 
@@ -143,7 +181,11 @@ pub fn when(time: Millis) -> String {
         seconds @ ..172_800 => format!("{} h", seconds / 3600),
         seconds => format!("{} days", seconds / 86_400),
     };
-    if ahead > 0 { format!("in {span}") } else { format!("{span} ago") }
+    if ahead > 0 {
+        format!("in {span}")
+    } else {
+        format!("{span} ago")
+    }
 }
 
 /// `1 event`, or `2 events`.

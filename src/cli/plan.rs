@@ -36,22 +36,41 @@ impl Plan {
         let pipeline = &self.pipeline;
         pipeline.validate()?;
         let cluster = Cluster::new(&pipeline.connection)?;
-        let Shape { partitions, durability } = match self.partitions {
-            Some(count) => Shape { partitions: count.get().into(), durability: None },
+        let Shape {
+            partitions,
+            durability,
+        } = match self.partitions {
+            Some(count) => Shape {
+                partitions: count.get().into(),
+                durability: None,
+            },
             None => shape_of_sources(pipeline, &cluster)?,
         };
-        let replication = durability.map(|Durability { replicas, min_in_sync }| {
-            format!(" --replication-factor {replicas} --config {MIN_IN_SYNC}={min_in_sync}")
-        });
+        let replication = durability.map(
+            |Durability {
+                 replicas,
+                 min_in_sync,
+             }| {
+                format!(" --replication-factor {replicas} --config {MIN_IN_SYNC}={min_in_sync}")
+            },
+        );
         let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
         let server = format!("--bootstrap-server {}", quoted(cluster.brokers()));
-        let principal = self
-            .principal
-            .clone()
-            .unwrap_or_else(|| format!("User:{}", cluster.property("sasl.username").unwrap_or("siding")));
+        let principal = self.principal.clone().unwrap_or_else(|| {
+            format!(
+                "User:{}",
+                cluster.property("sasl.username").unwrap_or("siding")
+            )
+        });
         let allow = |operations: &[&str], resource: String| {
-            let operations: String = operations.iter().map(|operation| format!(" --operation {operation}")).collect();
-            format!("kafka-acls.sh {server} --add --allow-principal {}{operations} {resource}", quoted(&principal))
+            let operations: String = operations
+                .iter()
+                .map(|operation| format!(" --operation {operation}"))
+                .collect();
+            format!(
+                "kafka-acls.sh {server} --add --allow-principal {}{operations} {resource}",
+                quoted(&principal)
+            )
         };
 
         let mut lines = vec![
@@ -59,31 +78,61 @@ impl Plan {
             "# siding's own topics. Where the cluster caps max.message.bytes, use the most that it allows.".to_owned(),
         ];
         if replication.is_none() {
-            lines.push(format!("# Give each Source's --replication-factor and {MIN_IN_SYNC}."));
+            lines.push(format!(
+                "# Give each Source's --replication-factor and {MIN_IN_SYNC}."
+            ));
         }
         let replication = replication.unwrap_or_default();
-        for (role, name) in pipeline.destinations().filter(|(role, _)| *role != Destination::Target) {
-            let settings: String =
-                topics::settings(role).iter().map(|(name, value)| format!(" --config {name}={value}")).collect();
+        for (role, name) in pipeline
+            .destinations()
+            .filter(|(role, _)| *role != Destination::Target)
+        {
+            let settings: String = topics::settings(role)
+                .iter()
+                .map(|(name, value)| format!(" --config {name}={value}"))
+                .collect();
             lines.push(format!(
                 "kafka-topics.sh {server} --create --topic {name} --partitions {partitions}{replication}{settings}"
             ));
         }
         lines.push("\n# What `siding run` needs.".into());
-        lines.extend(pipeline.sources.iter().map(|name| allow(rights::ON_SOURCE, format!("--topic {name}"))));
-        lines.extend(pipeline.destinations().map(|(role, name)| allow(rights::on(role), format!("--topic {name}"))));
-        lines.extend(pipeline.groups().iter().map(|group| allow(&["Read"], format!("--group {}", quoted(group)))));
+        lines.extend(
+            pipeline
+                .sources
+                .iter()
+                .map(|name| allow(rights::ON_SOURCE, format!("--topic {name}"))),
+        );
+        lines.extend(
+            pipeline
+                .destinations()
+                .map(|(role, name)| allow(rights::on(role), format!("--topic {name}"))),
+        );
+        lines.extend(
+            pipeline
+                .groups()
+                .iter()
+                .map(|group| allow(&["Read"], format!("--group {}", quoted(group)))),
+        );
         lines.push(allow(
             &["Write"],
-            format!("--transactional-id {} --resource-pattern-type prefixed", quoted(&format!("{}:", pipeline.group))),
+            format!(
+                "--transactional-id {} --resource-pattern-type prefixed",
+                quoted(&format!("{}:", pipeline.group))
+            ),
         ));
         for (role, name) in pipeline.destinations() {
             let (why, operation) = match role {
-                Destination::Retry => ("Without this, finished events are never deleted from Retry.", "Delete"),
+                Destination::Retry => (
+                    "Without this, finished events are never deleted from Retry.",
+                    "Delete",
+                ),
                 Destination::DeadLetter => ("The operator's commands need this too.", "Read"),
                 _ => continue,
             };
-            lines.extend([format!("\n# {why}"), allow(&[operation], format!("--topic {name}"))]);
+            lines.extend([
+                format!("\n# {why}"),
+                allow(&[operation], format!("--topic {name}")),
+            ]);
         }
         print(lines.join("\n")).map(drop)
     }
@@ -98,7 +147,18 @@ fn shape_of_sources(pipeline: &Pipeline, cluster: &Cluster) -> Result<Shape> {
             .describe(&lookup, name)?
             .ok_or_else(|| refused!("the Source topic {name} does not exist; give --partitions"))
     };
-    let sources: Vec<_> = pipeline.sources.iter().map(describe).collect::<Result<_>>()?;
-    let partitions = sources.iter().map(|topic| topic.partitions).max().unwrap_or(1);
-    Ok(Shape { partitions, durability: Durability::of_all(&sources) })
+    let sources: Vec<_> = pipeline
+        .sources
+        .iter()
+        .map(describe)
+        .collect::<Result<_>>()?;
+    let partitions = sources
+        .iter()
+        .map(|topic| topic.partitions)
+        .max()
+        .unwrap_or(1);
+    Ok(Shape {
+        partitions,
+        durability: Durability::of_all(&sources),
+    })
 }

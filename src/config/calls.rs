@@ -53,13 +53,23 @@ impl Calls {
             Some(MaxAttempts::Unlimited) => None,
             Some(MaxAttempts::Most(most)) => Some(most.get()),
         };
-        Policy { pattern, backoff: self.backoff.clone(), jitter: self.jitter, max_attempts }
+        Policy {
+            pattern,
+            backoff: self.backoff.clone(),
+            jitter: self.jitter,
+            max_attempts,
+        }
     }
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let time = humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 10s"))?;
-    if time.is_zero() { Err("it must be more than zero".into()) } else { Ok(time) }
+    let time =
+        humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 10s"))?;
+    if time.is_zero() {
+        Err("it must be more than zero".into())
+    } else {
+        Ok(time)
+    }
 }
 
 /// A limit on handler calls per event.
@@ -78,6 +88,8 @@ impl FromStr for MaxAttempts {
         if text.eq_ignore_ascii_case("unlimited") {
             return Ok(Self::Unlimited);
         }
-        text.parse().map(Self::Most).map_err(|_| "give a number from 1 on, or unlimited")
+        text.parse()
+            .map(Self::Most)
+            .map_err(|_| "give a number from 1 on, or unlimited")
     }
 }

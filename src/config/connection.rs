@@ -18,7 +18,12 @@ pub struct Connection {
     pub brokers: Option<String>,
 
     /// A librdkafka property; may be repeated. One that would break a guarantee is refused
-    #[arg(short = 'X', long = "property", id = "property", value_name = "NAME=VALUE")]
+    #[arg(
+        short = 'X',
+        long = "property",
+        id = "property",
+        value_name = "NAME=VALUE"
+    )]
     pub properties: Vec<String>,
 
     /// A file of such properties, or a Java client.properties; -X wins over it
@@ -36,19 +41,29 @@ impl Connection {
         let mut all = Properties::from([(BOOTSTRAP.to_owned(), "localhost:9092".to_owned())]);
         if let Some(path) = &self.properties_file {
             let entries = java::parse(path, &files.read(path)?)?;
-            all.extend(java::translate(entries, |name| flags.contains_key(name), files)?);
+            all.extend(java::translate(
+                entries,
+                |name| flags.contains_key(name),
+                files,
+            )?);
         }
         all.extend(flags);
 
         // Each error about a broker names it.
         if all[BOOTSTRAP].contains('@') {
-            return Err(refused!("--brokers takes no login; put that in sasl.username and sasl.password"));
+            return Err(refused!(
+                "--brokers takes no login; put that in sasl.username and sasl.password"
+            ));
         }
         for (name, value) in &all {
-            let is_path = name.starts_with("ssl.") && name.ends_with(".location") && !matches!(&**value, "" | "probe");
+            let is_path = name.starts_with("ssl.")
+                && name.ends_with(".location")
+                && !matches!(&**value, "" | "probe");
             // OpenSSL's own error names neither the file nor the cause.
             if is_path && !Path::new(value).is_dir() {
-                files.read(Path::new(value)).map_err(|error| refused!("{name}: {error}"))?;
+                files
+                    .read(Path::new(value))
+                    .map_err(|error| refused!("{name}: {error}"))?;
             }
         }
         Ok(all)
@@ -57,14 +72,20 @@ impl Connection {
     fn flags(&self, files: &mut WatchedFiles) -> Result<Properties> {
         let mut flags = Properties::new();
         for property in &self.properties {
-            let parts = property.split_once('=').filter(|(name, _)| properties::is_name(name.trim()));
+            let parts = property
+                .split_once('=')
+                .filter(|(name, _)| properties::is_name(name.trim()));
             let (name, value) = parts.ok_or_else(|| refused!("-X must be written NAME=VALUE"))?;
             flags.insert(canonical(name.trim()), value.to_owned());
         }
         if let Some(brokers) = &self.brokers
-            && flags.insert(BOOTSTRAP.to_owned(), brokers.clone()).is_some_and(|other| other != *brokers)
+            && flags
+                .insert(BOOTSTRAP.to_owned(), brokers.clone())
+                .is_some_and(|other| other != *brokers)
         {
-            return Err(refused!("--brokers and -X bootstrap.servers name different brokers; give only one of them"));
+            return Err(refused!(
+                "--brokers and -X bootstrap.servers name different brokers; give only one of them"
+            ));
         }
         for (name, value) in &mut flags {
             *value = reveal(value, files)?;

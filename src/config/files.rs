@@ -14,14 +14,24 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
         // A key or a certificate is sometimes given where its path belongs.
         let name = path.to_string_lossy();
         let is_content = name.contains("-----BEGIN") || name.contains('\n');
-        refused!("cannot read {}: {error}", if is_content { "a file whose name is its content" } else { &name })
+        refused!(
+            "cannot read {}: {error}",
+            if is_content {
+                "a file whose name is its content"
+            } else {
+                &name
+            }
+        )
     })
 }
 
 pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(refused!("cannot read {}: it is not UTF-8; save it as that", path.display())),
+        _ => Err(refused!(
+            "cannot read {}: it is not UTF-8; save it as that",
+            path.display()
+        )),
     }
 }
 
@@ -46,7 +56,12 @@ impl WatchedFiles {
 
     /// A file that now has other content. One that is missing or empty is still being replaced.
     pub fn changed(&self) -> Option<&Path> {
-        let differs = |path: &Path, old: &[u8]| std::fs::read(path).is_ok_and(|new| !new.is_empty() && new != old);
-        self.0.iter().find(|(path, old)| differs(path, old)).map(|(path, _)| path.as_path())
+        let differs = |path: &Path, old: &[u8]| {
+            std::fs::read(path).is_ok_and(|new| !new.is_empty() && new != old)
+        };
+        self.0
+            .iter()
+            .find(|(path, old)| differs(path, old))
+            .map(|(path, _)| path.as_path())
     }
 }

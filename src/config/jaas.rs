@@ -6,7 +6,11 @@ use std::str::Chars;
 use super::properties::Properties;
 use crate::error::{Result, refused};
 
-const MODULES: [&str; 3] = ["PlainLoginModule", "ScramLoginModule", "OAuthBearerLoginModule"];
+const MODULES: [&str; 3] = [
+    "PlainLoginModule",
+    "ScramLoginModule",
+    "OAuthBearerLoginModule",
+];
 
 /// Options of a login module, and librdkafka's properties.
 const OPTIONS: &[(&str, &str)] = &[
@@ -27,8 +31,15 @@ enum Token {
 /// librdkafka's properties for the login. No error quotes any of it.
 pub fn login(jaas: &str) -> Result<Properties> {
     let tokens = tokens(jaas)?;
-    let [Token::Text(module), Token::Text(_control_flag), options @ ..] = tokens.as_slice() else {
-        return Err(refused!("sasl.jaas.config must be like: MODULE required username=\"…\" password=\"…\";"));
+    let [
+        Token::Text(module),
+        Token::Text(_control_flag),
+        options @ ..,
+    ] = tokens.as_slice()
+    else {
+        return Err(refused!(
+            "sasl.jaas.config must be like: MODULE required username=\"…\" password=\"…\";"
+        ));
     };
     if !MODULES.iter().any(|known| module.ends_with(known)) {
         return Err(refused!(
@@ -40,15 +51,22 @@ pub fn login(jaas: &str) -> Result<Properties> {
     let mut extensions = Vec::new();
     for option in options.chunks(3) {
         let [Token::Text(name), Token::Equals, Token::Text(value)] = option else {
-            return Err(refused!("an option in sasl.jaas.config is not written name=\"value\""));
+            return Err(refused!(
+                "an option in sasl.jaas.config is not written name=\"value\""
+            ));
         };
         if name == "tokenauth" && value.eq_ignore_ascii_case("true") {
-            return Err(refused!("sasl.jaas.config logs in with a delegation token, which librdkafka can't"));
+            return Err(refused!(
+                "sasl.jaas.config logs in with a delegation token, which librdkafka can't"
+            ));
         }
         // Java's modules pass over the options that they do not know, too.
         let property = OPTIONS.iter().find(|(java, _)| java == name);
         properties.extend(property.map(|(_, ours)| (ours.to_string(), value.clone())));
-        extensions.extend(name.strip_prefix("extension_").map(|extension| format!("{extension}={value}")));
+        extensions.extend(
+            name.strip_prefix("extension_")
+                .map(|extension| format!("{extension}={value}")),
+        );
     }
     if !extensions.is_empty() {
         properties.insert("sasl.oauthbearer.extensions".into(), extensions.join(","));
@@ -72,7 +90,8 @@ fn tokens(jaas: &str) -> Result<Vec<Token>> {
             _ if letter.is_whitespace() => {}
             _ => {
                 let is_in_word = |next: &char| !next.is_whitespace() && !"=;\"'".contains(*next);
-                let word = std::iter::once(letter).chain(std::iter::from_fn(|| rest.next_if(is_in_word)));
+                let word =
+                    std::iter::once(letter).chain(std::iter::from_fn(|| rest.next_if(is_in_word)));
                 tokens.push(Token::Text(word.collect()));
             }
         }
@@ -89,7 +108,9 @@ fn quoted(mark: char, rest: &mut Peekable<Chars<'_>>) -> Result<String> {
             _ => text.push(letter),
         }
     }
-    Err(refused!("sasl.jaas.config has a quotation mark that is not closed"))
+    Err(refused!(
+        "sasl.jaas.config has a quotation mark that is not closed"
+    ))
 }
 
 /// What the characters after a backslash stand for.
@@ -104,8 +125,11 @@ fn escaped(rest: &mut Peekable<Chars<'_>>) -> Option<char> {
         'v' => '\x0b',
         first @ '0'..='7' => {
             let more_digits = if first <= '3' { 2 } else { 1 };
-            let digits = std::iter::from_fn(|| rest.next_if(|next| next.is_digit(8))).take(more_digits);
-            let code = digits.fold(first as u8 - b'0', |code, digit| code * 8 + (digit as u8 - b'0'));
+            let digits =
+                std::iter::from_fn(|| rest.next_if(|next| next.is_digit(8))).take(more_digits);
+            let code = digits.fold(first as u8 - b'0', |code, digit| {
+                code * 8 + (digit as u8 - b'0')
+            });
             code.into()
         }
         other => other,
@@ -126,7 +150,10 @@ mod tests {
     fn escapes_comments_and_unknown_options_are_read_as_java_does() {
         assert_eq!(password(r"password='ab\'cd'"), "ab'cd");
         assert_eq!(password(r#"password = "a\\b\$\t\101;=""#), "a\\b$\tA;=");
-        assert_eq!(password("/* a ** b */ serviceName=kafka // c\n password=plain-word_1"), "plain-word_1");
+        assert_eq!(
+            password("/* a ** b */ serviceName=kafka // c\n password=plain-word_1"),
+            "plain-word_1"
+        );
         assert_eq!(password("password=\"\" username=\"a\""), "");
     }
 

@@ -43,7 +43,8 @@ const HARMLESS: &[&str] = &[
 /// The entries of a properties file.
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Properties> {
     // Java itself reads these files as Latin-1.
-    let text = files::decode(path, bytes).unwrap_or_else(|_| encoding_rs::mem::decode_latin1(bytes).into_owned());
+    let text = files::decode(path, bytes)
+        .unwrap_or_else(|_| encoding_rs::mem::decode_latin1(bytes).into_owned());
     let mut entries = Properties::new();
     java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
         .read_into(|name, value| _ = entries.insert(name, value.trim_end().to_owned()))
@@ -63,8 +64,15 @@ pub fn translate(
     overridden: impl Fn(&str) -> bool,
     files: &mut WatchedFiles,
 ) -> Result<Properties> {
-    let mut file: Properties = entries.into_iter().map(|(name, value)| (properties::canonical(&name), value)).collect();
-    let reveal = if file.contains_key("config.providers") { reveal_as_java } else { reveal };
+    let mut file: Properties = entries
+        .into_iter()
+        .map(|(name, value)| (properties::canonical(&name), value))
+        .collect();
+    let reveal = if file.contains_key("config.providers") {
+        reveal_as_java
+    } else {
+        reveal
+    };
     file.retain(|name, _| !HARMLESS.iter().any(|start| name.starts_with(start)));
     // Java's names for its cipher suites, but for those of TLS 1.3, are not OpenSSL's.
     file.retain(|name, suites| name != "ssl.cipher.suites" || !suites.starts_with("TLS_"));
@@ -80,12 +88,21 @@ pub fn translate(
     }
     for (java, ours) in RENAMED {
         let value = file.remove(*java);
-        file.extend(
-            value
-                .map(|value| (ours.to_string(), if ours.ends_with(".pem") { with_line_breaks(&value) } else { value })),
-        );
+        file.extend(value.map(|value| {
+            (
+                ours.to_string(),
+                if ours.ends_with(".pem") {
+                    with_line_breaks(&value)
+                } else {
+                    value
+                },
+            )
+        }));
     }
-    if let Some(check) = file.get_mut("ssl.endpoint.identification.algorithm").filter(|check| check.is_empty()) {
+    if let Some(check) = file
+        .get_mut("ssl.endpoint.identification.algorithm")
+        .filter(|check| check.is_empty())
+    {
         *check = "none".into();
     }
     if file.contains_key("sasl.oauthbearer.token.endpoint.url") {
@@ -96,7 +113,9 @@ pub fn translate(
     }
     trust_store(&mut file, &overridden)?;
     key_store(&mut file, &overridden)?;
-    file.retain(|name, value| name != "auto.offset.reset" || !value.eq_ignore_ascii_case("earliest"));
+    file.retain(|name, value| {
+        name != "auto.offset.reset" || !value.eq_ignore_ascii_case("earliest")
+    });
     file.retain(|name, _| !overridden(name));
     keep_usable(file)
 }
@@ -117,26 +136,40 @@ fn keep_usable(file: Properties) -> Result<Properties> {
     let mut usable = Properties::new();
     for (name, value) in file {
         // A line with no separator is all name, and may be a secret that has lost its own.
-        let shown = if properties::is_name(&name) && !value.is_empty() { &name } else { "a line" };
+        let shown = if properties::is_name(&name) && !value.is_empty() {
+            &name
+        } else {
+            "a line"
+        };
         if let Some(why) = properties::conflict(&name, &value) {
             warn!("{shown} in the properties file is ignored: {why}");
         } else if TOKEN_GRANT.contains(&name.as_str())
-            || ClientConfig::new().set(&name, &value).create_native_config().is_ok()
+            || ClientConfig::new()
+                .set(&name, &value)
+                .create_native_config()
+                .is_ok()
         {
             usable.insert(name, value);
-        } else if ["sasl.", "ssl.", "security."].iter().any(|start| name.starts_with(start)) {
+        } else if ["sasl.", "ssl.", "security."]
+            .iter()
+            .any(|start| name.starts_with(start))
+        {
             return Err(refused!(
                 "{shown} in the properties file has a name or a value that librdkafka lacks; set the login or TLS with librdkafka's properties"
             ));
         } else {
-            warn!("{shown} in the properties file has a name or a value that librdkafka lacks, and is ignored");
+            warn!(
+                "{shown} in the properties file has a name or a value that librdkafka lacks, and is ignored"
+            );
         }
     }
     Ok(usable)
 }
 
 fn trust_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Result<()> {
-    let is_pem = file.remove("ssl.truststore.type").is_some_and(|kind| kind.eq_ignore_ascii_case("PEM"));
+    let is_pem = file
+        .remove("ssl.truststore.type")
+        .is_some_and(|kind| kind.eq_ignore_ascii_case("PEM"));
     match file.remove("ssl.truststore.location") {
         Some(path) if is_pem => _ = file.insert("ssl.ca.location".into(), path),
         Some(path) if !overridden("ssl.ca.location") && !file.contains_key("ssl.ca.location") => {
@@ -152,13 +185,23 @@ fn trust_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Res
 
 /// librdkafka reads PKCS#12 under the same names.
 fn key_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Result<()> {
-    let kind = file.remove("ssl.keystore.type").unwrap_or_default().to_uppercase();
-    let Some(path) = file.get("ssl.keystore.location").cloned().filter(|_| !overridden("ssl.keystore.location")) else {
+    let kind = file
+        .remove("ssl.keystore.type")
+        .unwrap_or_default()
+        .to_uppercase();
+    let Some(path) = file
+        .get("ssl.keystore.location")
+        .cloned()
+        .filter(|_| !overridden("ssl.keystore.location"))
+    else {
         return Ok(());
     };
     if kind == "PEM" {
         file.remove("ssl.keystore.location");
-        file.extend(["ssl.certificate.location", "ssl.key.location"].map(|name| (name.into(), path.clone())));
+        file.extend(
+            ["ssl.certificate.location", "ssl.key.location"]
+                .map(|name| (name.into(), path.clone())),
+        );
     } else if std::fs::read(&path).is_ok_and(|store| store.starts_with(&[0xfe, 0xed, 0xfe, 0xed])) {
         return Err(refused!(
             "ssl.keystore.location is a JKS key store, which librdkafka can't read; convert it, and add -X ssl.keystore.location=client.p12:\n  keytool -importkeystore -srckeystore {} -destkeystore client.p12 -deststoretype PKCS12",
@@ -174,7 +217,9 @@ fn with_line_breaks(pem: &str) -> String {
         if index % 2 == 1 {
             format!("-----{part}-----\n")
         } else {
-            part.split_whitespace().map(|line| format!("{line}\n")).collect()
+            part.split_whitespace()
+                .map(|line| format!("{line}\n"))
+                .collect()
         }
     };
     pem.split("-----").enumerate().map(part).collect()

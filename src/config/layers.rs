@@ -17,7 +17,11 @@ use super::read_text;
 use crate::error::{Result, refused};
 
 /// Setting one of a pair also hides the other in the layers below.
-const RIVALS: &[[&str; 2]] = &[["handler", "exec"], ["target", "no-target"], ["group", "queue"]];
+const RIVALS: &[[&str; 2]] = &[
+    ["handler", "exec"],
+    ["target", "no-target"],
+    ["group", "queue"],
+];
 /// These add up across layers. Where two set the same name, the higher layer wins.
 const ADDITIVE: &str = "property";
 /// A list for one of these is written with commas on the command line.
@@ -27,8 +31,15 @@ pub const FLAG_ONLY: &str = "Choice";
 
 /// A Rust program brings its own handler and logs. It passes over these, so that one file serves both it
 /// and the binary.
-const BINARY_ONLY: &[&str] =
-    &["handler", "handler-header", "handler-ca", "pass-headers", "exec", "log-level", "log-format"];
+const BINARY_ONLY: &[&str] = &[
+    "handler",
+    "handler-header",
+    "handler-ca",
+    "pass-headers",
+    "exec",
+    "log-level",
+    "log-format",
+];
 
 /// The values of each setting, by its long flag.
 type Layer = BTreeMap<String, Vec<String>>;
@@ -42,16 +53,26 @@ pub fn from_args<T: CommandFactory + FromArgMatches>() -> Result<T> {
 /// Parses a command line, with the layers below it. For `--help` or bad usage it prints and exits.
 pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Result<T> {
     let root = with_config_flag(T::command());
-    let given = root.clone().ignore_errors(true).try_get_matches_from(&args).unwrap_or_else(|error| exit(error));
+    let given = root
+        .clone()
+        .ignore_errors(true)
+        .try_get_matches_from(&args)
+        .unwrap_or_else(|error| exit(error));
     let (mut command, mut given, mut depth) = (&root, &given, 0);
-    while let Some((inner, matches)) =
-        given.subcommand().and_then(|(name, matches)| Some((command.find_subcommand(name)?, matches)))
+    while let Some((inner, matches)) = given
+        .subcommand()
+        .and_then(|(name, matches)| Some((command.find_subcommand(name)?, matches)))
     {
         (command, given, depth) = (inner, matches, depth + 1);
     }
-    let flagged = |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let mut set: Vec<String> =
-        command.get_arguments().filter(flagged).filter_map(Arg::get_long).map(str::to_owned).collect();
+    let flagged =
+        |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let mut set: Vec<String> = command
+        .get_arguments()
+        .filter(flagged)
+        .filter_map(Arg::get_long)
+        .map(str::to_owned)
+        .collect();
 
     let path = given
         .try_get_one::<PathBuf>("config")
@@ -59,12 +80,19 @@ pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Res
         .flatten()
         .cloned()
         .or_else(|| variable("config").map(PathBuf::from));
-    let file = path.as_deref().map(|path| read_file(path, &root)).transpose()?.unwrap_or_default();
+    let file = path
+        .as_deref()
+        .map(|path| read_file(path, &root))
+        .transpose()?
+        .unwrap_or_default();
     let mut added = Vec::new();
     for layer in [variables(command), file] {
         let hidden = |name: &str| {
             set.iter().any(|set| {
-                set == name || RIVALS.iter().any(|pair| pair.contains(&name) && pair.contains(&set.as_str()))
+                set == name
+                    || RIVALS
+                        .iter()
+                        .any(|pair| pair.contains(&name) && pair.contains(&set.as_str()))
             })
         };
         let shown: Vec<_> = settings(command)
@@ -79,39 +107,57 @@ pub fn parse<T: CommandFactory + FromArgMatches>(mut args: Vec<OsString>) -> Res
     // They go right after the subcommand's name, so that a -X among the flags comes later and wins.
     let start = args.len().min(depth + 1);
     args.splice(start..start, added.into_iter().map(OsString::from));
-    let matches = root.try_get_matches_from(args).unwrap_or_else(|error| exit(error));
+    let matches = root
+        .try_get_matches_from(args)
+        .unwrap_or_else(|error| exit(error));
     T::from_arg_matches(&matches).map_err(|error| refused!("{error}"))
 }
 
 /// A stray word is often a secret that has come apart from its flag, so it is not quoted.
 fn exit(mut error: clap::Error) -> ! {
-    let is_stray =
-        matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(word)) if !word.starts_with('-'));
+    let is_stray = matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(word)) if !word.starts_with('-'));
     if error.kind() == ErrorKind::UnknownArgument && is_stray {
         error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
         let tip = "a word has no flag before it; repeat -X for each property, and quote a value with spaces";
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
     }
     error.exit()
 }
 
 /// Warns of each `SIDING_*` variable that is no command's setting.
 pub fn warn_of_unknown_variables(root: &Command) {
-    let mut known: Vec<String> = known_settings(root).into_iter().map(variable_name).collect();
+    let mut known: Vec<String> = known_settings(root)
+        .into_iter()
+        .map(variable_name)
+        .collect();
     known.extend(["SIDING_CONFIG".into(), "SIDING_OPERATOR".into()]);
     for (name, _) in std::env::vars_os() {
         let name = name.to_string_lossy();
         // Kubernetes sets these for a Service that is named siding.
-        let is_service = ["SIDING_SERVICE_", "SIDING_PORT"].iter().any(|start| name.starts_with(start));
-        if name.to_uppercase().starts_with("SIDING_") && !is_service && !known.iter().any(|known| *known == name) {
+        let is_service = ["SIDING_SERVICE_", "SIDING_PORT"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        if name.to_uppercase().starts_with("SIDING_")
+            && !is_service
+            && !known.iter().any(|known| *known == name)
+        {
             let nearest = nearest(&name.to_uppercase(), known.iter().map(String::as_str));
-            warn!("the variable {} is not a setting, and is ignored; the nearest is {nearest}", name.escape_debug());
+            warn!(
+                "the variable {} is not a setting, and is ignored; the nearest is {nearest}",
+                name.escape_debug()
+            );
         }
     }
 }
 
 fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
-    known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(name, known)).unwrap_or_default()
+    known
+        .into_iter()
+        .min_by_key(|known| strsim::damerau_levenshtein(name, known))
+        .unwrap_or_default()
 }
 
 /// The command, with the flag that this module reads.
@@ -120,13 +166,19 @@ pub fn with_config_flag(command: Command) -> Command {
         return command.mut_subcommands(with_config_flag);
     }
     let help = "A TOML file with these settings, named as the flags are. SIDING_* variables, such as SIDING_GROUP, win over it";
-    let config = Arg::new("config").short('c').long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
+    let config = Arg::new("config")
+        .short('c')
+        .long("config")
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf));
     command.arg(config.help(help).help_heading(None))
 }
 
 fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> {
-    (command.get_arguments().filter(|arg| arg.get_help_heading() != Some(FLAG_ONLY)))
-        .filter_map(|arg| Some((arg.get_long().filter(|name| *name != "config")?, arg)))
+    (command
+        .get_arguments()
+        .filter(|arg| arg.get_help_heading() != Some(FLAG_ONLY)))
+    .filter_map(|arg| Some((arg.get_long().filter(|name| *name != "config")?, arg)))
 }
 
 fn known_settings(root: &Command) -> Vec<&str> {
@@ -136,7 +188,8 @@ fn known_settings(root: &Command) -> Vec<&str> {
 /// The settings of a command and of all its subcommands.
 fn all_settings(command: &Command) -> Vec<&str> {
     let own = settings(command).map(|(name, _)| name);
-    own.chain(command.get_subcommands().flat_map(all_settings)).collect()
+    own.chain(command.get_subcommands().flat_map(all_settings))
+        .collect()
 }
 
 fn variable_name(setting: &str) -> String {
@@ -144,7 +197,9 @@ fn variable_name(setting: &str) -> String {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(variable_name(name)).ok().filter(|value| !value.is_empty())
+    std::env::var(variable_name(name))
+        .ok()
+        .filter(|value| !value.is_empty())
 }
 
 /// A variable for a flag that may be repeated holds one value a line.
@@ -152,7 +207,14 @@ fn variables(command: &Command) -> Layer {
     let values = |(name, arg): (&str, &Arg)| {
         let value = variable(name)?;
         let repeats = matches!(arg.get_action(), ArgAction::Append);
-        Some((name.to_owned(), if repeats { value.lines().map(str::to_owned).collect() } else { vec![value] }))
+        Some((
+            name.to_owned(),
+            if repeats {
+                value.lines().map(str::to_owned).collect()
+            } else {
+                vec![value]
+            },
+        ))
     };
     settings(command).filter_map(values).collect()
 }
@@ -162,7 +224,12 @@ fn read_file(path: &Path, root: &Command) -> Result<Layer> {
     let (text, shown) = (read_text(path)?, path.display());
     // The error's own display would quote the line, which may hold a secret.
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let line = text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count() + 1;
+        let line = text
+            .bytes()
+            .take(error.span().unwrap_or_default().start)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
         refused!("{shown} line {line} is not TOML: {}", error.message())
     })?;
     let known = known_settings(root);
@@ -190,22 +257,32 @@ fn read_file(path: &Path, root: &Command) -> Result<Layer> {
 fn command_line(words: Vec<Value>) -> Result<Value> {
     let words = values(String::new(), Value::Array(words));
     let line = shlex::try_join(words.iter().map(String::as_str));
-    line.map(Value::String).map_err(|error| refused!("the setting exec can't be run: {error}"))
+    line.map(Value::String)
+        .map_err(|error| refused!("the setting exec can't be run: {error}"))
 }
 
 /// A table gives `NAME=VALUE` for each of its entries, with dotted names put together again.
 fn values(path: String, value: Value) -> Vec<String> {
     let text = match value {
         Value::Array(items) => {
-            return items.into_iter().flat_map(|item| values(path.clone(), item)).collect();
+            return items
+                .into_iter()
+                .flat_map(|item| values(path.clone(), item))
+                .collect();
         }
         Value::Table(table) => {
-            return table.into_iter().flat_map(|(key, value)| values(format!("{path}.{key}"), value)).collect();
+            return table
+                .into_iter()
+                .flat_map(|(key, value)| values(format!("{path}.{key}"), value))
+                .collect();
         }
         Value::String(text) => text,
         other => other.to_string(),
     };
-    vec![path.strip_prefix('.').map_or_else(|| text.clone(), |name| format!("{name}={text}"))]
+    vec![
+        path.strip_prefix('.')
+            .map_or_else(|| text.clone(), |name| format!("{name}={text}")),
+    ]
 }
 
 fn flags(name: &str, arg: &Arg, values: &[String]) -> Result<Vec<String>> {
@@ -215,7 +292,10 @@ fn flags(name: &str, arg: &Arg, values: &[String]) -> Result<Vec<String>> {
             "false" | "0" => Ok(Vec::new()),
             _ => Err(refused!("the setting {name} must be true or false")),
         },
-        ArgAction::Append => Ok(values.iter().map(|value| format!("--{name}={value}")).collect()),
+        ArgAction::Append => Ok(values
+            .iter()
+            .map(|value| format!("--{name}={value}"))
+            .collect()),
         _ if values.len() != 1 && !COMMA_LISTS.contains(&name) => {
             Err(refused!("the setting {name} takes one value, not a list"))
         }

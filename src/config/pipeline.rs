@@ -26,7 +26,13 @@ pub struct Pipeline {
     pub group: String,
 
     /// A topic to read; may be repeated
-    #[arg(long = "source", id = "source", required = true, value_name = "TOPIC", value_delimiter = ',')]
+    #[arg(
+        long = "source",
+        id = "source",
+        required = true,
+        value_name = "TOPIC",
+        value_delimiter = ','
+    )]
     pub sources: Vec<String>,
 
     /// The topic for the handler's outputs
@@ -103,14 +109,26 @@ pub enum StartFrom {
 }
 
 pub(crate) fn pattern() -> impl TypedValueParser<Value = Pattern> {
-    PossibleValuesParser::new(Pattern::ALL.map(|pattern| pattern.rules().name)).try_map(|name| name.parse())
+    PossibleValuesParser::new(Pattern::ALL.map(|pattern| pattern.rules().name))
+        .try_map(|name| name.parse())
 }
 
 impl Pipeline {
     /// A pipeline with no Target, and every other setting at its default.
     pub fn new(pattern: Pattern, group: impl Into<String>, source: impl Into<String>) -> Self {
-        let defaults = Self::parse_from(["siding", "--pattern=dead-letter", "--group=-", "--source=-", "--no-target"]);
-        Self { pattern, group: group.into(), sources: vec![source.into()], ..defaults }
+        let defaults = Self::parse_from([
+            "siding",
+            "--pattern=dead-letter",
+            "--group=-",
+            "--source=-",
+            "--no-target",
+        ]);
+        Self {
+            pattern,
+            group: group.into(),
+            sources: vec![source.into()],
+            ..defaults
+        }
     }
 
     /// The settings in this process's flags, `SIDING_*` variables and `--config` file, as
@@ -120,46 +138,71 @@ impl Pipeline {
     }
 
     pub(crate) fn retry_topic(&self) -> String {
-        self.retry_topic.clone().unwrap_or_else(|| format!("{}-retry", self.group))
+        self.retry_topic
+            .clone()
+            .unwrap_or_else(|| format!("{}-retry", self.group))
     }
 
     pub(crate) fn redirected_topic(&self) -> String {
-        self.redirected_topic.clone().unwrap_or_else(|| format!("{}-redirected", self.group))
+        self.redirected_topic
+            .clone()
+            .unwrap_or_else(|| format!("{}-redirected", self.group))
     }
 
     /// The topics that the pipeline writes to.
     pub(crate) fn destinations(&self) -> impl Iterator<Item = (Destination, String)> + use<> {
         let rules = self.pattern.rules();
-        let dead_letters = self.dead_letter_topic.clone().unwrap_or_else(|| format!("{}-dead-letter", self.group));
+        let dead_letters = self
+            .dead_letter_topic
+            .clone()
+            .unwrap_or_else(|| format!("{}-dead-letter", self.group));
         let topics = [
             (Destination::Target, self.target.clone()),
             (Destination::Redirected, Some(self.redirected_topic())),
             (Destination::Retry, rules.parks.then(|| self.retry_topic())),
-            (Destination::DeadLetter, rules.dead_letters.then_some(dead_letters)),
+            (
+                Destination::DeadLetter,
+                rules.dead_letters.then_some(dead_letters),
+            ),
         ];
-        topics.into_iter().filter_map(|(role, name)| Some((role, name?)))
+        topics
+            .into_iter()
+            .filter_map(|(role, name)| Some((role, name?)))
     }
 
     /// The consumer groups of the pattern's apps.
     pub(crate) fn groups(&self) -> Vec<String> {
-        let retry = self.pattern.rules().parks.then(|| self.manifest(BTreeMap::new(), 1).retry_group());
+        let retry = self
+            .pattern
+            .rules()
+            .parks
+            .then(|| self.manifest(BTreeMap::new(), 1).retry_group());
         [self.group.clone()].into_iter().chain(retry).collect()
     }
 
     /// Under `--drain`, the main app runs only to carry out replays.
     pub(crate) fn roles(&self, has_replays: bool) -> Vec<Role> {
-        let runs_main = if self.drain { has_replays } else { self.role != Roles::Retry };
+        let runs_main = if self.drain {
+            has_replays
+        } else {
+            self.role != Roles::Retry
+        };
         let main = runs_main.then_some(Role::Main);
-        let retry = ((self.role != Roles::Main || self.drain) && self.pattern.rules().parks).then_some(Role::Retry);
+        let retry = ((self.role != Roles::Main || self.drain) && self.pattern.rules().parks)
+            .then_some(Role::Retry);
         main.into_iter().chain(retry).collect()
     }
 
     /// Finds what is wrong without asking the broker.
     pub(crate) fn validate(&self) -> Result<()> {
         if self.role == Roles::Retry && !self.pattern.rules().parks {
-            return Err(refused!("--pattern {} parks nothing, so it has no retry app; leave out --role", self.pattern));
+            return Err(refused!(
+                "--pattern {} parks nothing, so it has no retry app; leave out --role",
+                self.pattern
+            ));
         }
-        if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty() {
+        if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty()
+        {
             return Err(refused!("--group and --source each need a name"));
         }
         if let Some(id) = self.instance_id.as_ref().filter(|id| !is_name(id)) {
@@ -167,19 +210,32 @@ impl Pipeline {
         }
         let sources = self.sources.iter().map(|name| ("--source", name.clone()));
         let mut flags = BTreeMap::new();
-        for (flag, name) in sources.chain(self.destinations().map(|(role, name)| (flag(role), name))) {
+        for (flag, name) in
+            sources.chain(self.destinations().map(|(role, name)| (flag(role), name)))
+        {
             if !is_name(&name) {
-                return Err(refused!("{flag} would be {name:?}, but a topic's name {NAME_RULE}"));
+                return Err(refused!(
+                    "{flag} would be {name:?}, but a topic's name {NAME_RULE}"
+                ));
             }
-            if let Some(other) = flags.insert(name.clone(), flag).filter(|other| *other != flag) {
-                return Err(refused!("{other} and {flag} both name topic {name}; give each a topic of its own"));
+            if let Some(other) = flags
+                .insert(name.clone(), flag)
+                .filter(|other| *other != flag)
+            {
+                return Err(refused!(
+                    "{other} and {flag} both name topic {name}; give each a topic of its own"
+                ));
             }
         }
         Ok(())
     }
 
     pub(crate) fn manifest(&self, sources: BTreeMap<String, i32>, partitions: i32) -> Manifest {
-        let topic = |wanted| self.destinations().find(|(role, _)| *role == wanted).map(|(_, name)| name);
+        let topic = |wanted| {
+            self.destinations()
+                .find(|(role, _)| *role == wanted)
+                .map(|(_, name)| name)
+        };
         Manifest {
             group: self.group.clone(),
             pattern: self.pattern,
@@ -191,7 +247,11 @@ impl Pipeline {
         }
     }
 
-    pub(crate) fn engine_settings(&self, manifest: Manifest, target: Option<TargetLimits>) -> Settings {
+    pub(crate) fn engine_settings(
+        &self,
+        manifest: Manifest,
+        target: Option<TargetLimits>,
+    ) -> Settings {
         Settings {
             manifest,
             policy: self.calls.policy(self.pattern),
@@ -213,7 +273,9 @@ const NAME_RULE: &str = "must have 1 to 249 of the characters a-z, A-Z, 0-9, '.'
 fn is_name(name: &str) -> bool {
     (1..250).contains(&name.len())
         && !matches!(name, "." | "..")
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 fn flag(role: Destination) -> &'static str {

@@ -48,8 +48,14 @@ const ALIASES: &[(&str, &str)] = &[
     ("message.timeout.ms", "delivery.timeout.ms"),
     ("message.send.max.retries", "retries"),
     ("max.in.flight", "max.in.flight.requests.per.connection"),
-    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
-    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+    (
+        "sasl.oauthbearer.client.credentials.client.id",
+        "sasl.oauthbearer.client.id",
+    ),
+    (
+        "sasl.oauthbearer.client.credentials.client.secret",
+        "sasl.oauthbearer.client.secret",
+    ),
     ("auto.commit.enable", "enable.auto.commit"),
 ];
 
@@ -77,29 +83,47 @@ pub fn conflict(name: &str, value: &str) -> Option<String> {
         ("max.in.flight.requests.per.connection", _) if number > Some(5) => "5 or less",
         _ => return None,
     };
-    Some(format!("that would break a guarantee, since siding needs {name}={needed}"))
+    Some(format!(
+        "that would break a guarantee, since siding needs {name}={needed}"
+    ))
 }
 
 pub fn check(name: &str, value: &str) -> Result<()> {
-    conflict(name, value).map_or(Ok(()), |why| Err(refused!("the Kafka property {name} can't be set so: {why}")))
+    conflict(name, value).map_or(Ok(()), |why| {
+        Err(refused!("the Kafka property {name} can't be set so: {why}"))
+    })
 }
 
 /// Whether this is written as the names of properties are. Anything else may be a secret that has
 /// lost its name, or its `=`.
 pub fn is_name(text: &str) -> bool {
-    text.len() < 80 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    text.len() < 80
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 /// Whether a property's value is sure to hold no secret.
 pub fn may_be_shown(name: &str, value: &str) -> bool {
-    let is_reference =
-        ["${env:", "${file:"].iter().any(|start| value.starts_with(start)) && value.find('}') == Some(value.len() - 1);
+    let is_reference = ["${env:", "${file:"]
+        .iter()
+        .any(|start| value.starts_with(start))
+        && value.find('}') == Some(value.len() - 1);
     let name = canonical(name);
-    let is_public =
-        matches!(&*name, "bootstrap.servers" | "security.protocol" | "sasl.mechanism" | "sasl.username" | "client.id");
+    let is_public = matches!(
+        &*name,
+        "bootstrap.servers"
+            | "security.protocol"
+            | "sasl.mechanism"
+            | "sasl.username"
+            | "client.id"
+    );
     is_reference || is_public || name.ends_with(".location")
 }
 
 fn find(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
-    table.iter().find(|(known, _)| *known == name).map(|(_, found)| *found)
+    table
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, found)| *found)
 }

@@ -18,7 +18,11 @@ pub fn reveal_as_java(setting: &str, files: &mut WatchedFiles) -> Result<String>
     replace_references(setting, files, true)
 }
 
-fn replace_references(mut setting: &str, files: &mut WatchedFiles, has_providers: bool) -> Result<String> {
+fn replace_references(
+    mut setting: &str,
+    files: &mut WatchedFiles,
+    has_providers: bool,
+) -> Result<String> {
     let mut revealed = String::new();
     while let Some((before, rest)) = setting.split_once("${") {
         revealed.push_str(before);
@@ -35,15 +39,22 @@ fn replace_references(mut setting: &str, files: &mut WatchedFiles, has_providers
 }
 
 /// What a reference stands for, unless it is none.
-fn look_up(reference: &str, files: &mut WatchedFiles, has_providers: bool) -> Result<Option<String>> {
-    let Some((provider, place)) = reference.split_once(':') else { return Ok(None) };
+fn look_up(
+    reference: &str,
+    files: &mut WatchedFiles,
+    has_providers: bool,
+) -> Result<Option<String>> {
+    let Some((provider, place)) = reference.split_once(':') else {
+        return Ok(None);
+    };
     let secret = match (provider, place.rsplit_once(':').filter(|_| has_providers)) {
-        ("env", _) => {
-            std::env::var(place).map_err(|_| refused!("a setting refers to the variable {place}, which is not set"))?
-        }
+        ("env", _) => std::env::var(place)
+            .map_err(|_| refused!("a setting refers to the variable {place}, which is not set"))?,
         ("file", Some((path, key))) => {
             let mut entries = java::parse(Path::new(path), &files.read(Path::new(path))?)?;
-            entries.remove(key).ok_or_else(|| refused!("a setting refers to {key} in {path}, which has none"))?
+            entries
+                .remove(key)
+                .ok_or_else(|| refused!("a setting refers to {key} in {path}, which has none"))?
         }
         ("dir", Some((path, name))) => files.read_text(&Path::new(path).join(name))?,
         ("file", None) => files.read_text(Path::new(place))?,

@@ -15,7 +15,9 @@ use siding_patterns::store::text;
 use uuid::Uuid;
 
 use crate::error::{Error, Result, refused};
-use crate::operate::{Cause, Change, Choice, LetterId, LetterSource, Operator, Parked, Status, json as objects, who};
+use crate::operate::{
+    Cause, Change, Choice, LetterId, LetterSource, Operator, Parked, Status, json as objects, who,
+};
 use crate::process::blocking;
 
 const PAGE: usize = 50;
@@ -69,7 +71,11 @@ pub struct Confirmed {
     plan: String,
 }
 
-pub async fn view(State(api): State<Arc<Api>>, Path(view): Path<String>, Query(asked): Query<Asked>) -> Answer {
+pub async fn view(
+    State(api): State<Arc<Api>>,
+    Path(view): Path<String>,
+    Query(asked): Query<Asked>,
+) -> Answer {
     answer(api, move |api| match view.as_str() {
         "status" => api.surveyed(true, |survey| {
             let causes = &survey.causes[..survey.causes.len().min(200)];
@@ -79,7 +85,15 @@ pub async fn view(State(api): State<Arc<Api>>, Path(view): Path<String>, Query(a
         "queue" => api.queue(&asked),
         "letters" => api.letters(&asked),
         "letter" => api.letter(&asked.id),
-        "audit" => Ok(api.operator()?.audit_log()?.runs().iter().rev().take(200).map(objects::audit).collect()),
+        "audit" => Ok(api
+            .operator()?
+            .audit_log()?
+            .runs()
+            .iter()
+            .rev()
+            .take(200)
+            .map(objects::audit)
+            .collect()),
         _ => Err(refused!("there is no such view")),
     })
     .await
@@ -91,7 +105,8 @@ pub async fn plan(State(api): State<Arc<Api>>, Json(wanted): Json<Wanted>) -> An
         return Err((StatusCode::FORBIDDEN, "This console is read-only.".into()));
     }
     answer(api, move |api| {
-        let mended = text::join(wanted.value, wanted.value_base64).map_err(|fault| refused!("{fault}"))?;
+        let mended =
+            text::join(wanted.value, wanted.value_base64).map_err(|fault| refused!("{fault}"))?;
         let change = api.operator()?.plan(wanted.action, wanted.choice, mended)?;
         let id = Uuid::new_v4().to_string();
         let counted = json!({ "plan": id, "count": change.count });
@@ -109,10 +124,13 @@ pub async fn confirm(State(api): State<Arc<Api>>, Json(confirmed): Json<Confirme
     answer(api, move |api| {
         let planned = {
             let mut plans = lock(&api.plans);
-            plans.iter().position(|(id, _)| *id == confirmed.plan).and_then(|index| plans.remove(index))
+            plans
+                .iter()
+                .position(|(id, _)| *id == confirmed.plan)
+                .and_then(|index| plans.remove(index))
         };
-        let (_, change) =
-            planned.ok_or_else(|| refused!("That has been done already, or was counted too long ago."))?;
+        let (_, change) = planned
+            .ok_or_else(|| refused!("That has been done already, or was counted too long ago."))?;
         // The lock also keeps two changes from fencing each other.
         let mut survey = lock(&api.survey);
         *survey = None;
@@ -121,19 +139,25 @@ pub async fn confirm(State(api): State<Arc<Api>>, Json(confirmed): Json<Confirme
     .await
 }
 
-async fn answer(api: Arc<Api>, work: impl FnOnce(&Api) -> Result<Value> + Send + 'static) -> Answer {
+async fn answer(
+    api: Arc<Api>,
+    work: impl FnOnce(&Api) -> Result<Value> + Send + 'static,
+) -> Answer {
     let worker = api.clone();
-    blocking(move || work(&worker)).await.map(Json).map_err(|error| match error {
-        Error::Refused(message) => (StatusCode::CONFLICT, message),
-        other => {
-            // Dropping a client can hang when its broker is gone.
-            std::thread::spawn(move || {
-                let old = lock(&api.operator).take();
-                drop(old);
-            });
-            (StatusCode::BAD_GATEWAY, other.to_string())
-        }
-    })
+    blocking(move || work(&worker))
+        .await
+        .map(Json)
+        .map_err(|error| match error {
+            Error::Refused(message) => (StatusCode::CONFLICT, message),
+            other => {
+                // Dropping a client can hang when its broker is gone.
+                std::thread::spawn(move || {
+                    let old = lock(&api.operator).take();
+                    drop(old);
+                });
+                (StatusCode::BAD_GATEWAY, other.to_string())
+            }
+        })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -144,7 +168,13 @@ impl Api {
     /// This blocks while it connects.
     pub fn new(connect: Box<Connect>, read_only: bool) -> Result<Self> {
         let operator = Mutex::new(Some(Arc::new(connect()?)));
-        Ok(Self { connect, operator, read_only, plans: Mutex::default(), survey: Mutex::new(None) })
+        Ok(Self {
+            connect,
+            operator,
+            read_only,
+            plans: Mutex::default(),
+            survey: Mutex::new(None),
+        })
     }
 
     fn operator(&self) -> Result<Arc<Operator>> {
@@ -159,10 +189,14 @@ impl Api {
     /// Only the status renews an old survey, so that paging stays quick.
     fn surveyed<T>(&self, renews: bool, look: impl FnOnce(&Survey) -> Result<T>) -> Result<T> {
         let mut kept = lock(&self.survey);
-        let survey = match kept.take().filter(|survey| !renews || Instant::now() < survey.fresh_until) {
+        let survey = match kept
+            .take()
+            .filter(|survey| !renews || Instant::now() < survey.fresh_until)
+        {
             Some(survey) => survey,
             None => {
-                let (began, (status, parked, causes)) = (Instant::now(), self.operator()?.status()?);
+                let (began, (status, parked, causes)) =
+                    (Instant::now(), self.operator()?.status()?);
                 Survey {
                     status,
                     parked,
@@ -181,9 +215,15 @@ impl Api {
             let rows = queue.clone().skip(asked.from).take(PAGE).map(|index| Ok(objects::parked(&parked.event(index)?)));
             Ok((parked.event(index)?, json!({ "rows": rows.collect::<Result<Vec<_>>>()?, "total": queue.len(), "place": index - queue.start })))
         })?;
-        let content = if event.lost { None } else { self.operator()?.content(&event)? };
-        page["event"] =
-            content.iter().map(|envelope| &envelope.event.record).fold(objects::parked(&event), objects::with_content);
+        let content = if event.lost {
+            None
+        } else {
+            self.operator()?.content(&event)?
+        };
+        page["event"] = content
+            .iter()
+            .map(|envelope| &envelope.event.record)
+            .fold(objects::parked(&event), objects::with_content);
         Ok(page)
     }
 
@@ -195,9 +235,13 @@ impl Api {
             .map(|LetterId(partition, offset)| (partition, offset))
             .collect();
         let operator = self.operator()?;
-        let (mut letters, mut rows, mut has_more) = (operator.letters(&operator.audit_log()?)?, Vec::new(), false);
+        let (mut letters, mut rows, mut has_more) =
+            (operator.letters(&operator.audit_log()?)?, Vec::new(), false);
         for (partition, range) in &mut letters.scan.ranges {
-            range.start = range.start.max(last.get(partition).map_or(0, |offset| offset.saturating_add(1)));
+            range.start = range.start.max(
+                last.get(partition)
+                    .map_or(0, |offset| offset.saturating_add(1)),
+            );
         }
         letters.each(&asked.choice(), |id, dead| {
             has_more = rows.len() == PAGE;
@@ -208,8 +252,10 @@ impl Api {
             rows.push(objects::dead_letter(&dead));
             Ok(ControlFlow::Continue(()))
         })?;
-        let after: Vec<_> =
-            last.into_iter().map(|(partition, offset)| LetterId(partition, offset).to_string()).collect();
+        let after: Vec<_> = last
+            .into_iter()
+            .map(|(partition, offset)| LetterId(partition, offset).to_string())
+            .collect();
         Ok(json!({ "rows": rows, "next": has_more.then(|| after.join(",")) }))
     }
 

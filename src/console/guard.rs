@@ -7,7 +7,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, StatusCode};
 use axum::middleware::Next;
@@ -25,13 +27,25 @@ pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next
         Some(refusal) => refusal.into_response(),
         None => next.run(request).await,
     };
-    ([(CACHE_CONTROL, "no-store"), (REFERRER_POLICY, "same-origin"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], response)
+    (
+        [
+            (CACHE_CONTROL, "no-store"),
+            (REFERRER_POLICY, "same-origin"),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ],
+        response,
+    )
         .into_response()
 }
 
 impl Guard {
     fn refusal(&self, request: &Request) -> Option<(StatusCode, &'static str)> {
-        let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let header = |name: HeaderName| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap_or_default())
+        };
         let host = header(HOST).unwrap_or_default();
         if !self.is_own(host) {
             return Some((
@@ -44,22 +58,37 @@ impl Guard {
         {
             return Some((StatusCode::FORBIDDEN, "Only the console's own page may call it.\n"));
         }
-        let linked =
-            request.uri().query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("token=")));
-        let token =
-            header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or(linked).unwrap_or_default();
+        let linked = request.uri().query().and_then(|query| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix("token="))
+        });
+        let token = header(AUTHORIZATION)
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .or(linked)
+            .unwrap_or_default();
         let is_right: bool = token.as_bytes().ct_eq(self.token.as_bytes()).into();
-        (!is_right)
-            .then_some((StatusCode::UNAUTHORIZED, "Open the link that `siding console` printed, with its token.\n"))
+        (!is_right).then_some((
+            StatusCode::UNAUTHORIZED,
+            "Open the link that `siding console` printed, with its token.\n",
+        ))
     }
 
     /// The port is not looked at, since it may be forwarded.
     fn is_own(&self, host: &str) -> bool {
-        let Ok(authority) = host.parse::<Authority>() else { return false };
+        let Ok(authority) = host.parse::<Authority>() else {
+            return false;
+        };
         let name = authority.host();
-        let is_ours =
-            |address: IpAddr| address.is_loopback() || address == self.address || self.address.is_unspecified();
+        let is_ours = |address: IpAddr| {
+            address.is_loopback() || address == self.address || self.address.is_unspecified()
+        };
         name.trim_matches(['[', ']']).parse().is_ok_and(is_ours)
-            || self.names.iter().map(String::as_str).chain(["localhost"]).any(|known| known.eq_ignore_ascii_case(name))
+            || self
+                .names
+                .iter()
+                .map(String::as_str)
+                .chain(["localhost"])
+                .any(|known| known.eq_ignore_ascii_case(name))
     }
 }

@@ -46,8 +46,11 @@ impl Console {
         let read_only = self.read_only;
         let api = blocking(move || Api::new(Box::new(connect), read_only)).await?;
         let (listener, address) = listen(&self.listen).await?;
-        let guard =
-            Guard { token: Uuid::new_v4().simple().to_string(), address: address.ip(), names: self.allow_host.clone() };
+        let guard = Guard {
+            token: Uuid::new_v4().simple().to_string(),
+            address: address.ip(),
+            names: self.allow_host.clone(),
+        };
         announce(&format!("http://{address}/?token={}", guard.token))?;
         let routes = Router::new()
             .route("/", get(page))
@@ -55,7 +58,10 @@ impl Console {
             .route("/api/plan", post(api::plan))
             .route("/api/confirm", post(api::confirm))
             .layer(DefaultBodyLimit::max(64 << 20))
-            .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
+            .layer(middleware::from_fn_with_state(
+                Arc::new(guard),
+                guard::check,
+            ))
             .with_state(Arc::new(api));
         tokio::select! {
             served = axum::serve(listener, routes) => served.map_err(|error| failed!("the console has stopped: {error}")),
@@ -82,5 +88,11 @@ async fn page() -> impl IntoResponse {
         include_str!("page/style.css")
     );
     let html = include_str!("page/index.html").replace("<!-- assets -->", &assets);
-    ([(CONTENT_TYPE, "text/html; charset=utf-8".to_owned()), (CONTENT_SECURITY_POLICY, policy)], html)
+    (
+        [
+            (CONTENT_TYPE, "text/html; charset=utf-8".to_owned()),
+            (CONTENT_SECURITY_POLICY, policy),
+        ],
+        html,
+    )
 }

@@ -26,7 +26,12 @@ pub struct Caller<C> {
 impl<C: Callee> Caller<C> {
     pub fn new(callee: C, calls: &Calls, spans: Option<Spans>) -> Result<Self> {
         let schema = calls.schema.as_deref().map(Schema::read).transpose()?;
-        Ok(Self { callee, schema, spans, limit: calls.handler_timeout })
+        Ok(Self {
+            callee,
+            schema,
+            spans,
+            limit: calls.handler_timeout,
+        })
     }
 
     /// The outcome, if it is known at once.
@@ -38,10 +43,16 @@ impl<C: Callee> Caller<C> {
     }
 
     pub async fn call(&self, event: Event) -> Outcome {
-        if let Some(rejection) = self.schema.as_ref().and_then(|schema| schema.rejection(event.value())) {
+        if let Some(rejection) = self
+            .schema
+            .as_ref()
+            .and_then(|schema| schema.rejection(event.value()))
+        {
             return rejection;
         }
-        let Some(spans) = &self.spans else { return self.call_guarded(event).await };
+        let Some(spans) = &self.spans else {
+            return self.call_guarded(event).await;
+        };
 
         let context = spans.begin(&event);
         let outcome = self.call_guarded(event).with_context(context.clone()).await;
@@ -51,11 +62,16 @@ impl<C: Callee> Caller<C> {
 
     async fn call_guarded(&self, event: Event) -> Outcome {
         let call = AssertUnwindSafe(async { self.callee.call(event, self.limit).await });
-        call.catch_unwind().await.unwrap_or_else(|panic| panicked(&*panic))
+        call.catch_unwind()
+            .await
+            .unwrap_or_else(|panic| panicked(&*panic))
     }
 }
 
 fn panicked(panic: &(dyn Any + Send)) -> Outcome {
-    let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+    let message = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str));
     Outcome::failed("panic", message.unwrap_or("the handler panicked"))
 }

@@ -26,7 +26,10 @@ where
 {
     /// Wraps the function.
     pub fn new(function: F) -> Self {
-        Self { function, input: PhantomData }
+        Self {
+            function,
+            input: PhantomData,
+        }
     }
 }
 
@@ -42,7 +45,10 @@ where
             Ok(input) => input,
             Err(error) => return Outcome::reject("malformed", error),
         };
-        match (self.function)(input, event.clone()).await.map(|output| serde_json::to_vec(&output)) {
+        match (self.function)(input, event.clone())
+            .await
+            .map(|output| serde_json::to_vec(&output))
+        {
             Ok(Ok(json)) if json == b"null" => Outcome::done(),
             Ok(Ok(json)) => Outcome::output(event.output(json)),
             Ok(Err(error)) => Outcome::failed("bad-output", error),

@@ -25,13 +25,25 @@ pub fn request(id: u64, event: &Event) -> Vec<u8> {
     #[derive(Serialize)]
     #[serde(untagged)]
     enum Place<'a> {
-        Kafka { topic: &'a str, partition: i32, offset: i64 },
-        RabbitMq { queue: &'a str },
+        Kafka {
+            topic: &'a str,
+            partition: i32,
+            offset: i64,
+        },
+        RabbitMq {
+            queue: &'a str,
+        },
     }
-    let on_kafka = Place::Kafka { topic: event.topic(), partition: event.partition(), offset: event.offset };
+    let on_kafka = Place::Kafka {
+        topic: event.topic(),
+        partition: event.partition(),
+        offset: event.offset,
+    };
     let request = Request {
         id,
-        place: event.queue().map_or(on_kafka, |queue| Place::RabbitMq { queue }),
+        place: event
+            .queue()
+            .map_or(on_kafka, |queue| Place::RabbitMq { queue }),
         timestamp: event.timestamp,
         attempt: event.attempt,
         idempotency_key: event.idempotency_key(),
@@ -48,7 +60,9 @@ pub fn reply_id(line: &[u8]) -> Option<u64> {
     struct Id {
         id: u64,
     }
-    serde_json::from_slice::<Id>(line).ok().map(|reply| reply.id)
+    serde_json::from_slice::<Id>(line)
+        .ok()
+        .map(|reply| reply.id)
 }
 
 /// The outcome that a reply gives its event. One that breaks the contract is `failed`.
@@ -62,18 +76,37 @@ pub fn outcome(line: &[u8], event: &Record) -> Outcome {
         after_ms: Option<f64>,
     }
     let bad = |cause: &dyn std::fmt::Display| {
-        Outcome::failed("bad-reply", format!("the child's reply is malformed: {cause}"))
+        Outcome::failed(
+            "bad-reply",
+            format!("the child's reply is malformed: {cause}"),
+        )
     };
-    let Reply { outcome, outputs, code, reason, after_ms } = match serde_json::from_slice(line) {
+    let Reply {
+        outcome,
+        outputs,
+        code,
+        reason,
+        after_ms,
+    } = match serde_json::from_slice(line) {
         Ok(reply) => reply,
         Err(error) => return bad(&error),
     };
     let outcome = outcome.to_ascii_lowercase();
     let delay = Duration::from_millis(after_ms.unwrap_or_default().ceil() as u64);
-    let failure = || Failure::new(code.as_ref().unwrap_or(&outcome), reason.unwrap_or_default()).after(delay);
+    let failure = || {
+        Failure::new(
+            code.as_ref().unwrap_or(&outcome),
+            reason.unwrap_or_default(),
+        )
+        .after(delay)
+    };
     match outcome.as_str() {
         "ok" => {
-            let outputs: Result<_, _> = outputs.into_iter().flatten().map(|output| output.record(event)).collect();
+            let outputs: Result<_, _> = outputs
+                .into_iter()
+                .flatten()
+                .map(|output| output.record(event))
+                .collect();
             outputs.map_or_else(|cause| bad(&cause), Outcome::Ok)
         }
         "retry" => Outcome::Retry(failure()),

@@ -15,20 +15,29 @@ pub struct Schema(jsonschema::Validator);
 impl Schema {
     /// Reads a schema from a file.
     pub fn read(path: &Path) -> Result<Self> {
-        let bad = |error: &dyn std::fmt::Display| refused!("{} is not a JSON Schema: {error}", path.display());
+        let bad = |error: &dyn std::fmt::Display| {
+            refused!("{} is not a JSON Schema: {error}", path.display())
+        };
         let json = serde_json::from_str(&read_text(path)?).map_err(|error| bad(&error))?;
-        jsonschema::validator_for(&json).map(Self).map_err(|error| bad(&error))
+        jsonschema::validator_for(&json)
+            .map(Self)
+            .map_err(|error| bad(&error))
     }
 
     /// The rejection of a value that does not fit. A null value is checked as JSON's `null`.
     /// serde_json refuses nesting from 128 levels on.
     pub fn rejection(&self, value: Option<&[u8]>) -> Option<Outcome> {
         let text = value.unwrap_or(b"null");
-        match serde_json::from_slice::<Value>(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)) {
+        match serde_json::from_slice::<Value>(
+            text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text),
+        ) {
             Err(error) => Some(Outcome::reject("not-json", error)),
             Ok(json) => {
                 let error = self.0.validate(&json).err()?;
-                Some(Outcome::reject("schema", format!("at \"{}\": {}", error.instance_path(), error.masked())))
+                Some(Outcome::reject(
+                    "schema",
+                    format!("at \"{}\": {}", error.instance_path(), error.masked()),
+                ))
             }
         }
     }

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceId, Tracer};
+use opentelemetry::trace::{
+    Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceId, Tracer,
+};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer};
@@ -30,14 +32,23 @@ impl Spans {
             .with_links(creation.iter().cloned().map(Link::with_context).collect());
 
         NEXT_TRACE.set(own_trace(event));
-        let parent = creation.map_or_else(Context::new, |creation| Context::new().with_remote_span_context(creation));
+        let parent = creation.map_or_else(Context::new, |creation| {
+            Context::new().with_remote_span_context(creation)
+        });
         parent.with_span(self.tracer.build_with_context(span, &parent))
     }
 
     /// Keys and values stay out of traces, as they do out of logs.
     fn attributes(&self, event: &Event) -> Vec<KeyValue> {
         let mut attributes = vec![
-            KeyValue::new("messaging.system", if event.queue().is_some() { "rabbitmq" } else { "kafka" }),
+            KeyValue::new(
+                "messaging.system",
+                if event.queue().is_some() {
+                    "rabbitmq"
+                } else {
+                    "kafka"
+                },
+            ),
             KeyValue::new("messaging.operation.name", "process"),
             KeyValue::new("messaging.operation.type", "process"),
             KeyValue::new("messaging.destination.name", event.origin.topic.clone()),
@@ -46,7 +57,10 @@ impl Spans {
         attributes.extend(self.group.iter().flat_map(|group| {
             [
                 KeyValue::new("messaging.consumer.group.name", group.clone()),
-                KeyValue::new("messaging.destination.partition.id", event.partition().to_string()),
+                KeyValue::new(
+                    "messaging.destination.partition.id",
+                    event.partition().to_string(),
+                ),
                 KeyValue::new("messaging.kafka.offset", event.offset),
             ]
         }));
@@ -68,17 +82,29 @@ pub fn end(context: &Context, outcome: &Outcome) {
 /// The context of the span that wrote the event, if its headers have a valid one.
 fn creation(event: &Event) -> Option<SpanContext> {
     let header = |name: &str| {
-        let header = event.record.headers.iter().rfind(|header| header.name.eq_ignore_ascii_case(name.as_bytes()))?;
-        Some((name.to_owned(), str::from_utf8(header.value.as_ref()?).ok()?.to_owned()))
+        let header = event
+            .record
+            .headers
+            .iter()
+            .rfind(|header| header.name.eq_ignore_ascii_case(name.as_bytes()))?;
+        Some((
+            name.to_owned(),
+            str::from_utf8(header.value.as_ref()?).ok()?.to_owned(),
+        ))
     };
-    let carrier: HashMap<_, _> = [header("traceparent")?].into_iter().chain(header("tracestate")).collect();
+    let carrier: HashMap<_, _> = [header("traceparent")?]
+        .into_iter()
+        .chain(header("tracestate"))
+        .collect();
     let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
     Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
 }
 
 /// Samplers read a trace id as a random number, so all of its bits come from a hash.
 fn own_trace(event: &Event) -> TraceId {
-    let digest = sha1_smol::Sha1::from(event.idempotency_key()).digest().bytes();
+    let digest = sha1_smol::Sha1::from(event.idempotency_key())
+        .digest()
+        .bytes();
     TraceId::from_bytes(std::array::from_fn(|index| digest[index]))
 }
 
@@ -103,9 +129,12 @@ impl IdGenerator for TraceIds {
 
 /// The headers that put a handler's own spans under the current call's, or else under the writer's.
 pub fn headers(event: &Event) -> HashMap<String, String> {
-    let current = Context::map_current(|context| context.has_active_span().then(|| context.clone()));
+    let current =
+        Context::map_current(|context| context.has_active_span().then(|| context.clone()));
     let mut headers = HashMap::new();
-    if let Some(context) = current.or_else(|| Some(Context::new().with_remote_span_context(creation(event)?))) {
+    if let Some(context) =
+        current.or_else(|| Some(Context::new().with_remote_span_context(creation(event)?)))
+    {
         TraceContextPropagator::new().inject_context(&context, &mut headers);
     }
     headers

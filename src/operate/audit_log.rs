@@ -25,12 +25,19 @@ pub struct AuditLog {
 impl AuditLog {
     pub fn take(&mut self, record: RedirectedRecord) -> Result<()> {
         if let Some(newer @ Unreadable::Newer(_)) = record.fault() {
-            return Err(refused!("cannot read a record of the Redirected topic: {newer}"));
+            return Err(refused!(
+                "cannot read a record of the Redirected topic: {newer}"
+            ));
         }
         match record {
             RedirectedRecord::Audit(Ok(audit)) => self.trail.push(audit),
             RedirectedRecord::Request(ticket, Ok(_)) => _ = self.waiting.insert(ticket),
-            RedirectedRecord::Replay(id, Ok(_)) => _ = self.waiting.insert(Ticket { action: Action::Replay, id }),
+            RedirectedRecord::Replay(id, Ok(_)) => {
+                _ = self.waiting.insert(Ticket {
+                    action: Action::Replay,
+                    id,
+                })
+            }
             RedirectedRecord::Closed(ticket) => _ = self.waiting.remove(&ticket),
             _ => {}
         }
@@ -39,10 +46,18 @@ impl AuditLog {
 
     /// The last offset of each run of closed dead letters, by its partition and first offset.
     pub fn closed(&self, topic_id: &str) -> BTreeMap<(i32, i64), i64> {
-        (self.trail.iter().filter_map(|audit| audit.closed.as_ref()).filter(|closed| closed.topic_id == topic_id))
-            .flat_map(|closed| &closed.ranges)
-            .flat_map(|(partition, ranges)| ranges.iter().map(|(first, last)| ((*partition, *first), *last)))
-            .collect()
+        (self
+            .trail
+            .iter()
+            .filter_map(|audit| audit.closed.as_ref())
+            .filter(|closed| closed.topic_id == topic_id))
+        .flat_map(|closed| &closed.ranges)
+        .flat_map(|(partition, ranges)| {
+            ranges
+                .iter()
+                .map(|(first, last)| ((*partition, *first), *last))
+        })
+        .collect()
     }
 
     /// One entry for each run of a command, with the counts of its transactions added up.
@@ -63,7 +78,10 @@ impl Operator {
     pub fn audit_log(&self) -> Result<AuditLog> {
         let mut audit_log = AuditLog::default();
         self.read_redirected(0..1, |fetched| {
-            let key = fetched.message.key().filter(|key| key.starts_with(audit::KEY_PREFIX.as_bytes()));
+            let key = fetched
+                .message
+                .key()
+                .filter(|key| key.starts_with(audit::KEY_PREFIX.as_bytes()));
             audit_log.take(RedirectedRecord::read(key, fetched.message.value()))
         })?;
         Ok(audit_log)
@@ -75,8 +93,11 @@ impl Operator {
         mut visit: impl FnMut(Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
         let scan = Scan::of(&self.lookup, &self.layout.redirected, partitions)?;
-        scan.read(&self.cluster, self.group(), Isolation::Committed, |fetched| {
-            visit(fetched).map(ControlFlow::Continue)
-        })
+        scan.read(
+            &self.cluster,
+            self.group(),
+            Isolation::Committed,
+            |fetched| visit(fetched).map(ControlFlow::Continue),
+        )
     }
 }

@@ -51,18 +51,37 @@ enum Scope {
 
 impl Operator {
     pub fn plan(&self, action: Action, choice: Choice, mended: Mended) -> Result<Change> {
-        let mut change =
-            Change { action, choice, mended, scope: Scope::Letters(String::new(), BTreeMap::new()), count: 0 };
+        let mut change = Change {
+            action,
+            choice,
+            mended,
+            scope: Scope::Letters(String::new(), BTreeMap::new()),
+            count: 0,
+        };
         if matches!(action, Action::Retry | Action::Skip) {
             let (parked, mut heads) = (self.parked()?, Vec::new());
             for queue in parked.queues() {
-                heads.extend(change.choice.takes_parked(&parked.event(queue.start)?).then_some(queue.start));
+                heads.extend(
+                    change
+                        .choice
+                        .takes_parked(&parked.event(queue.start)?)
+                        .then_some(queue.start),
+                );
             }
-            return Ok(Change { count: heads.len(), scope: Scope::Heads(parked, heads), ..change });
+            return Ok(Change {
+                count: heads.len(),
+                scope: Scope::Heads(parked, heads),
+                ..change
+            });
         }
         let audit_log = self.audit_log()?;
         let mut letters = self.letters(&audit_log)?;
-        let mut ends = letters.scan.ranges.iter().map(|(index, range)| (*index, range.end)).collect();
+        let mut ends = letters
+            .scan
+            .ranges
+            .iter()
+            .map(|(index, range)| (*index, range.end))
+            .collect();
         let mut count = 0;
         // A run that was cut short is finished first, unless it has left nothing to do.
         if let Some(old_ends) = change.unfinished(&audit_log, &letters.topic_id) {
@@ -84,24 +103,29 @@ impl Operator {
 
 pub fn check_mending(mended: &Mended, count: usize) -> Result<()> {
     if mended.is_some() && count > 1 {
-        return Err(refused!("a new value mends one dead letter, and {count} are chosen; choose one with --id"));
+        return Err(refused!(
+            "a new value mends one dead letter, and {count} are chosen; choose one with --id"
+        ));
     }
     Ok(())
 }
 
 /// Who runs this process, for the audit trail.
 pub fn who() -> String {
-    let user = ["SIDING_OPERATOR", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = ["SIDING_OPERATOR", "USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
     let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+    format!(
+        "{user}@{}",
+        rustix::system::uname().nodename().to_string_lossy()
+    )
 }
 
 fn limit(letters: &mut Letters<'_>, ends: &BTreeMap<i32, i64>) {
-    letters
-        .scan
-        .ranges
-        .iter_mut()
-        .for_each(|(index, range)| range.end = range.end.min(ends.get(index).copied().unwrap_or(0)));
+    letters.scan.ranges.iter_mut().for_each(|(index, range)| {
+        range.end = range.end.min(ends.get(index).copied().unwrap_or(0))
+    });
 }
 
 impl Change {
@@ -114,9 +138,24 @@ impl Change {
         match &self.scope {
             Scope::Heads(parked, heads) => {
                 for index in heads {
-                    let ParkedEvent { id, partition, marker, .. } = operator.made_readable(parked.event(*index)?)?;
+                    let ParkedEvent {
+                        id,
+                        partition,
+                        marker,
+                        ..
+                    } = operator.made_readable(parked.event(*index)?)?;
                     let name = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
-                    steps.add(name, Some((partition, Ticket { action: self.action, id }.about(&marker))))?;
+                    steps.add(
+                        name,
+                        Some((
+                            partition,
+                            Ticket {
+                                action: self.action,
+                                id,
+                            }
+                            .about(&marker),
+                        )),
+                    )?;
                 }
             }
             Scope::Letters(topic_id, ends) => {
@@ -127,10 +166,18 @@ impl Change {
                     ));
                 }
                 limit(&mut letters, ends);
-                steps.audit.closed =
-                    Some(Closed { topic_id: letters.topic_id.clone(), ranges: BTreeMap::new(), ends: ends.clone() });
+                steps.audit.closed = Some(Closed {
+                    topic_id: letters.topic_id.clone(),
+                    ranges: BTreeMap::new(),
+                    ends: ends.clone(),
+                });
                 letters.each(&self.choice, |id, dead| {
-                    let Letter { topic, partition, offset, .. } = &dead.letter;
+                    let Letter {
+                        topic,
+                        partition,
+                        offset,
+                        ..
+                    } = &dead.letter;
                     let name = format!(
                         "{}:{}:{}",
                         topic.as_deref().unwrap_or("?"),
@@ -157,7 +204,8 @@ impl Change {
         let mut count = 0;
         letters.each(&self.choice, |_, dead| {
             count += 1;
-            self.replayed(operator, dead).map(|_| ControlFlow::Continue(()))
+            self.replayed(operator, dead)
+                .map(|_| ControlFlow::Continue(()))
         })?;
         Ok(count)
     }
@@ -179,18 +227,39 @@ impl Change {
     }
 
     fn flags(&self) -> String {
-        let choice = if self.choice.is_empty() { "--all".into() } else { self.choice.flags() };
-        if self.mended.is_some() { format!("{choice} (with a new value)") } else { choice }
+        let choice = if self.choice.is_empty() {
+            "--all".into()
+        } else {
+            self.choice.flags()
+        };
+        if self.mended.is_some() {
+            format!("{choice} (with a new value)")
+        } else {
+            choice
+        }
     }
 
     /// Where the last run of this very command would have stopped, if it was cut short.
     fn unfinished(&self, audit_log: &AuditLog, topic_id: &str) -> Option<BTreeMap<i32, i64>> {
-        let last = audit_log.trail.iter().rfind(|audit| audit.action == self.action && audit.choice == self.flags())?;
-        Some(last.closed.as_ref().filter(|closed| !last.last && closed.topic_id == topic_id)?.ends.clone())
+        let last = audit_log
+            .trail
+            .iter()
+            .rfind(|audit| audit.action == self.action && audit.choice == self.flags())?;
+        Some(
+            last.closed
+                .as_ref()
+                .filter(|closed| !last.last && closed.topic_id == topic_id)?
+                .ends
+                .clone(),
+        )
     }
 
     /// The event to hand to the pipeline, if this is a replay.
-    fn replayed(&self, operator: &Operator, DeadLetter { id, letter, .. }: DeadLetter) -> Result<Option<Event>> {
+    fn replayed(
+        &self,
+        operator: &Operator,
+        DeadLetter { id, letter, .. }: DeadLetter,
+    ) -> Result<Option<Event>> {
         if self.action != Action::Replay {
             return Ok(None);
         }
@@ -218,12 +287,27 @@ impl Change {
                 "dead letter {id} has lost its value; give it one with --value-file, archive it, or choose others"
             ));
         }
-        let origin =
-            Arc::new(Origin { topic: topic.into(), partition, idempotency: Idempotency::Whole(String::new()) });
+        let origin = Arc::new(Origin {
+            topic: topic.into(),
+            partition,
+            idempotency: Idempotency::Whole(String::new()),
+        });
         // `show --raw` gives a null value as an empty file, so that file changes nothing.
-        let mended = self.mended.clone().filter(|new| !new.is_empty() || letter.record.value.is_some());
-        let record = Record { value: mended.or(letter.record.value), ..letter.record };
-        Ok(Some(Event { origin, offset, timestamp, attempt: 0, record }))
+        let mended = self
+            .mended
+            .clone()
+            .filter(|new| !new.is_empty() || letter.record.value.is_some());
+        let record = Record {
+            value: mended.or(letter.record.value),
+            ..letter.record
+        };
+        Ok(Some(Event {
+            origin,
+            offset,
+            timestamp,
+            attempt: 0,
+            record,
+        }))
     }
 }
 
@@ -241,7 +325,14 @@ impl Steps {
     fn begin(operator: &Operator, audit: Audit) -> Result<Self> {
         let id = format!("{}:operator", operator.group());
         let transactor = Transactor::start(&operator.cluster, &operator.layout, &id)?;
-        Ok(Self { transactor, size_limit: SizeLimit::new(BYTES), audit, writes: Vec::new(), bytes: 0, done: 0 })
+        Ok(Self {
+            transactor,
+            size_limit: SizeLimit::new(BYTES),
+            audit,
+            writes: Vec::new(),
+            bytes: 0,
+            done: 0,
+        })
     }
 
     fn add(&mut self, name: String, request: Option<(i32, Record)>) -> Result<()> {
@@ -249,16 +340,25 @@ impl Steps {
             self.commit()?;
         }
         self.audit.count += 1;
-        self.audit.events.extend((self.audit.count <= NAMED).then_some(name));
+        self.audit
+            .events
+            .extend((self.audit.count <= NAMED).then_some(name));
         if let Some((partition, record)) = request {
             self.bytes += record.size();
-            self.writes.push(Write::new(Destination::Redirected, partition, record));
+            self.writes
+                .push(Write::new(Destination::Redirected, partition, record));
         }
         Ok(())
     }
 
     fn close(&mut self, partition: i32, offset: i64) {
-        let ranges = self.audit.closed.get_or_insert_default().ranges.entry(partition).or_default();
+        let ranges = self
+            .audit
+            .closed
+            .get_or_insert_default()
+            .ranges
+            .entry(partition)
+            .or_default();
         match ranges.last_mut() {
             Some((_, last)) if *last + 1 == offset => *last = offset,
             _ => ranges.push((offset, offset)),
@@ -266,14 +366,16 @@ impl Steps {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.writes.push(Write::new(Destination::Redirected, 0, self.audit.record()));
+        self.writes
+            .push(Write::new(Destination::Redirected, 0, self.audit.record()));
         let began = Instant::now();
         self.transactor.commit(&self.writes, None).map_err(|trouble| {
             let (done, error) = (self.done, Error::from(trouble));
             failed!("stopped after {done} events: {error}\nAnother operator's command may have taken over. It is safe to run this one again.")
         })?;
         self.done += std::mem::take(&mut self.audit.count);
-        self.size_limit.committed(self.bytes, siding_patterns::millis(began.elapsed()));
+        self.size_limit
+            .committed(self.bytes, siding_patterns::millis(began.elapsed()));
         // A new transactor would not notice another operator who has come in between.
         if !self.transactor.is_reusable() && !self.audit.last {
             return Err(failed!(
@@ -284,7 +386,10 @@ impl Steps {
         (self.bytes, self.audit.step) = (0, self.audit.step + 1);
         self.writes.clear();
         self.audit.events.clear();
-        self.audit.closed.iter_mut().for_each(|closed| closed.ranges.clear());
+        self.audit
+            .closed
+            .iter_mut()
+            .for_each(|closed| closed.ranges.clear());
         Ok(())
     }
 

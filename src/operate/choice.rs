@@ -48,24 +48,41 @@ pub struct Choice {
 
 impl Choice {
     pub fn of_id(id: impl ToString) -> Self {
-        Self { id: vec![id.to_string()], ..Self::default() }
+        Self {
+            id: vec![id.to_string()],
+            ..Self::default()
+        }
     }
 
     pub fn of(key: Option<String>, code: Option<String>) -> Self {
-        Self { key: Vec::from_iter(key), code: Vec::from_iter(code), ..Self::default() }
+        Self {
+            key: Vec::from_iter(key),
+            code: Vec::from_iter(code),
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.flags().is_empty()
     }
 
-    pub fn takes(&self, id: &dyn fmt::Display, key: Option<&[u8]>, codes: &[&str], at: Millis) -> bool {
+    pub fn takes(
+        &self,
+        id: &dyn fmt::Display,
+        key: Option<&[u8]>,
+        codes: &[&str],
+        at: Millis,
+    ) -> bool {
         let is_chosen = |key: &[u8]| {
             self.key.iter().any(|chosen| chosen.as_bytes() == key)
                 || (!self.key_base64.is_empty() && self.key_base64.contains(&STANDARD.encode(key)))
         };
         ((self.key.is_empty() && self.key_base64.is_empty()) || key.is_some_and(is_chosen))
-            && (self.code.is_empty() || self.code.iter().any(|chosen| codes.contains(&chosen.as_str())))
+            && (self.code.is_empty()
+                || self
+                    .code
+                    .iter()
+                    .any(|chosen| codes.contains(&chosen.as_str())))
             && (self.id.is_empty() || self.id.contains(&id.to_string()))
             && self.since.as_ref().is_none_or(|since| at >= since.at)
             && self.until.as_ref().is_none_or(|until| at < until.at)
@@ -73,13 +90,24 @@ impl Choice {
 
     /// The choice as it would be typed.
     pub fn flags(&self) -> String {
-        let lists = [("key", &self.key), ("key-base64", &self.key_base64), ("code", &self.code), ("id", &self.id)];
+        let lists = [
+            ("key", &self.key),
+            ("key-base64", &self.key_base64),
+            ("code", &self.code),
+            ("id", &self.id),
+        ];
         let times = [("since", &self.since), ("until", &self.until)];
-        (lists.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value))))
-            .chain(times.into_iter().filter_map(|(name, time)| Some((name, &time.as_ref()?.text))))
-            .map(|(name, value)| format!("--{name} {}", shlex::try_quote(value).unwrap_or_default()))
-            .collect::<Vec<_>>()
-            .join(" ")
+        (lists
+            .into_iter()
+            .flat_map(|(name, values)| values.iter().map(move |value| (name, value))))
+        .chain(
+            times
+                .into_iter()
+                .filter_map(|(name, time)| Some((name, &time.as_ref()?.text))),
+        )
+        .map(|(name, value)| format!("--{name} {}", shlex::try_quote(value).unwrap_or_default()))
+        .collect::<Vec<_>>()
+        .join(" ")
     }
 }
 
@@ -97,12 +125,17 @@ impl FromStr for Time {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let exact = text.parse::<Timestamp>().or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?));
+        let exact = text
+            .parse::<Timestamp>()
+            .or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?));
         let at = exact
             .map(Timestamp::as_millisecond)
             .ok()
             .or_else(|| Some(clock::wall() - millis(humantime::parse_duration(text).ok()?)));
-        Ok(Self { text: text.to_owned(), at: at.ok_or("write it like 2026-12-31T08:00Z, 2026-12-31 or 2h")? })
+        Ok(Self {
+            text: text.to_owned(),
+            at: at.ok_or("write it like 2026-12-31T08:00Z, 2026-12-31 or 2h")?,
+        })
     }
 }
 
@@ -120,9 +153,9 @@ impl FromStr for LetterId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text
-            .split_once(':')
-            .and_then(|(partition, offset)| Some(Self(partition.parse().ok()?, offset.parse().ok()?)));
+        let parts = text.split_once(':').and_then(|(partition, offset)| {
+            Some(Self(partition.parse().ok()?, offset.parse().ok()?))
+        });
         parts.ok_or("a dead letter's id is PARTITION:OFFSET, as `dead-letters list` shows it")
     }
 }

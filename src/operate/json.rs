@@ -18,13 +18,19 @@ pub fn set_bytes(object: &mut Value, name: &str, bytes: Option<&[u8]>) {
 
 /// Adds the key, the value and the headers.
 pub fn with_content(mut object: Value, record: &Record) -> Value {
-    if let (Some(fields), Value::Object(content)) = (object.as_object_mut(), json!(JsonRecord::from(record))) {
+    if let (Some(fields), Value::Object(content)) =
+        (object.as_object_mut(), json!(JsonRecord::from(record)))
+    {
         fields.extend(content);
     }
     object
 }
 
-pub fn parked(ParkedEvent { id, marker, lost, .. }: &ParkedEvent) -> Value {
+pub fn parked(
+    ParkedEvent {
+        id, marker, lost, ..
+    }: &ParkedEvent,
+) -> Value {
     let mut object = json!({
         "id": id.to_string(), "topic": marker.topic, "partition": marker.partition, "offset": marker.offset,
         "since": marker.since, "attempts": marker.attempts, "due": marker.due, "code": marker.code,

@@ -16,7 +16,11 @@ use crate::kafka::client::scan::Scan;
 /// Dead letters, wherever they are kept.
 pub trait LetterSource {
     /// Shows `visit` each open one that is chosen, until it breaks off.
-    fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()>;
+    fn read(
+        &self,
+        choice: &Choice,
+        visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>,
+    ) -> Result<()>;
 
     /// One of them, whole, and whether it is closed.
     fn show(&self, id: &str) -> Result<(DeadLetter, bool)>;
@@ -45,12 +49,25 @@ impl Operator {
     pub fn letters(&self, audit_log: &AuditLog) -> Result<Letters<'_>> {
         let (cluster, lookup, group) = (&self.cluster, &self.lookup, Some(self.group()));
         let Some(topic) = &self.layout.manifest.dead_letter_topic else {
-            let (closed, topic_id, scan) = (BTreeMap::new(), String::new(), Scan::of(lookup, "", [])?);
-            return Ok(Letters { cluster, lookup, group, closed, topic_id, scan });
+            let (closed, topic_id, scan) =
+                (BTreeMap::new(), String::new(), Scan::of(lookup, "", [])?);
+            return Ok(Letters {
+                cluster,
+                lookup,
+                group,
+                closed,
+                topic_id,
+                scan,
+            });
         };
         let all = Letters::on(cluster, lookup, topic)?;
         let topic_id = lookup.description(topic)?.id;
-        Ok(Letters { group, closed: audit_log.closed(&topic_id), topic_id, ..all })
+        Ok(Letters {
+            group,
+            closed: audit_log.closed(&topic_id),
+            topic_id,
+            ..all
+        })
     }
 }
 
@@ -59,9 +76,18 @@ impl<'a> Letters<'a> {
     pub const NO_GROUP: &'static str = "siding";
 
     pub fn on(cluster: &'a Cluster, lookup: &'a Lookup, topic: &str) -> Result<Self> {
-        let count = lookup.count(topic)?.ok_or_else(|| refused!("the dead-letter topic {topic} does not exist"))?;
+        let count = lookup
+            .count(topic)?
+            .ok_or_else(|| refused!("the dead-letter topic {topic} does not exist"))?;
         let scan = Scan::of(lookup, topic, 0..count)?;
-        Ok(Self { cluster, lookup, group: None, closed: BTreeMap::new(), topic_id: String::new(), scan })
+        Ok(Self {
+            cluster,
+            lookup,
+            group: None,
+            closed: BTreeMap::new(),
+            topic_id: String::new(),
+            scan,
+        })
     }
 
     /// The same as [`LetterSource::read`], with each id as numbers.
@@ -81,40 +107,76 @@ impl<'a> Letters<'a> {
     ) -> Result<()> {
         let mut scan = self.scan.clone();
         if !choice.id.is_empty() {
-            let ids = choice.id.iter().map(|id| id.parse().map_err(|error| refused!("--id {id:?}: {error}")));
+            let ids = choice
+                .id
+                .iter()
+                .map(|id| id.parse().map_err(|error| refused!("--id {id:?}: {error}")));
             let ids: Vec<LetterId> = ids.collect::<Result<_>>()?;
             for (partition, range) in &mut scan.ranges {
-                let offsets = ids.iter().filter(|id| id.0 == *partition && range.contains(&id.1)).map(|id| id.1);
-                *range = offsets.clone().min().unwrap_or(0)..offsets.max().map_or(0, |last| last + 1);
+                let offsets = ids
+                    .iter()
+                    .filter(|id| id.0 == *partition && range.contains(&id.1))
+                    .map(|id| id.1);
+                *range =
+                    offsets.clone().min().unwrap_or(0)..offsets.max().map_or(0, |last| last + 1);
             }
         }
-        scan.read(self.cluster, self.reader(), Isolation::Committed, |mut fetched| {
-            let id = LetterId(fetched.partition.index, fetched.message.offset());
-            if !closed_too && self.is_closed(id) {
-                return Ok(ControlFlow::Continue(()));
-            }
-            let (letter, at) = (Letter::read(fetched.record()?), fetched.message.timestamp());
-            let is_ours = self.group.is_none() || letter.writer != "siding" || letter.group.as_deref() == self.group;
-            if is_ours && choice.takes(&id, letter.record.key.as_deref(), &letter.codes(), at) {
-                return visit(id, DeadLetter { id: id.to_string(), at, letter });
-            }
-            Ok(ControlFlow::Continue(()))
-        })
+        scan.read(
+            self.cluster,
+            self.reader(),
+            Isolation::Committed,
+            |mut fetched| {
+                let id = LetterId(fetched.partition.index, fetched.message.offset());
+                if !closed_too && self.is_closed(id) {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                let (letter, at) = (Letter::read(fetched.record()?), fetched.message.timestamp());
+                let is_ours = self.group.is_none()
+                    || letter.writer != "siding"
+                    || letter.group.as_deref() == self.group;
+                if is_ours && choice.takes(&id, letter.record.key.as_deref(), &letter.codes(), at) {
+                    return visit(
+                        id,
+                        DeadLetter {
+                            id: id.to_string(),
+                            at,
+                            letter,
+                        },
+                    );
+                }
+                Ok(ControlFlow::Continue(()))
+            },
+        )
     }
 
     /// The event itself, if its topic still has it.
     fn original(&self, letter: &Letter) -> Result<Option<Record>> {
-        let (Some(topic), Some(partition), Some(offset)) = (&letter.topic, letter.partition, letter.offset) else {
+        let (Some(topic), Some(partition), Some(offset)) =
+            (&letter.topic, letter.partition, letter.offset)
+        else {
             return Ok(None);
         };
         let count = self.lookup.count(topic)?.unwrap_or(0);
-        let (mut scan, mut found) =
-            (Scan::of(self.lookup, topic, (0..count).filter(|index| *index == partition))?, None);
-        scan.ranges.retain(|_, range| std::mem::replace(range, offset..offset.saturating_add(1)).contains(&offset));
-        scan.read(self.cluster, self.reader(), Isolation::Committed, |mut fetched| {
-            found = Some(fetched.record()?);
-            Ok(ControlFlow::Break(()))
-        })?;
+        let (mut scan, mut found) = (
+            Scan::of(
+                self.lookup,
+                topic,
+                (0..count).filter(|index| *index == partition),
+            )?,
+            None,
+        );
+        scan.ranges.retain(|_, range| {
+            std::mem::replace(range, offset..offset.saturating_add(1)).contains(&offset)
+        });
+        scan.read(
+            self.cluster,
+            self.reader(),
+            Isolation::Committed,
+            |mut fetched| {
+                found = Some(fetched.record()?);
+                Ok(ControlFlow::Break(()))
+            },
+        )?;
         Ok(found)
     }
 
@@ -131,7 +193,11 @@ impl<'a> Letters<'a> {
 }
 
 impl LetterSource for Letters<'_> {
-    fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()> {
+    fn read(
+        &self,
+        choice: &Choice,
+        visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         self.each(choice, |_, dead| visit(dead))
     }
 
@@ -170,8 +236,18 @@ impl Cause {
     /// The causes of the chosen dead letters, the commonest first.
     pub fn all(letters: &dyn LetterSource, choice: &Choice) -> Result<Vec<Self>> {
         let mut causes = HashMap::new();
-        letters.read(choice, &mut |DeadLetter { at, letter: Letter { code, reason, .. }, .. }| {
-            let new = |code: &String| Self { code: code.clone(), count: 0, first: at, last: at, reason: String::new() };
+        letters.read(choice, &mut |DeadLetter {
+                                        at,
+                                        letter: Letter { code, reason, .. },
+                                        ..
+                                    }| {
+            let new = |code: &String| Self {
+                code: code.clone(),
+                count: 0,
+                first: at,
+                last: at,
+                reason: String::new(),
+            };
             let cause = causes.entry(code).or_insert_with_key(new);
             (cause.count, cause.first) = (cause.count + 1, cause.first.min(at));
             if at >= cause.last {

@@ -52,18 +52,34 @@ impl Operator {
             Some(_) => usual.clone(),
             None => named_by_offsets(&lookup, group)?.ok_or_else(missing)?,
         };
-        let manifest = read_manifest(&cluster, &lookup, group, &redirected)?.filter(|manifest| manifest.group == group);
+        let manifest = read_manifest(&cluster, &lookup, group, &redirected)?
+            .filter(|manifest| manifest.group == group);
         let manifest = manifest.ok_or_else(missing)?;
         let id = Some(lookup.description(&redirected)?.id).filter(|id| !id.is_empty());
         let topic_ids = TopicIds(id.map(|id| (redirected.clone(), id)).into_iter().collect());
-        let layout = Layout { manifest, redirected, target: None, topic_ids, batch_size: 500_000 };
-        Ok(Self { cluster, lookup, layout, progress: Mutex::default(), demo_offset: None })
+        let layout = Layout {
+            manifest,
+            redirected,
+            target: None,
+            topic_ids,
+            batch_size: 500_000,
+        };
+        Ok(Self {
+            cluster,
+            lookup,
+            layout,
+            progress: Mutex::default(),
+            demo_offset: None,
+        })
     }
 
     /// Whether its login has been renewed or its Redirected topic made anew, so that a new one is needed.
     pub fn is_outdated(&self) -> bool {
         self.cluster.files.changed().is_some()
-            || matches!(self.lookup.verify(&self.layout.topic_ids), Err(Doubt::Replaced(_)))
+            || matches!(
+                self.lookup.verify(&self.layout.topic_ids),
+                Err(Doubt::Replaced(_))
+            )
     }
 
     pub fn group(&self) -> &str {
@@ -74,10 +90,20 @@ impl Operator {
 /// The Redirected topic that the group's offsets name, on whichever topic it has them.
 fn named_by_offsets(lookup: &Lookup, group: &str) -> Result<Option<String>> {
     let topics = lookup.insist("Describe the topics", Lookup::topics)?;
-    let firsts: Vec<_> = topics.into_iter().map(|topic| Partition { topic: topic.into(), index: 0 }).collect();
+    let firsts: Vec<_> = topics
+        .into_iter()
+        .map(|topic| Partition {
+            topic: topic.into(),
+            index: 0,
+        })
+        .collect();
     if firsts.is_empty() {
         return Ok(None);
     }
-    let positions = lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&firsts))?;
-    Ok(positions.iter().find_map(|position| Some(position.metadata.strip_prefix(OFFSET_METADATA)?.to_owned())))
+    let positions = lookup.insist(&format!("Describe group {group}"), |lookup| {
+        lookup.committed(&firsts)
+    })?;
+    Ok(positions
+        .iter()
+        .find_map(|position| Some(position.metadata.strip_prefix(OFFSET_METADATA)?.to_owned())))
 }

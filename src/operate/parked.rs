@@ -42,7 +42,8 @@ struct Entry {
 
 impl Entry {
     fn new(id: Uuid, marker: Result<&Marker, &Unreadable>, keys: &OrderKeys) -> Self {
-        let marker = marker.map_or_else(|fault| Cow::Owned(Marker::unreadable(fault)), Cow::Borrowed);
+        let marker =
+            marker.map_or_else(|fault| Cow::Owned(Marker::unreadable(fault)), Cow::Borrowed);
         Self {
             queue: keys.queue(id, &*marker),
             place: 0,
@@ -76,7 +77,9 @@ impl Operator {
     pub(super) fn markers(&self) -> Result<(Markers, AuditLog)> {
         let manifest = &self.layout.manifest;
         let keys = OrderKeys::new(manifest.pattern.rules().order, fastrand::u64(..));
-        let mut live: Vec<_> = (0..manifest.partitions).map(|_| ParkedSet::default()).collect();
+        let mut live: Vec<_> = (0..manifest.partitions)
+            .map(|_| ParkedSet::default())
+            .collect();
         let mut spool = FileSpool::default();
         let mut audit_log = AuditLog::default();
 
@@ -84,7 +87,9 @@ impl Operator {
             let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
             let live = &mut live[fetched.partition.index as usize];
             let change = live.apply(&record, |id, marker| Some(Entry::new(id, marker, &keys)));
-            let Some(change) = change else { return audit_log.take(record) };
+            let Some(change) = change else {
+                return audit_log.take(record);
+            };
             if let Some(entry) = live.get_mut(change.id) {
                 entry.place = spool.put(0, &fetched.record()?).map_err(broken)?;
             }
@@ -100,14 +105,21 @@ impl Operator {
     pub(super) fn find_lost(&self, Markers { mut live, spool }: Markers) -> Result<Parked> {
         let mut unmet: usize = live.iter().map(ParkedSet::len).sum();
         let mut entries = Vec::with_capacity(unmet);
-        let partitions: Vec<_> =
-            (0..).zip(&live).filter(|(_, live)| !live.is_empty()).map(|(index, _)| index).collect();
+        let partitions: Vec<_> = (0..)
+            .zip(&live)
+            .filter(|(_, live)| !live.is_empty())
+            .map(|(index, _)| index)
+            .collect();
         self.read_retry(partitions, |index, id, _| {
             if let Some(entry) = live[index as usize].get_mut(id).filter(|entry| entry.lost) {
                 entry.lost = false;
                 unmet -= 1;
             }
-            Ok(if unmet == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(if unmet == 0 {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
         })?;
         for (index, live) in (0..).zip(live) {
             entries.extend(live.iter().map(|(id, entry)| (id, index, entry)));
@@ -119,15 +131,28 @@ impl Operator {
             queues.push(start..start + queue.len() as u32);
         }
         queues.sort_unstable_by_key(|queue| {
-            (entries[queue.start as usize].2.since_seconds, entries[queue.start as usize].2.place)
+            (
+                entries[queue.start as usize].2.since_seconds,
+                entries[queue.start as usize].2.place,
+            )
         });
-        Ok(Parked { entries, queues, spool })
+        Ok(Parked {
+            entries,
+            queues,
+            spool,
+        })
     }
 
     /// Where a marker is damaged, the event's own record says whose key it holds.
     pub(super) fn made_readable(&self, event: ParkedEvent) -> Result<ParkedEvent> {
-        let envelope = if event.marker.offset < 0 { self.content(&event)? } else { None };
-        let marker = envelope.map_or(event.marker, |envelope| Marker::new(&envelope.event, &envelope.failure, 0, 0));
+        let envelope = if event.marker.offset < 0 {
+            self.content(&event)?
+        } else {
+            None
+        };
+        let marker = envelope.map_or(event.marker, |envelope| {
+            Marker::new(&envelope.event, &envelope.failure, 0, 0)
+        });
         Ok(ParkedEvent { marker, ..event })
     }
 
@@ -138,7 +163,11 @@ impl Operator {
             if id == event.id {
                 found = Envelope::open(fetched.record()?).ok();
             }
-            Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(if found.is_some() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
         })?;
         Ok(found)
     }
@@ -146,19 +175,40 @@ impl Operator {
     fn read_retry(
         &self,
         partitions: Vec<i32>,
-        mut visit: impl FnMut(i32, Uuid, &mut crate::kafka::client::reader::Fetched<'_>) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(
+            i32,
+            Uuid,
+            &mut crate::kafka::client::reader::Fetched<'_>,
+        ) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let Some(topic) = self.layout.manifest.retry_topic.as_deref().filter(|_| !partitions.is_empty()) else {
+        let Some(topic) = self
+            .layout
+            .manifest
+            .retry_topic
+            .as_deref()
+            .filter(|_| !partitions.is_empty())
+        else {
             return Ok(());
         };
         let count = self.lookup.count(topic)?.unwrap_or(0);
-        let scan = Scan::of(&self.lookup, topic, partitions.into_iter().filter(|index| *index < count))?;
-        scan.read(&self.cluster, self.group(), Isolation::Committed, |mut fetched| {
-            match fetched.message.header(envelope::ID).and_then(|id| Uuid::try_parse_ascii(id).ok()) {
+        let scan = Scan::of(
+            &self.lookup,
+            topic,
+            partitions.into_iter().filter(|index| *index < count),
+        )?;
+        scan.read(
+            &self.cluster,
+            self.group(),
+            Isolation::Committed,
+            |mut fetched| match fetched
+                .message
+                .header(envelope::ID)
+                .and_then(|id| Uuid::try_parse_ascii(id).ok())
+            {
                 Some(id) => visit(fetched.partition.index, id, &mut fetched),
                 None => Ok(ControlFlow::Continue(())),
-            }
-        })
+            },
+        )
     }
 }
 
@@ -168,7 +218,10 @@ impl Parked {
     }
 
     pub fn held_keys(&self) -> usize {
-        self.queues.iter().filter(|queue| self.entries[queue.start as usize].2.holds_key).count()
+        self.queues
+            .iter()
+            .filter(|queue| self.entries[queue.start as usize].2.holds_key)
+            .count()
     }
 
     pub fn lost(&self) -> usize {
@@ -183,7 +236,10 @@ impl Parked {
     /// The queue that has this event, and the event's index.
     pub fn find(&self, id: Uuid) -> Option<(&Range<u32>, u32)> {
         let index = self.entries.iter().position(|(known, ..)| *known == id)? as u32;
-        Some((self.queues.iter().find(|queue| queue.contains(&index))?, index))
+        Some((
+            self.queues.iter().find(|queue| queue.contains(&index))?,
+            index,
+        ))
     }
 
     pub fn event(&self, index: u32) -> Result<ParkedEvent> {
@@ -195,7 +251,12 @@ impl Parked {
             return Err(broken("it has changed"));
         };
         let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
-        Ok(ParkedEvent { id: *id, partition: *partition, marker, lost: entry.lost })
+        Ok(ParkedEvent {
+            id: *id,
+            partition: *partition,
+            marker,
+            lost: entry.lost,
+        })
     }
 }
 

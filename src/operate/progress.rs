@@ -44,12 +44,20 @@ impl Operator {
         loop {
             let is_overdue = !self.lag()?.overdue.is_empty();
             let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-            let watched = [(!is_overdue).then_some(&progress.offsets), Some(&progress.transactions)];
-            let longest = watched.into_iter().flatten().filter_map(|stalls| Some(stalls.longest()?.1)).max();
+            let watched = [
+                (!is_overdue).then_some(&progress.offsets),
+                Some(&progress.transactions),
+            ];
+            let longest = watched
+                .into_iter()
+                .flatten()
+                .filter_map(|stalls| Some(stalls.longest()?.1))
+                .max();
             drop(progress);
             // What was first seen at a later look is new work.
-            let is_undecided =
-                longest.is_some_and(|time| time < STALLED && began.elapsed() < time * 2 + Duration::from_secs(1));
+            let is_undecided = longest.is_some_and(|time| {
+                time < STALLED && began.elapsed() < time * 2 + Duration::from_secs(1)
+            });
             if !is_undecided || began.elapsed() > STALLED * 2 {
                 return Ok(());
             }
@@ -69,17 +77,25 @@ impl Operator {
             let what = format!("Describe topic {topic}");
             let positions = self
                 .lookup
-                .insist(&format!("Describe group {}", self.group()), |lookup| lookup.committed(&partitions))?;
+                .insist(&format!("Describe group {}", self.group()), |lookup| {
+                    lookup.committed(&partitions)
+                })?;
             for (partition, position) in partitions.into_iter().zip(positions) {
-                let (start, end) = self.lookup.insist(&what, |lookup| lookup.offsets(topic, partition.index))?;
-                let offset = position.offset.or(self.demo_offset.as_ref().map(|offset| offset.load(Ordering::Relaxed)));
+                let (start, end) = self
+                    .lookup
+                    .insist(&what, |lookup| lookup.offsets(topic, partition.index))?;
+                let offset = position.offset.or(self
+                    .demo_offset
+                    .as_ref()
+                    .map(|offset| offset.load(Ordering::Relaxed)));
                 let offset = offset.unwrap_or(start).clamp(start, end);
                 if offset == end {
                     continue;
                 }
                 lag += end - offset;
-                let recent =
-                    self.lookup.insist(&what, |lookup| lookup.first_since(&partition, clock::wall() - OVERDUE))?;
+                let recent = self.lookup.insist(&what, |lookup| {
+                    lookup.first_since(&partition, clock::wall() - OVERDUE)
+                })?;
                 let position = (partition, offset);
                 overdue.extend((offset < recent.unwrap_or(end)).then(|| name(&position)));
                 behind.push(position);
@@ -89,9 +105,18 @@ impl Operator {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         progress.offsets.observe(behind);
         self.observe_transactions(&mut progress)?;
-        let stalled =
-            |stalls: &Stalls| stalls.longest().filter(|(_, time)| *time >= STALLED).map(|(position, _)| name(position));
-        Ok(Lag { lag, overdue, stalled: stalled(&progress.offsets), open_transaction: stalled(&progress.transactions) })
+        let stalled = |stalls: &Stalls| {
+            stalls
+                .longest()
+                .filter(|(_, time)| *time >= STALLED)
+                .map(|(position, _)| name(position))
+        };
+        Ok(Lag {
+            lag,
+            overdue,
+            stalled: stalled(&progress.offsets),
+            open_transaction: stalled(&progress.transactions),
+        })
     }
 
     fn observe_transactions(&self, progress: &mut Progress) -> Result<()> {
@@ -103,10 +128,15 @@ impl Operator {
         }
         let committed = match &mut progress.committed {
             Some(lookup) => lookup,
-            none => none.insert(Lookup::connect(&self.cluster, self.group(), Isolation::Committed)?),
+            none => none.insert(Lookup::connect(
+                &self.cluster,
+                self.group(),
+                Isolation::Committed,
+            )?),
         };
-        let open = committed
-            .insist("Describe the pipeline's topics", |_| open_transactions(committed, &self.lookup, &partitions))?;
+        let open = committed.insist("Describe the pipeline's topics", |_| {
+            open_transactions(committed, &self.lookup, &partitions)
+        })?;
         progress.transactions.observe(open);
         Ok(())
     }

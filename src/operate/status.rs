@@ -43,23 +43,38 @@ impl Operator {
     pub fn status(&self) -> Result<(Status, Parked, Vec<Cause>)> {
         let (markers, audit_log) = self.markers()?;
         let (parked, causes) = std::thread::scope(|threads| {
-            let causes = threads.spawn(|| Cause::all(&self.letters(&audit_log)?, &Choice::default()));
-            (self.find_lost(markers), causes.join().unwrap_or_else(|_| Err(failed!("a thread panicked"))))
+            let causes =
+                threads.spawn(|| Cause::all(&self.letters(&audit_log)?, &Choice::default()));
+            (
+                self.find_lost(markers),
+                causes
+                    .join()
+                    .unwrap_or_else(|_| Err(failed!("a thread panicked"))),
+            )
         });
         let (parked, causes) = (parked?, causes?);
         let manifest = self.layout.manifest.clone();
-        let oldest =
-            parked.queues().first().map(|queue| parked.event(queue.start)).transpose()?.map(|event| event.marker);
+        let oldest = parked
+            .queues()
+            .first()
+            .map(|queue| parked.event(queue.start))
+            .transpose()?
+            .map(|event| event.marker);
 
         let mut strangers = Vec::new();
         let main_instances = self.instances(&manifest.group, &mut strangers);
-        let retry_instances =
-            manifest.retry_topic.as_ref().and_then(|_| self.instances(&manifest.retry_group(), &mut strangers));
+        let retry_instances = manifest
+            .retry_topic
+            .as_ref()
+            .and_then(|_| self.instances(&manifest.retry_group(), &mut strangers));
 
         let admin = Admin::new(&self.cluster)?;
         let describe = |topic: &str| admin.describe(&self.lookup, topic).ok()?;
-        let retention =
-            || describe(manifest.dead_letter_topic.as_ref()?)?.number("retention.ms").filter(|time| *time >= 0);
+        let retention = || {
+            describe(manifest.dead_letter_topic.as_ref()?)?
+                .number("retention.ms")
+                .filter(|time| *time >= 0)
+        };
         let first_letter = causes.iter().map(|cause| cause.first).min();
 
         let status = Status {
@@ -84,14 +99,31 @@ impl Operator {
     /// Counts siding's members of a group, and adds the others to `strangers`.
     fn instances(&self, group: &str, strangers: &mut Vec<String>) -> Option<usize> {
         let members = self.lookup.members(group).ok()?;
-        strangers.extend(members.iter().filter(|member| !member.is_siding()).map(|member| member.name()));
+        strangers.extend(
+            members
+                .iter()
+                .filter(|member| !member.is_siding())
+                .map(|member| member.name()),
+        );
         Some(members.iter().filter(|member| member.is_siding()).count())
     }
 
     fn weak_topics(&self, describe: impl Fn(&str) -> Option<Topic>) -> Vec<String> {
-        let sources: Vec<_> = self.layout.manifest.sources.keys().filter_map(|name| describe(name)).collect();
-        let Some(wanted) = Durability::of_all(&sources) else { return Vec::new() };
-        let own = self.layout.topics().filter(|(role, _)| *role != Destination::Target);
-        own.filter_map(|(_, name)| wanted.shortfall(name, &describe(name)?)).collect()
+        let sources: Vec<_> = self
+            .layout
+            .manifest
+            .sources
+            .keys()
+            .filter_map(|name| describe(name))
+            .collect();
+        let Some(wanted) = Durability::of_all(&sources) else {
+            return Vec::new();
+        };
+        let own = self
+            .layout
+            .topics()
+            .filter(|(role, _)| *role != Destination::Target);
+        own.filter_map(|(_, name)| wanted.shortfall(name, &describe(name)?))
+            .collect()
     }
 }

@@ -66,7 +66,15 @@ impl Deliveries {
         }
         self.received += 1;
         let not_before = now + wait + 1;
-        self.messages.insert(self.received, Unacknowledged { message, since: now, not_before, is_in_call: false });
+        self.messages.insert(
+            self.received,
+            Unacknowledged {
+                message,
+                since: now,
+                not_before,
+                is_in_call: false,
+            },
+        );
         if wait > 0 {
             return Some((self.received, not_before));
         }
@@ -76,8 +84,14 @@ impl Deliveries {
 
     /// Sends the messages that have been held for too long round the ladder.
     pub fn let_go_of_old(&mut self, now: Millis) {
-        let old = self.messages.iter().take_while(|(_, held)| now - held.since > MAX_HELD);
-        let idle: Vec<u64> = old.filter(|(_, held)| !held.is_in_call).map(|(id, _)| *id).collect();
+        let old = self
+            .messages
+            .iter()
+            .take_while(|(_, held)| now - held.since > MAX_HELD);
+        let idle: Vec<u64> = old
+            .filter(|(_, held)| !held.is_in_call)
+            .map(|(id, _)| *id)
+            .collect();
         for id in idle {
             if let Some(held) = self.messages.remove(&id) {
                 self.delay(held.message, (held.not_before - now).max(0));
@@ -88,7 +102,11 @@ impl Deliveries {
     /// Sends a message round the ladder with no call.
     fn delay(&mut self, message: Message, wait: Millis) {
         let parcels = vec![message.delayed(None, self.ladder.rung_for(wait), wait)];
-        self.settlements.push(Settlement { message, parcels, end: End::Parked });
+        self.settlements.push(Settlement {
+            message,
+            parcels,
+            end: End::Parked,
+        });
     }
 }
 
@@ -102,7 +120,10 @@ impl Backlog for Deliveries {
     }
 
     fn begin_call(&mut self, id: u64) -> bool {
-        self.messages.get_mut(&id).map(|held| held.is_in_call = true).is_some()
+        self.messages
+            .get_mut(&id)
+            .map(|held| held.is_in_call = true)
+            .is_some()
     }
 
     fn event(&mut self, id: u64) -> Option<&mut Event> {
@@ -110,26 +131,45 @@ impl Backlog for Deliveries {
     }
 
     fn end_call(&mut self, id: u64, decision: Decision) {
-        let Some(held) = self.messages.remove(&id) else { return };
+        let Some(held) = self.messages.remove(&id) else {
+            return;
+        };
         let message = &held.message;
         let (parcels, end) = match decision {
             Decision::Deliver(outputs) => {
                 let parcel = |(index, output)| message.output(output, index, &self.target);
-                (outputs.into_iter().enumerate().map(parcel).collect(), End::Target)
+                (
+                    outputs.into_iter().enumerate().map(parcel).collect(),
+                    End::Target,
+                )
             }
             Decision::Park(failure, due) => {
                 // The policy adds a millisecond for the clock's rounding, which a TTL does not need.
                 let wait = (due - 1 - clock::monotonic()).max(0);
-                (vec![message.delayed(Some(&failure), self.ladder.rung_for(wait), wait)], End::Parked)
+                (
+                    vec![message.delayed(Some(&failure), self.ladder.rung_for(wait), wait)],
+                    End::Parked,
+                )
             }
             Decision::DeadLetter(failure) | Decision::Halt(failure) => {
                 (vec![message.dead_letter(&failure)], End::DeadLetter)
             }
             Decision::Wait(_, not_before) => {
-                self.messages.insert(id, Unacknowledged { not_before, is_in_call: false, ..held });
+                self.messages.insert(
+                    id,
+                    Unacknowledged {
+                        not_before,
+                        is_in_call: false,
+                        ..held
+                    },
+                );
                 return;
             }
         };
-        self.settlements.push(Settlement { message: held.message, parcels, end });
+        self.settlements.push(Settlement {
+            message: held.message,
+            parcels,
+            end,
+        });
     }
 }

@@ -30,9 +30,11 @@ impl Address {
     pub(crate) fn uri(&self) -> Result<AMQPUri> {
         let url = reveal(&self.url, &mut WatchedFiles::default())?;
         // With a raw `/`, `?` or `#` in the password, its parts would pass for the host and be shown.
-        let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
-        let has_stray_login =
-            after_host.is_some_and(|(authority, rest)| rest.contains('@') && !authority.contains('@'));
+        let after_host = url
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+        let has_stray_login = after_host
+            .is_some_and(|(authority, rest)| rest.contains('@') && !authority.contains('@'));
         let mut uri: AMQPUri = url.parse().ok().filter(|_| !has_stray_login).ok_or_else(|| {
             refused!("--url must be like amqp://USER:PASSWORD@HOST:5672/VHOST, with special characters percent-encoded")
         })?;
@@ -52,25 +54,38 @@ impl Address {
         let uri = self.uri()?;
         let (user, vhost) = (uri.authority.userinfo.username.clone(), uri.vhost.clone());
         let place = format!("{}:{}", uri.authority.host, uri.authority.port);
-        let tls = OwnedTLSConfig { cert_chain: self.roots()?, ..OwnedTLSConfig::default() };
+        let tls = OwnedTLSConfig {
+            cert_chain: self.roots()?,
+            ..OwnedTLSConfig::default()
+        };
         match tokio::time::timeout(Duration::from_secs(10), transport::connect(uri, tls)).await {
             Ok(Ok(connection)) => Ok(Arc::new(connection)),
             Ok(Err(error)) if matches!(reply_code(&error), Some(403 | 530)) => Err(refused!(
                 "RabbitMQ at {place} refuses user {user:?} on virtual host {vhost:?}: {error}; check the login and the virtual host in --url"
             )),
-            Ok(Err(error)) => {
-                Err(failed!("cannot reach RabbitMQ at {place}: {error}; check --url, and for amqps:// --ca-file"))
-            }
-            Err(_) => Err(failed!("cannot reach RabbitMQ at {place}: no answer; check --url")),
+            Ok(Err(error)) => Err(failed!(
+                "cannot reach RabbitMQ at {place}: {error}; check --url, and for amqps:// --ca-file"
+            )),
+            Err(_) => Err(failed!(
+                "cannot reach RabbitMQ at {place}: no answer; check --url"
+            )),
         }
     }
 }
 
 /// The code with which the broker closed a channel or a connection.
 pub fn reply_code(error: &lapin::Error) -> Option<u16> {
-    if let ErrorKind::ProtocolError(error) = error.kind() { Some(error.get_id()) } else { None }
+    if let ErrorKind::ProtocolError(error) = error.kind() {
+        Some(error.get_id())
+    } else {
+        None
+    }
 }
 
 pub fn broken(error: lapin::Error) -> Error {
-    if reply_code(&error) == Some(403) { refused!("RabbitMQ refuses: {error}") } else { failed!("RabbitMQ: {error}") }
+    if reply_code(&error) == Some(403) {
+        refused!("RabbitMQ refuses: {error}")
+    } else {
+        failed!("RabbitMQ: {error}")
+    }
 }

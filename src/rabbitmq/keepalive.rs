@@ -22,10 +22,16 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const FIRST_TOUCH: Duration = Duration::from_secs(3);
 
 /// Runs until the connection breaks.
-pub async fn run(connection: Arc<Connection>, queues: Vec<String>, ladder: Ladder) -> Result<std::convert::Infallible> {
+pub async fn run(
+    connection: Arc<Connection>,
+    queues: Vec<String>,
+    ladder: Ladder,
+) -> Result<std::convert::Infallible> {
     let watching = connection.create_channel().await.map_err(broken)?;
     let touching = connection.create_channel().await.map_err(broken)?;
-    let dead_letter_queues = queues.iter().map(|queue| DeadLetterQueue::on(connection.clone(), queue));
+    let dead_letter_queues = queues
+        .iter()
+        .map(|queue| DeadLetterQueue::on(connection.clone(), queue));
     let dead_letter_queues: Vec<_> = dead_letter_queues.collect();
 
     let began = Instant::now();
@@ -70,8 +76,15 @@ async fn has_canary_died(channel: &Channel, queues: &[String]) -> Result<bool> {
 
 /// A message that this takes to its delivery limit comes back early, and waits again.
 async fn touch(channel: &Channel, delay_queue: &str) -> Result<()> {
-    if let Some(got) = channel.basic_get(delay_queue.into(), BasicGetOptions::default()).await.map_err(broken)? {
-        let put_back = BasicNackOptions { requeue: true, ..BasicNackOptions::default() };
+    if let Some(got) = channel
+        .basic_get(delay_queue.into(), BasicGetOptions::default())
+        .await
+        .map_err(broken)?
+    {
+        let put_back = BasicNackOptions {
+            requeue: true,
+            ..BasicNackOptions::default()
+        };
         got.delivery.acker.nack(put_back).await.map_err(broken)?;
     }
     Ok(())

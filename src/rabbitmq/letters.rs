@@ -55,7 +55,11 @@ impl DeadLetterQueue {
     }
 
     pub fn on(connection: Arc<Connection>, work_queue: &str) -> Self {
-        Self { connection, work_queue: work_queue.into(), name: topology::dead_letter_queue(work_queue) }
+        Self {
+            connection,
+            work_queue: work_queue.into(),
+            name: topology::dead_letter_queue(work_queue),
+        }
     }
 
     /// The ids of the chosen dead letters.
@@ -75,12 +79,16 @@ impl DeadLetterQueue {
             let mut round = self.begin().await?;
             let mut count = 0;
             while let Some(batch) = round.take(BATCH).await? {
-                let (chosen, others): (Vec<_>, Vec<_>) =
-                    batch.into_iter().partition(|message| ids.contains(&message.as_dead_letter().id));
+                let (chosen, others): (Vec<_>, Vec<_>) = batch
+                    .into_iter()
+                    .partition(|message| ids.contains(&message.as_dead_letter().id));
                 round.renew(&others).await?;
                 for message in chosen {
                     if action == Action::Replay {
-                        round.publisher.publish(&message.replay(mended.clone())).await?;
+                        round
+                            .publisher
+                            .publish(&message.replay(mended.clone()))
+                            .await?;
                     }
                     acknowledge(&message).await?;
                     count += 1;
@@ -92,7 +100,9 @@ impl DeadLetterQueue {
 
     /// Counts as a use of the queue, as a round that is under way does too.
     pub async fn touch(&self) -> Result<()> {
-        let Some(mut round) = self.try_begin().await? else { return Ok(()) };
+        let Some(mut round) = self.try_begin().await? else {
+            return Ok(());
+        };
         round.left = 1;
         let first = round.take(1).await?.unwrap_or_default();
         round.renew(&first).await?;
@@ -117,9 +127,16 @@ impl DeadLetterQueue {
     /// frees it however its owner ends.
     async fn try_begin(&self) -> Result<Option<Round<'_>>> {
         let channel = self.connection.create_channel().await.map_err(broken)?;
-        let exclusive = QueueDeclareOptions { exclusive: true, ..QueueDeclareOptions::default() };
+        let exclusive = QueueDeclareOptions {
+            exclusive: true,
+            ..QueueDeclareOptions::default()
+        };
         match channel
-            .queue_declare(topology::lock_queue(&self.work_queue).into(), exclusive, FieldTable::default())
+            .queue_declare(
+                topology::lock_queue(&self.work_queue).into(),
+                exclusive,
+                FieldTable::default(),
+            )
             .await
         {
             Ok(_) => {}
@@ -128,7 +145,13 @@ impl DeadLetterQueue {
         }
         let left = topology::length(&channel, &self.name).await?;
         let publisher = Publisher::open(&self.connection, 1).await?;
-        Ok(Some(Round { queue: self, channel, publisher, left, seen: HashSet::new() }))
+        Ok(Some(Round {
+            queue: self,
+            channel,
+            publisher,
+            left,
+            seen: HashSet::new(),
+        }))
     }
 }
 
@@ -138,8 +161,13 @@ impl Round<'_> {
         let mut batch = Vec::new();
         let mut bytes = 0;
         while self.left > 0 && batch.len() < most && bytes < BATCH_BYTES {
-            let got = self.channel.basic_get(self.queue.name.as_str().into(), BasicGetOptions::default()).await;
-            let Some(got) = got.map_err(broken)? else { break };
+            let got = self
+                .channel
+                .basic_get(self.queue.name.as_str().into(), BasicGetOptions::default())
+                .await;
+            let Some(got) = got.map_err(broken)? else {
+                break;
+            };
             self.left -= 1;
             let message = Message::read(got.delivery, &self.queue.work_queue)?;
             // A round that was killed between a copy and its acknowledgement has left both.
@@ -156,7 +184,9 @@ impl Round<'_> {
     /// Moves messages to the end of the queue.
     async fn renew(&self, messages: &[Message]) -> Result<()> {
         let renewals = messages.iter().map(async |message| {
-            self.publisher.publish(&message.renewed_dead_letter()).await?;
+            self.publisher
+                .publish(&message.renewed_dead_letter())
+                .await?;
             acknowledge(message).await
         });
         try_join_all(renewals).await.map(drop)
@@ -164,13 +194,20 @@ impl Round<'_> {
 
     async fn end(self) -> Result<()> {
         let lock = topology::lock_queue(&self.queue.work_queue);
-        self.channel.queue_delete(lock.into(), QueueDeleteOptions::default()).await.map_err(broken)?;
+        self.channel
+            .queue_delete(lock.into(), QueueDeleteOptions::default())
+            .await
+            .map_err(broken)?;
         self.channel.close(200, "".into()).await.map_err(broken)
     }
 }
 
 impl LetterSource for DeadLetterQueue {
-    fn read(&self, choice: &Choice, visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>) -> Result<()> {
+    fn read(
+        &self,
+        choice: &Choice,
+        visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let mut round = block_on(self.begin())?;
         let bar = progress::bar(format!("reading {}", self.name), round.left.into());
         let mut flow = Ok(ControlFlow::Continue(()));
@@ -200,7 +237,12 @@ impl LetterSource for DeadLetterQueue {
 }
 
 async fn acknowledge(message: &Message) -> Result<()> {
-    message.acker.ack(BasicAckOptions::default()).await.map(drop).map_err(broken)
+    message
+        .acker
+        .ack(BasicAckOptions::default())
+        .await
+        .map(drop)
+        .map_err(broken)
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {

@@ -23,15 +23,36 @@ use crate::operate::DeadLetter;
 
 /// When this copy was made.
 const AT: &str = "siding.at";
-const OURS: [&str; 9] = [QUEUE, DELAY, AT, ATTEMPTS, CODE, REASON, DUE, ID, IDEMPOTENCY];
+const OURS: [&str; 9] = [
+    QUEUE,
+    DELAY,
+    AT,
+    ATTEMPTS,
+    CODE,
+    REASON,
+    DUE,
+    ID,
+    IDEMPOTENCY,
+];
 /// What the broker adds. A copied `x-death` can be taken for a cycle, and the message dropped.
-const BROKERS: [&str; 5] = ["x-death", "x-first-death-", "x-last-death-", "x-delivery-count", "x-acquired-count"];
+const BROKERS: [&str; 5] = [
+    "x-death",
+    "x-first-death-",
+    "x-last-death-",
+    "x-delivery-count",
+    "x-acquired-count",
+];
 
 /// The properties that describe the body. A handler sees them as headers, and sets them so.
-const ABOUT_BODY: [(&str, Field); 2] =
-    [("content-type", Field::ContentType), ("content-encoding", Field::ContentEncoding)];
+const ABOUT_BODY: [(&str, Field); 2] = [
+    ("content-type", Field::ContentType),
+    ("content-encoding", Field::ContentEncoding),
+];
 /// The other properties that a handler sees.
-const IDS: [(&str, Field); 2] = [("message-id", Field::MessageId), ("correlation-id", Field::CorrelationId)];
+const IDS: [(&str, Field); 2] = [
+    ("message-id", Field::MessageId),
+    ("correlation-id", Field::CorrelationId),
+];
 
 /// The default limits of RabbitMQ 4, less room for siding's headers.
 const MAX_BODY: usize = 16 << 20;
@@ -48,22 +69,44 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn read(Delivery { properties, data, acker, .. }: Delivery, queue: &Arc<str>) -> Result<Self> {
-        let mut properties =
-            Properties::decode(Bytes::copy_from_slice(transport::unwrap(&properties))).ok_or_else(|| {
-                Error::Halted(format!("halted at a message of queue {queue}: its properties are malformed"))
-            })?;
+    pub fn read(
+        Delivery {
+            properties,
+            data,
+            acker,
+            ..
+        }: Delivery,
+        queue: &Arc<str>,
+    ) -> Result<Self> {
+        let mut properties = Properties::decode(Bytes::copy_from_slice(transport::unwrap(
+            &properties,
+        )))
+        .ok_or_else(|| {
+            Error::Halted(format!(
+                "halted at a message of queue {queue}: its properties are malformed"
+            ))
+        })?;
         let headers = &mut properties.headers;
         let is_redelivered = number(headers, "x-delivery-count") > Some(0);
-        headers.retain(|name, _| !BROKERS.iter().any(|prefix| name.starts_with(prefix.as_bytes())));
-        let mut ours: Table = headers.extract_if(.., |name, _| OURS.iter().any(|ours| name == ours)).collect();
+        headers.retain(|name, _| {
+            !BROKERS
+                .iter()
+                .any(|prefix| name.starts_with(prefix.as_bytes()))
+        });
+        let mut ours: Table = headers
+            .extract_if(.., |name, _| OURS.iter().any(|ours| name == ours))
+            .collect();
         // Without this queue's name, siding's other headers are another queue's, and steer nothing.
         if string(&ours, QUEUE).as_deref() != Some(queue) {
             ours.clear();
         }
 
-        let key = string(&ours, IDEMPOTENCY).unwrap_or_else(|| idempotency_key(queue, &properties, &data));
-        let tabled = properties.headers.iter().map(|(name, value)| Header { name: name.clone(), value: value.bytes() });
+        let key = string(&ours, IDEMPOTENCY)
+            .unwrap_or_else(|| idempotency_key(queue, &properties, &data));
+        let tabled = properties.headers.iter().map(|(name, value)| Header {
+            name: name.clone(),
+            value: value.bytes(),
+        });
         let named = ABOUT_BODY
             .into_iter()
             .chain(IDS)
@@ -75,21 +118,40 @@ impl Message {
                 idempotency: Idempotency::Whole(key),
             }),
             offset: 0,
-            timestamp: properties.timestamp().map_or(-1, |seconds| seconds.saturating_mul(1000)),
-            attempt: number(&ours, ATTEMPTS).and_then(|calls| u32::try_from(calls).ok()).unwrap_or(0).saturating_add(1),
-            record: Record { key: None, value: Some(data.into()), headers: tabled.chain(named).collect() },
+            timestamp: properties
+                .timestamp()
+                .map_or(-1, |seconds| seconds.saturating_mul(1000)),
+            attempt: number(&ours, ATTEMPTS)
+                .and_then(|calls| u32::try_from(calls).ok())
+                .unwrap_or(0)
+                .saturating_add(1),
+            record: Record {
+                key: None,
+                value: Some(data.into()),
+                headers: tabled.chain(named).collect(),
+            },
         };
-        Ok(Self { event, acker, is_redelivered, properties, ours })
+        Ok(Self {
+            event,
+            acker,
+            is_redelivered,
+            properties,
+            ours,
+        })
     }
 
     /// How much of its wait is left. Its delay queue may have been too short for the wait, or a policy
     /// may have cut the queue's TTL.
     pub fn wait_left(&self) -> Millis {
         let now = clock::wall();
-        let Some(at) = number(&self.ours, AT) else { return 0 };
+        let Some(at) = number(&self.ours, AT) else {
+            return 0;
+        };
         // A copy from the future shows that the clock was set back, and then only the TTL counts.
         if now < at {
-            return number(&self.ours, DUE).map_or(0, |due| due - at - self.delay()).max(0);
+            return number(&self.ours, DUE)
+                .map_or(0, |due| due - at - self.delay())
+                .max(0);
         }
         (number(&self.ours, DUE).unwrap_or(at.saturating_add(self.delay())) - now).max(0)
     }
@@ -104,11 +166,17 @@ impl Message {
         let mut ours = self.stamped(failure);
         ours.insert(DELAY.into(), Value::text(delay.to_string()));
         ours.insert(DUE.into(), Value::number(clock::wall() + wait));
-        Parcel { exchange: RETRY, ..self.copy(topology::delay_queue(delay), ours) }
+        Parcel {
+            exchange: RETRY,
+            ..self.copy(topology::delay_queue(delay), ours)
+        }
     }
 
     pub fn dead_letter(&self, failure: &Failure) -> Parcel {
-        self.copy(topology::dead_letter_queue(self.event.topic()), self.stamped(Some(failure)))
+        self.copy(
+            topology::dead_letter_queue(self.event.topic()),
+            self.stamped(Some(failure)),
+        )
     }
 
     /// A dead letter that is no larger than the message, for one that leaves no room for siding's headers.
@@ -120,52 +188,80 @@ impl Message {
 
     /// The same dead letter again, which its queue has never delivered.
     pub fn renewed_dead_letter(&self) -> Parcel {
-        self.copy(topology::dead_letter_queue(self.event.topic()), self.ours.clone())
+        self.copy(
+            topology::dead_letter_queue(self.event.topic()),
+            self.ours.clone(),
+        )
     }
 
     /// A copy of a dead letter for its work queue, with no attempts and a new idempotency key.
     pub fn replay(&self, mended: Option<Bytes>) -> Parcel {
         let queue = self.event.topic();
         let copy = self.copy(queue.to_owned(), keyed(queue, Uuid::new_v4()));
-        Parcel { body: mended.unwrap_or(copy.body), ..copy }
+        Parcel {
+            body: mended.unwrap_or(copy.body),
+            ..copy
+        }
     }
 
     /// Output number `index`, from 0. It has the message's properties, but for those about the body.
     pub fn output(&self, output: Record, index: usize, target: &str) -> Parcel {
         let mut properties = self.properties.clone();
         let value_of = |name: &str| {
-            output.headers.iter().rfind(|header| header.is_named(name)).and_then(|header| header.value.clone())
+            output
+                .headers
+                .iter()
+                .rfind(|header| header.is_named(name))
+                .and_then(|header| header.value.clone())
         };
         let keeps_body = output.value == self.event.record.value;
         for (name, field) in ABOUT_BODY {
             let old = properties.get(field).cloned().filter(|_| keeps_body);
             properties.set(field, value_of(name).or(old));
         }
-        properties.headers =
-            output.headers.iter().filter_map(|header| self.output_header(header, &properties)).collect();
+        properties.headers = output
+            .headers
+            .iter()
+            .filter_map(|header| self.output_header(header, &properties))
+            .collect();
 
         // Those who read the target tell messages apart by their ids.
-        if properties.get(Field::MessageId).is_some_and(|id| !id.is_empty()) {
-            let own =
-                Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{}\0{index}", self.event.idempotency_key()).as_bytes());
+        if properties
+            .get(Field::MessageId)
+            .is_some_and(|id| !id.is_empty())
+        {
+            let own = Uuid::new_v5(
+                &Uuid::NAMESPACE_OID,
+                format!("{}\0{index}", self.event.idempotency_key()).as_bytes(),
+            );
             properties.headers.extend(keyed(target, own));
             if index > 0 {
                 properties.set(Field::MessageId, Some(own.to_string().into()));
             }
         }
         move_acting(&mut properties);
-        Parcel { body: output.value.unwrap_or_default(), ..self.parcel(target.to_owned(), properties) }
+        Parcel {
+            body: output.value.unwrap_or_default(),
+            ..self.parcel(target.to_owned(), properties)
+        }
     }
 
     /// One that is inherited keeps its type, and one that stands for a property is left out.
     fn output_header(&self, header: &Header, properties: &Properties) -> Option<(Bytes, Value)> {
-        if let Some(inherited) = self.properties.headers.get(&header.name).filter(|old| old.bytes() == header.value) {
+        if let Some(inherited) = self
+            .properties
+            .headers
+            .get(&header.name)
+            .filter(|old| old.bytes() == header.value)
+        {
             return Some((header.name.clone(), inherited.clone()));
         }
-        let is_property =
-            |(name, field): &(&str, Field)| header.is_named(name) && properties.get(*field) == header.value.as_ref();
+        let is_property = |(name, field): &(&str, Field)| {
+            header.is_named(name) && properties.get(*field) == header.value.as_ref()
+        };
         let value = header.value.as_ref().map_or(Value::VOID, Value::text);
-        (!ABOUT_BODY.iter().chain(&IDS).any(is_property)).then(|| (short(header.name.clone()), value))
+        (!ABOUT_BODY.iter().chain(&IDS).any(is_property))
+            .then(|| (short(header.name.clone()), value))
     }
 
     /// The id that siding gave this copy.
@@ -176,7 +272,11 @@ impl Message {
     /// The message, as one that was found on a dead-letter queue.
     pub fn as_dead_letter(&self) -> DeadLetter {
         let (event, ours) = (&self.event, &self.ours);
-        let unnamed = || Uuid::new_v5(&Uuid::NAMESPACE_OID, event.value().unwrap_or_default()).simple().to_string();
+        let unnamed = || {
+            Uuid::new_v5(&Uuid::NAMESPACE_OID, event.value().unwrap_or_default())
+                .simple()
+                .to_string()
+        };
         let letter = Letter {
             writer: if ours.is_empty() { "unknown" } else { "siding" },
             topic: Some(event.topic().to_owned()),
@@ -186,7 +286,11 @@ impl Message {
             record: event.record.clone(),
             ..Letter::default()
         };
-        DeadLetter { id: self.id().unwrap_or_else(unnamed), at: number(ours, AT).unwrap_or(event.timestamp), letter }
+        DeadLetter {
+            id: self.id().unwrap_or_else(unnamed),
+            at: number(ours, AT).unwrap_or(event.timestamp),
+            letter,
+        }
     }
 
     fn stamped(&self, failure: Option<&Failure>) -> Table {
@@ -197,12 +301,23 @@ impl Message {
             (ID, Value::text(Uuid::new_v4().simple().to_string())),
             (AT, Value::number(clock::wall())),
             (IDEMPOTENCY, Value::text(self.event.idempotency_key())),
-            (ATTEMPTS, Value::number(i64::from(self.event.attempt) - i64::from(failure.is_none()))),
+            (
+                ATTEMPTS,
+                Value::number(i64::from(self.event.attempt) - i64::from(failure.is_none())),
+            ),
         ];
-        let cause = failure
-            .into_iter()
-            .flat_map(|failure| [(CODE, Value::text(failure.code())), (REASON, Value::text(failure.reason()))]);
-        ours.extend(stamps.into_iter().chain(cause).map(|(name, value)| (name.into(), value)));
+        let cause = failure.into_iter().flat_map(|failure| {
+            [
+                (CODE, Value::text(failure.code())),
+                (REASON, Value::text(failure.reason())),
+            ]
+        });
+        ours.extend(
+            stamps
+                .into_iter()
+                .chain(cause)
+                .map(|(name, value)| (name.into(), value)),
+        );
         ours
     }
 
@@ -217,7 +332,12 @@ impl Message {
         const PERSISTENT: &[u8] = &[2];
         properties.set(Field::DeliveryMode, Some(PERSISTENT.into()));
         let body = self.event.record.value.clone().unwrap_or_default();
-        Parcel { exchange: "", routing_key, properties: properties.encode(), body }
+        Parcel {
+            exchange: "",
+            routing_key,
+            properties: properties.encode(),
+            body,
+        }
     }
 }
 
@@ -234,30 +354,46 @@ fn idempotency_key(queue: &str, properties: &Properties, body: &[u8]) -> String 
 
 /// The headers that give a message this idempotency key on this queue.
 fn keyed(queue: &str, key: Uuid) -> Table {
-    [(QUEUE.into(), Value::text(queue)), (IDEMPOTENCY.into(), Value::text(key.simple().to_string()))].into()
+    [
+        (QUEUE.into(), Value::text(queue)),
+        (IDEMPOTENCY.into(), Value::text(key.simple().to_string())),
+    ]
+    .into()
 }
 
 /// Takes out what would act again on a copy: an expiration would cut a delay short, another's user id
 /// is refused, and CC sends more copies. Each comes with the header that keeps it instead.
 fn take_acting(properties: &mut Properties) -> [(&'static str, Option<Value>); 4] {
     [
-        ("siding.expiration", properties.set(Field::Expiration, None).map(Value::text)),
-        ("siding.user-id", properties.set(Field::UserId, None).map(Value::text)),
+        (
+            "siding.expiration",
+            properties.set(Field::Expiration, None).map(Value::text),
+        ),
+        (
+            "siding.user-id",
+            properties.set(Field::UserId, None).map(Value::text),
+        ),
         ("siding.cc", properties.headers.remove(&b"CC"[..])),
         ("siding.bcc", properties.headers.remove(&b"BCC"[..])),
     ]
 }
 
 fn move_acting(properties: &mut Properties) {
-    let moved = take_acting(properties).into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+    let moved = take_acting(properties)
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.into(), value?)));
     properties.headers.extend(moved);
 }
 
 /// Why the broker would refuse an output, if it would.
 pub fn refusal(output: &Record) -> Option<Failure> {
     let body = output.value.as_ref().map_or(0, Bytes::len);
-    (body > MAX_BODY || output.size() - body > MAX_HEADERS)
-        .then(|| Failure::logged("output-too-large", "an output may have a body of 16 MiB, and headers of 100 KiB"))
+    (body > MAX_BODY || output.size() - body > MAX_HEADERS).then(|| {
+        Failure::logged(
+            "output-too-large",
+            "an output may have a body of 16 MiB, and headers of 100 KiB",
+        )
+    })
 }
 
 fn string(table: &Table, name: &str) -> Option<String> {

@@ -47,11 +47,19 @@ impl Queues {
     }
 
     /// The same, until `stop` ends.
-    pub async fn run_until(self, handler: impl Handler, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run_until(
+        self,
+        handler: impl Handler,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
         self.run_callee(handler, stop).await
     }
 
-    pub(crate) async fn run_callee(self, callee: impl Callee, stop: impl Future<Output = ()>) -> Result<()> {
+    pub(crate) async fn run_callee(
+        self,
+        callee: impl Callee,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
         self.validate()?;
         let exporter = Exporter::start(self.calls.otlp_endpoint.as_deref())?;
         let caller = Caller::new(callee, &self.calls, exporter.spans(None))?;

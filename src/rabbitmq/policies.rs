@@ -42,9 +42,10 @@ pub async fn check(queues: &Queues) -> Result<()> {
     };
     let found = match (&queues.management_url, usual_url(&uri)) {
         (Some(url), _) => fetch(url, &uri, queues.address.roots()?).await?,
-        (None, Some(url)) => {
-            fetch(&url, &uri, queues.address.roots()?).await.inspect_err(|error| unchecked(error)).unwrap_or_default()
-        }
+        (None, Some(url)) => fetch(&url, &uri, queues.address.roots()?)
+            .await
+            .inspect_err(|error| unchecked(error))
+            .unwrap_or_default(),
         (None, None) => {
             unchecked(&"the broker is not on its usual port");
             Vec::new()
@@ -53,12 +54,25 @@ pub async fn check(queues: &Queues) -> Result<()> {
 
     for queue in &found {
         let has_dead_letters = queue.name == topology::ORPHANS
-            || queues.queue.iter().any(|work| topology::dead_letter_queue(work) == queue.name);
-        let Some(key) = harmful_key(queue, has_dead_letters) else { continue };
-        let names: Vec<_> = [("policy", &queue.policy), ("operator policy", &queue.operator_policy)]
-            .into_iter()
-            .filter_map(|(kind, name)| Some(format!("{kind} {:?}", name.as_str().filter(|name| !name.is_empty())?)))
-            .collect();
+            || queues
+                .queue
+                .iter()
+                .any(|work| topology::dead_letter_queue(work) == queue.name);
+        let Some(key) = harmful_key(queue, has_dead_letters) else {
+            continue;
+        };
+        let names: Vec<_> = [
+            ("policy", &queue.policy),
+            ("operator policy", &queue.operator_policy),
+        ]
+        .into_iter()
+        .filter_map(|(kind, name)| {
+            Some(format!(
+                "{kind} {:?}",
+                name.as_str().filter(|name| !name.is_empty())?
+            ))
+        })
+        .collect();
         let value = &queue.effective_policy_definition[key];
         return Err(refused!(
             "{} sets {key} to {value} on queue {}, with which RabbitMQ would delete messages there. {CURE}\nAn operator policy needs the same from set_operator_policy, with '{{\"delivery-limit\": 1000}}'.",
@@ -99,14 +113,21 @@ async fn fetch(base: &str, uri: &AMQPUri, roots: Option<String>) -> Result<Vec<Q
     const TIMEOUT: Duration = Duration::from_secs(5);
     let unreachable = |cause| failed!("cannot ask the management API: {cause}");
     let vhost = utf8_percent_encode(&uri.vhost, NON_ALPHANUMERIC);
-    let url = format!("{}/api/queues/{vhost}?disable_stats=true", base.trim_end_matches('/'));
+    let url = format!(
+        "{}/api/queues/{vhost}?disable_stats=true",
+        base.trim_end_matches('/')
+    );
     let login = &uri.authority.userinfo;
 
     let client = Client::new(&url, roots.as_deref(), TIMEOUT).map_err(unreachable)?;
-    let headers =
-        HeaderMap::from_iter([(AUTHORIZATION, basic_login(format!("{}:{}", login.username, login.password)))]);
-    let response =
-        client.fetch(client.request(Method::GET, headers, Bytes::new()), TIMEOUT).await.map_err(unreachable)?;
+    let headers = HeaderMap::from_iter([(
+        AUTHORIZATION,
+        basic_login(format!("{}:{}", login.username, login.password)),
+    )]);
+    let response = client
+        .fetch(client.request(Method::GET, headers, Bytes::new()), TIMEOUT)
+        .await
+        .map_err(unreachable)?;
     if !response.status().is_success() {
         return Err(unreachable(format!("it answers {}", response.status())));
     }

@@ -48,7 +48,8 @@ impl Properties {
                 properties.headers = decode_table(take(&mut encoded, length as usize)?)?;
                 continue;
             }
-            let length = fixed_length(index).or_else(|| encoded.try_get_u8().ok().map(usize::from))?;
+            let length =
+                fixed_length(index).or_else(|| encoded.try_get_u8().ok().map(usize::from))?;
             properties.fields[index] = Some(take(&mut encoded, length)?);
         }
         Some(properties)
@@ -92,7 +93,11 @@ impl Value {
 
     pub fn text(text: impl AsRef<[u8]>) -> Self {
         let text = text.as_ref();
-        Self([b"S", &(text.len() as u32).to_be_bytes()[..], text].concat().into())
+        Self(
+            [b"S", &(text.len() as u32).to_be_bytes()[..], text]
+                .concat()
+                .into(),
+        )
     }
 
     pub fn number(number: i64) -> Self {
@@ -105,9 +110,10 @@ impl Value {
         match self.0[0] {
             b'V' => None,
             b'S' | b'x' => Some(self.0.slice(5..)),
-            _ => Some(
-                parse_value(&self.0[..]).map_or_else(|_| self.0.clone(), |(_, value)| json(&value).to_string().into()),
-            ),
+            _ => Some(parse_value(&self.0[..]).map_or_else(
+                |_| self.0.clone(),
+                |(_, value)| json(&value).to_string().into(),
+            )),
         }
     }
 
@@ -137,8 +143,15 @@ fn flag(index: usize) -> u16 {
 
 /// The length of a field that is no short string.
 fn fixed_length(index: usize) -> Option<usize> {
-    let lengths = [(Field::DeliveryMode, 1), (Field::Priority, 1), (Field::Timestamp, 8)];
-    lengths.into_iter().find(|(field, _)| *field as usize == index).map(|(_, length)| length)
+    let lengths = [
+        (Field::DeliveryMode, 1),
+        (Field::Priority, 1),
+        (Field::Timestamp, 8),
+    ];
+    lengths
+        .into_iter()
+        .find(|(field, _)| *field as usize == index)
+        .map(|(_, length)| length)
 }
 
 fn take(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
@@ -148,13 +161,21 @@ fn take(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
 fn decode_table(mut encoded: Bytes) -> Option<Table> {
     let mut table = Table::new();
     while let Ok(length) = encoded.try_get_u8() {
-        table.insert(take(&mut encoded, length.into())?, Value::decode(&mut encoded)?);
+        table.insert(
+            take(&mut encoded, length.into())?,
+            Value::decode(&mut encoded)?,
+        );
     }
     Some(table)
 }
 
 fn encode_table(table: &Table, out: &mut Vec<u8>) {
-    out.put_u32(table.iter().map(|(name, value)| 1 + name.len() + value.0.len()).sum::<usize>() as u32);
+    out.put_u32(
+        table
+            .iter()
+            .map(|(name, value)| 1 + name.len() + value.0.len())
+            .sum::<usize>() as u32,
+    );
     for (name, value) in table {
         out.put_u8(name.len() as u8);
         out.put_slice(name);
@@ -166,13 +187,16 @@ fn json(value: &AMQPValue) -> serde_json::Value {
     match value {
         AMQPValue::LongString(string) => string.to_string().into(),
         AMQPValue::FieldArray(array) => array.as_slice().iter().map(json).collect(),
-        AMQPValue::FieldTable(table) => {
-            table.inner().iter().map(|(name, value)| (name.to_string(), json(value))).collect()
-        }
+        AMQPValue::FieldTable(table) => table
+            .inner()
+            .iter()
+            .map(|(name, value)| (name.to_string(), json(value)))
+            .collect(),
         // serde writes any other as `{"ItsType": value}`.
-        other => {
-            serde_json::json!(other).as_object().and_then(|tagged| tagged.values().next().cloned()).unwrap_or_default()
-        }
+        other => serde_json::json!(other)
+            .as_object()
+            .and_then(|tagged| tagged.values().next().cloned())
+            .unwrap_or_default(),
     }
 }
 

@@ -78,10 +78,17 @@ impl Publisher {
         let waiting = Arc::new(Mutex::new(waiting));
         for _ in 0..channels {
             let channel = confirming_channel(connection).await.map_err(broken)?;
-            let carrier = Carrier { connection: connection.clone(), channel, largest_taken: 0 };
+            let carrier = Carrier {
+                connection: connection.clone(),
+                channel,
+                largest_taken: 0,
+            };
             tokio::spawn(carrier.run(waiting.clone()));
         }
-        Ok(Self { orders, frame_max: connection.configuration().frame_max() as usize })
+        Ok(Self {
+            orders,
+            frame_max: connection.configuration().frame_max() as usize,
+        })
     }
 
     /// Ends when a queue has the message on disk. While the broker is blocked, or the queue is
@@ -89,16 +96,25 @@ impl Publisher {
     pub async fn publish(&self, parcel: &Parcel) -> Result<(), Refusal> {
         // The broker would close the connection.
         if parcel.properties.len() + transport::FRAME_OVERHEAD > self.frame_max {
-            return Err(Refusal::TooLarge(format!("its headers do not fit a frame of {} bytes", self.frame_max)));
+            return Err(Refusal::TooLarge(format!(
+                "its headers do not fit a frame of {} bytes",
+                self.frame_max
+            )));
         }
         for refusals in 0.. {
             let (reply, taken) = oneshot::channel();
             self.orders.send((parcel.clone(), reply)).ok();
-            if taken.await.map_err(|_| Refusal::Broken(failed!("RabbitMQ has gone")))?? {
+            if taken
+                .await
+                .map_err(|_| Refusal::Broken(failed!("RabbitMQ has gone")))??
+            {
                 break;
             }
             if refusals % 10 == 0 {
-                warn!("queue {} refuses a message; is it full? It will be sent again", parcel.routing_key);
+                warn!(
+                    "queue {} refuses a message; is it full? It will be sent again",
+                    parcel.routing_key
+                );
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
@@ -108,7 +124,9 @@ impl Publisher {
 
 pub async fn confirming_channel(connection: &Connection) -> lapin::Result<Channel> {
     let channel = connection.create_channel().await?;
-    channel.confirm_select(ConfirmSelectOptions::default()).await?;
+    channel
+        .confirm_select(ConfirmSelectOptions::default())
+        .await?;
     Ok(channel)
 }
 
@@ -123,7 +141,10 @@ impl Carrier {
     async fn run(mut self, waiting: Arc<Mutex<mpsc::UnboundedReceiver<Order>>>) {
         let mut batch = Vec::new();
         while waiting.lock().await.recv_many(&mut batch, MAX_BATCH).await > 0 {
-            while let Some(index) = batch.iter().position(|(parcel, _)| parcel.body.len() > self.largest_taken) {
+            while let Some(index) = batch
+                .iter()
+                .position(|(parcel, _)| parcel.body.len() > self.largest_taken)
+            {
                 self.send_together(batch.drain(..index)).await;
                 let (parcel, reply) = batch.remove(0);
                 reply.send(self.send_alone(parcel).await).ok();
@@ -149,9 +170,14 @@ impl Carrier {
 
     async fn send_together(&self, batch: impl Iterator<Item = Order>) {
         let (parcels, replies): (Vec<_>, Vec<_>) = batch.unzip();
-        let sends = parcels.into_iter().map(async |parcel| is_taken(send(&self.channel, parcel).await?));
+        let sends = parcels
+            .into_iter()
+            .map(async |parcel| is_taken(send(&self.channel, parcel).await?));
         let results = join_all(sends).await;
-        let fault = results.iter().find_map(|result| result.as_ref().err()).cloned();
+        let fault = results
+            .iter()
+            .find_map(|result| result.as_ref().err())
+            .cloned();
         for (reply, result) in replies.into_iter().zip(results) {
             reply.send(fault.clone().map_or(result, Err)).ok();
         }
@@ -160,16 +186,36 @@ impl Carrier {
 
 async fn send(
     channel: &Channel,
-    Parcel { exchange, routing_key, properties, body }: Parcel,
+    Parcel {
+        exchange,
+        routing_key,
+        properties,
+        body,
+    }: Parcel,
 ) -> lapin::Result<Confirmation> {
-    let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
-    channel.basic_publish(exchange.into(), routing_key.into(), options, &body, transport::wrap(properties)).await?.await
+    let options = BasicPublishOptions {
+        mandatory: true,
+        ..BasicPublishOptions::default()
+    };
+    channel
+        .basic_publish(
+            exchange.into(),
+            routing_key.into(),
+            options,
+            &body,
+            transport::wrap(properties),
+        )
+        .await?
+        .await
 }
 
 fn is_taken(confirmation: Confirmation) -> Result<bool, Refusal> {
     match confirmation {
         Confirmation::Ack(Some(returned)) | Confirmation::Nack(Some(returned)) => {
-            Err(Refusal::Broken(failed!("RabbitMQ has no queue {} any more", returned.delivery.routing_key)))
+            Err(Refusal::Broken(failed!(
+                "RabbitMQ has no queue {} any more",
+                returned.delivery.routing_key
+            )))
         }
         other => Ok(other.is_ack()),
     }

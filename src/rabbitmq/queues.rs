@@ -47,7 +47,10 @@ impl Queues {
     /// One work queue with no outputs, and every other setting at its default.
     pub fn new(queue: impl Into<String>) -> Self {
         let defaults = Self::parse_from(["siding", "--queue=-", "--no-target"]);
-        Self { queue: vec![queue.into()], ..defaults }
+        Self {
+            queue: vec![queue.into()],
+            ..defaults
+        }
     }
 
     /// The settings in this process's flags, `SIDING_*` variables and `--config` file, as
@@ -58,9 +61,18 @@ impl Queues {
 
     /// Checks what can be checked without a broker.
     pub(crate) fn validate(&self) -> Result<()> {
-        self.queue.iter().chain(&self.target).try_for_each(|name| topology::check_name(name))?;
-        if let Some(both) = self.target.as_ref().filter(|target| self.queue.contains(target)) {
-            return Err(refused!("--queue and --target both name {both}, so each output would be handled again"));
+        self.queue
+            .iter()
+            .chain(&self.target)
+            .try_for_each(|name| topology::check_name(name))?;
+        if let Some(both) = self
+            .target
+            .as_ref()
+            .filter(|target| self.queue.contains(target))
+        {
+            return Err(refused!(
+                "--queue and --target both name {both}, so each output would be handled again"
+            ));
         }
         Ok(())
     }

@@ -34,7 +34,11 @@ pub struct Session {
 
 impl Session {
     /// The messages end with an error as soon as any consumer does.
-    pub async fn open(queues: &Queues, ladder: &Ladder, is_first: bool) -> Result<(Arc<Self>, Messages)> {
+    pub async fn open(
+        queues: &Queues,
+        ladder: &Ladder,
+        is_first: bool,
+    ) -> Result<(Arc<Self>, Messages)> {
         let consuming = queues.address.connect().await?;
         let channel = consuming.create_channel().await.map_err(broken)?;
         for queue in queues.queue.iter().chain(&queues.target) {
@@ -45,12 +49,23 @@ impl Session {
             policies::check(queues).await?;
         }
         // A broker that is short of memory answers no publisher until it has recovered.
-        tokio::time::timeout(Duration::from_secs(2), check_write(queues)).await.unwrap_or(Ok(()))?;
+        tokio::time::timeout(Duration::from_secs(2), check_write(queues))
+            .await
+            .unwrap_or(Ok(()))?;
         let publishing = queues.address.connect().await?;
         let publisher = Publisher::open(&publishing, PUBLISHING_CHANNELS).await?;
 
-        let prefetch = queues.calls.concurrency.get().saturating_mul(PREFETCH_PER_CALL).try_into().unwrap_or(u16::MAX);
-        channel.basic_qos(prefetch, BasicQosOptions::default()).await.map_err(broken)?;
+        let prefetch = queues
+            .calls
+            .concurrency
+            .get()
+            .saturating_mul(PREFETCH_PER_CALL)
+            .try_into()
+            .unwrap_or(u16::MAX);
+        channel
+            .basic_qos(prefetch, BasicQosOptions::default())
+            .await
+            .map_err(broken)?;
         let mut streams = Vec::new();
         for queue in &queues.queue {
             let consumer = channel.basic_consume(
@@ -60,14 +75,25 @@ impl Session {
                 FieldTable::default(),
             );
             let name = Arc::from(queue.as_str());
-            let messages =
-                consumer.await.map_err(broken)?.map(move |delivery| Message::read(delivery.map_err(broken)?, &name));
-            let end = Err(failed!("RabbitMQ has cancelled the consumer of queue {queue}"));
+            let messages = consumer
+                .await
+                .map_err(broken)?
+                .map(move |delivery| Message::read(delivery.map_err(broken)?, &name));
+            let end = Err(failed!(
+                "RabbitMQ has cancelled the consumer of queue {queue}"
+            ));
             streams.push(messages.chain(stream::iter([end])).boxed());
         }
         let keepalive = keepalive::run(publishing.clone(), queues.queue.clone(), ladder.clone());
         streams.push(stream::once(keepalive).map(|Err(error)| Err(error)).boxed());
-        Ok((Arc::new(Self { consuming, publishing, publisher }), select_all(streams).boxed()))
+        Ok((
+            Arc::new(Self {
+                consuming,
+                publishing,
+                publisher,
+            }),
+            select_all(streams).boxed(),
+        ))
     }
 
     /// Acknowledges a message once its copies or outputs are safe, and says what became of it.
@@ -75,17 +101,26 @@ impl Session {
         let event = &message.event;
         let mut published = self.publish_all(parcels).await;
         if let Err(Refusal::TooLarge(cause)) = &published {
-            let code = if end == End::Target { "output-too-large" } else { "message-too-large" };
+            let code = if end == End::Target {
+                "output-too-large"
+            } else {
+                "message-too-large"
+            };
             warn!(code, cause, "{event} is a dead letter");
             published = self.give_up(message, &Failure::new(code, cause)).await;
             end = End::DeadLetter;
         }
         match published {
-            Ok(()) => message.acker.ack(BasicAckOptions::default()).await.map(|_| end).map_err(broken),
+            Ok(()) => message
+                .acker
+                .ack(BasicAckOptions::default())
+                .await
+                .map(|_| end)
+                .map_err(broken),
             Err(Refusal::Broken(error)) => Err(error),
-            Err(Refusal::Denied(cause)) => {
-                Err(Error::Halted(format!("halted at {event}: {cause}; grant the right to write, and start again")))
-            }
+            Err(Refusal::Denied(cause)) => Err(Error::Halted(format!(
+                "halted at {event}: {cause}; grant the right to write, and start again"
+            ))),
             Err(Refusal::TooLarge(cause)) => Err(Error::Halted(format!(
                 "halted at {event}: RabbitMQ refuses even its dead letter: {cause}; raise max_message_size or frame_max, or take it off the queue"
             ))),
@@ -109,7 +144,10 @@ impl Session {
     /// The broker takes back what is not acknowledged.
     pub async fn close(&self) {
         let connections = [&self.consuming, &self.publishing];
-        futures_util::future::join_all(connections.map(|connection| connection.close(200, "".into()))).await;
+        futures_util::future::join_all(
+            connections.map(|connection| connection.close(200, "".into())),
+        )
+        .await;
     }
 }
 

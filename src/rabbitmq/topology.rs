@@ -4,7 +4,9 @@
 //! ladder, and a message that waits needs nothing of the service that sent it. Nothing here is ever
 //! deleted or expires.
 
-use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
+use lapin::options::{
+    BasicPublishOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions,
+};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{Channel, Connection, ExchangeKind};
 use siding_patterns::Millis;
@@ -46,13 +48,19 @@ pub fn lock_queue(queue: &str) -> String {
 
 /// Empty queues that nobody uses. They are named like the others, so that the same policies apply.
 pub fn canaries(queues: &[String]) -> impl Iterator<Item = String> {
-    queues.iter().map(|queue| beside_dead_letters(queue, "canary")).chain([delay_queue(0)])
+    queues
+        .iter()
+        .map(|queue| beside_dead_letters(queue, "canary"))
+        .chain([delay_queue(0)])
 }
 
 /// A name that begins and ends as that of the dead-letter queue does.
 fn beside_dead_letters(queue: &str, role: &str) -> String {
     let room = 255 - dead_letter_queue(role).len() - 1;
-    dead_letter_queue(&format!("{}.{role}", &queue[..queue.floor_char_boundary(room)]))
+    dead_letter_queue(&format!(
+        "{}.{role}",
+        &queue[..queue.floor_char_boundary(room)]
+    ))
 }
 
 /// Publishes a message that goes nowhere. A missing right is then found before any message is taken,
@@ -64,7 +72,13 @@ pub async fn check_write(connection: &Connection, exchange: &str) -> Result<()> 
         let channel = confirming_channel(connection).await?;
         let properties = transport::wrap(properties.encode());
         channel
-            .basic_publish(exchange.into(), "siding.nowhere".into(), BasicPublishOptions::default(), b"", properties)
+            .basic_publish(
+                exchange.into(),
+                "siding.nowhere".into(),
+                BasicPublishOptions::default(),
+                b"",
+                properties,
+            )
             .await?
             .await?;
         channel.close(200, "".into()).await
@@ -78,28 +92,44 @@ pub async fn check_write(connection: &Connection, exchange: &str) -> Result<()> 
 }
 
 pub fn check_name(queue: &str) -> Result<()> {
-    if queue.is_empty() || dead_letter_queue(queue).len() > 255 || queue.contains(char::is_control) {
-        return Err(refused!("the queue name {queue:?} must have 1 to 243 bytes, and no control characters"));
+    if queue.is_empty() || dead_letter_queue(queue).len() > 255 || queue.contains(char::is_control)
+    {
+        return Err(refused!(
+            "the queue name {queue:?} must have 1 to 243 bytes, and no control characters"
+        ));
     }
     Ok(())
 }
 
 /// How many messages of a queue are ready. The channel is closed if there is no such queue.
 pub async fn length(channel: &Channel, queue: &str) -> Result<u32> {
-    match channel.queue_declare(queue.into(), QueueDeclareOptions::default().passive(), FieldTable::default()).await {
+    match channel
+        .queue_declare(
+            queue.into(),
+            QueueDeclareOptions::default().passive(),
+            FieldTable::default(),
+        )
+        .await
+    {
         Ok(found) => Ok(found.message_count()),
-        Err(error) if reply_code(&error) == Some(404) => {
-            Err(refused!("the queue {queue} does not exist in this virtual host; check its name, or declare it"))
-        }
+        Err(error) if reply_code(&error) == Some(404) => Err(refused!(
+            "the queue {queue} does not exist in this virtual host; check its name, or declare it"
+        )),
         Err(error) => Err(broken(error)),
     }
 }
 
 pub async fn declare(channel: &Channel, queues: &[String], ladder: &Ladder) -> Result<()> {
     let builder = Builder(channel);
-    builder.exchange(ORPHANS, ExchangeKind::Fanout, None).await?;
-    builder.exchange(DEAD, ExchangeKind::Headers, Some(ORPHANS)).await?;
-    builder.exchange(BACKOFF, ExchangeKind::Headers, Some(DEAD)).await?;
+    builder
+        .exchange(ORPHANS, ExchangeKind::Fanout, None)
+        .await?;
+    builder
+        .exchange(DEAD, ExchangeKind::Headers, Some(ORPHANS))
+        .await?;
+    builder
+        .exchange(BACKOFF, ExchangeKind::Headers, Some(DEAD))
+        .await?;
     builder.exchange(RETRY, ExchangeKind::Headers, None).await?;
     // A quorum queue drops a message after 20 deliveries, and looking at dead letters delivers them.
     let keep = || [("x-delivery-limit", AMQPValue::LongInt(i32::MAX))];
@@ -108,7 +138,9 @@ pub async fn declare(channel: &Channel, queues: &[String], ladder: &Ladder) -> R
     for queue in queues {
         let dead_letters = dead_letter_queue(queue);
         builder.queue(&dead_letters, keep()).await?;
-        builder.bind(&dead_letters, DEAD, Some((QUEUE, queue))).await?;
+        builder
+            .bind(&dead_letters, DEAD, Some((QUEUE, queue)))
+            .await?;
         builder.bind(queue, BACKOFF, Some((QUEUE, queue))).await?;
     }
     for canary in canaries(queues) {
@@ -123,7 +155,13 @@ pub async fn declare(channel: &Channel, queues: &[String], ladder: &Ladder) -> R
             ("x-overflow", text("reject-publish")),
         ];
         builder.queue(&delay_queue(*delay), arguments).await?;
-        builder.bind(&delay_queue(*delay), RETRY, Some((DELAY, &delay.to_string()))).await?;
+        builder
+            .bind(
+                &delay_queue(*delay),
+                RETRY,
+                Some((DELAY, &delay.to_string())),
+            )
+            .await?;
     }
     Ok(())
 }
@@ -131,14 +169,33 @@ pub async fn declare(channel: &Channel, queues: &[String], ladder: &Ladder) -> R
 struct Builder<'a>(&'a Channel);
 
 impl Builder<'_> {
-    async fn exchange(&self, name: &str, kind: ExchangeKind, alternate: Option<&str>) -> Result<()> {
-        let options = ExchangeDeclareOptions { durable: true, ..ExchangeDeclareOptions::default() };
+    async fn exchange(
+        &self,
+        name: &str,
+        kind: ExchangeKind,
+        alternate: Option<&str>,
+    ) -> Result<()> {
+        let options = ExchangeDeclareOptions {
+            durable: true,
+            ..ExchangeDeclareOptions::default()
+        };
         let arguments = table(alternate.map(|alternate| ("alternate-exchange", text(alternate))));
-        self.0.exchange_declare(name.into(), kind, options, arguments).await.map_err(|error| clash(name, error))
+        self.0
+            .exchange_declare(name.into(), kind, options, arguments)
+            .await
+            .map_err(|error| clash(name, error))
     }
 
-    async fn queue(&self, name: &str, arguments: impl IntoIterator<Item = (&'static str, AMQPValue)>) -> Result<()> {
-        let arguments = table(arguments.into_iter().chain([("x-queue-type", text("quorum"))]));
+    async fn queue(
+        &self,
+        name: &str,
+        arguments: impl IntoIterator<Item = (&'static str, AMQPValue)>,
+    ) -> Result<()> {
+        let arguments = table(
+            arguments
+                .into_iter()
+                .chain([("x-queue-type", text("quorum"))]),
+        );
         self.0
             .queue_declare(name.into(), QueueDeclareOptions::durable(), arguments)
             .await
@@ -146,11 +203,25 @@ impl Builder<'_> {
             .map_err(|error| clash(name, error))
     }
 
-    async fn bind(&self, queue: &str, exchange: &str, header: Option<(&'static str, &str)>) -> Result<()> {
-        let arguments =
-            table(header.into_iter().flat_map(|(name, value)| [(name, text(value)), ("x-match", text("all"))]));
+    async fn bind(
+        &self,
+        queue: &str,
+        exchange: &str,
+        header: Option<(&'static str, &str)>,
+    ) -> Result<()> {
+        let arguments = table(
+            header
+                .into_iter()
+                .flat_map(|(name, value)| [(name, text(value)), ("x-match", text("all"))]),
+        );
         self.0
-            .queue_bind(queue.into(), exchange.into(), "".into(), QueueBindOptions::default(), arguments)
+            .queue_bind(
+                queue.into(),
+                exchange.into(),
+                "".into(),
+                QueueBindOptions::default(),
+                arguments,
+            )
             .await
             .map_err(broken)
     }
@@ -161,7 +232,11 @@ fn text(text: &str) -> AMQPValue {
 }
 
 fn table(entries: impl IntoIterator<Item = (&'static str, AMQPValue)>) -> FieldTable {
-    entries.into_iter().map(|(name, value)| (name.into(), value)).collect::<std::collections::BTreeMap<_, _>>().into()
+    entries
+        .into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .collect::<std::collections::BTreeMap<_, _>>()
+        .into()
 }
 
 fn clash(name: &str, error: lapin::Error) -> Error {

@@ -50,7 +50,10 @@ type Socket = AsyncTcpStream<<Tokio as Reactor>::TcpStream>;
 
 pub async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<Connection> {
     let tokio = Runtime::tokio_current();
-    let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), WrappingReactor(Tokio::current())));
+    let runtime = Runtime::new(RuntimeParts::new(
+        Tokio::current(),
+        WrappingReactor(Tokio::current()),
+    ));
     let open = async move |uri: AMQPUri, _| {
         let socket = uri.connect_with_config_async(tls.as_ref(), &tokio).await?;
         Ok(AsyncTcpStream::Plain(Wrapping::new(socket)))
@@ -67,7 +70,11 @@ pub fn wrap(encoded: Vec<u8>) -> BasicProperties {
 
 /// The encoded properties of a message that lapin has delivered.
 pub fn unwrap(properties: &BasicProperties) -> &[u8] {
-    match properties.headers().as_ref().and_then(|table| table.inner().get("")) {
+    match properties
+        .headers()
+        .as_ref()
+        .and_then(|table| table.inner().get(""))
+    {
         Some(AMQPValue::ByteArray(encoded)) => encoded.as_slice(),
         _ => &[],
     }
@@ -91,7 +98,10 @@ fn rewrite_incoming(mut frame: BytesMut, out: &mut BytesMut) {
 
 fn rewrite_outgoing(frame: BytesMut, out: &mut BytesMut) {
     let start = FRAME_START + CONTENT_START + WRAPPER;
-    match frame.get(start..frame.len() - 1).filter(|_| frame[0] == HEADER_FRAME) {
+    match frame
+        .get(start..frame.len() - 1)
+        .filter(|_| frame[0] == HEADER_FRAME)
+    {
         Some(properties) => put_content_header(&frame, &[properties], out),
         None => out.put_slice(&frame),
     }
@@ -108,14 +118,23 @@ fn put_content_header(frame: &[u8], properties: &[&[u8]], out: &mut BytesMut) {
 }
 
 fn mend_short_strings(method: &mut [u8]) {
-    let Some((id, gaps)) = SHORT_STRINGS.iter().find(|(id, _)| method.starts_with(id)) else { return };
+    let Some((id, gaps)) = SHORT_STRINGS.iter().find(|(id, _)| method.starts_with(id)) else {
+        return;
+    };
     let mut at = id.len();
     for gap in *gaps {
-        let Some(&length) = method.get(at + gap) else { return };
+        let Some(&length) = method.get(at + gap) else {
+            return;
+        };
         let start = at + gap + 1;
         at = start + usize::from(length);
-        if let Some(text) = method.get_mut(start..at).filter(|text| str::from_utf8(text).is_err()) {
-            text.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+        if let Some(text) = method
+            .get_mut(start..at)
+            .filter(|text| str::from_utf8(text).is_err())
+        {
+            text.iter_mut()
+                .filter(|byte| !byte.is_ascii())
+                .for_each(|byte| *byte = b'?');
         }
     }
 }
@@ -153,12 +172,17 @@ struct Wrapping {
 
 impl Wrapping {
     fn new(socket: Socket) -> Self {
-        Self { socket, incoming: Frames::default(), outgoing: Frames::default() }
+        Self {
+            socket,
+            incoming: Frames::default(),
+            outgoing: Frames::default(),
+        }
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.outgoing.rewritten.is_empty() {
-            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.outgoing.rewritten))? {
+            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.outgoing.rewritten))?
+            {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 sent => self.outgoing.rewritten.advance(sent),
             }
@@ -168,7 +192,11 @@ impl Wrapping {
 }
 
 impl AsyncRead for Wrapping {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
         while self.incoming.rewritten.is_empty() {
             match ready!(Pin::new(&mut self.socket).poll_read(context, buffer))? {
                 0 => return Poll::Ready(Ok(0)),
@@ -183,7 +211,11 @@ impl AsyncRead for Wrapping {
 
 impl AsyncWrite for Wrapping {
     /// What the socket does not take now is sent by the next write or flush.
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         ready!(self.poll_send(context))?;
         self.outgoing.push(bytes, rewrite_outgoing);
         let _ = self.poll_send(context)?;
@@ -224,7 +256,10 @@ impl Reactor for WrappingReactor {
         self.0.interval(period)
     }
 
-    fn tcp_connect_addr(&self, address: SocketAddr) -> impl Future<Output = io::Result<Wrapping>> + Send + 'static {
+    fn tcp_connect_addr(
+        &self,
+        address: SocketAddr,
+    ) -> impl Future<Output = io::Result<Wrapping>> + Send + 'static {
         let connecting = self.0.tcp_connect_addr(address);
         async move { Ok(Wrapping::new(AsyncTcpStream::Plain(connecting.await?))) }
     }

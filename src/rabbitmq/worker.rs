@@ -123,14 +123,20 @@ impl<'a, C: Callee> Worker<'a, C> {
             let now = clock::monotonic();
             self.begin_calls(now);
             self.begin_settlements();
-            let wakes = self.dispatcher.wakes(now).unwrap_or(Millis::MAX).min(now + IDLE);
+            let wakes = self
+                .dispatcher
+                .wakes(now)
+                .unwrap_or(Millis::MAX)
+                .min(now + IDLE);
             if now >= timer_at {
                 self.monitor.beat(true, self.dispatcher.is_handler_down());
                 self.deliveries.let_go_of_old(now);
             }
             if now >= timer_at || wakes < timer_at {
                 timer_at = wakes;
-                timer.as_mut().reset(tokio::time::Instant::now() + clock::until(wakes));
+                timer
+                    .as_mut()
+                    .reset(tokio::time::Instant::now() + clock::until(wakes));
             }
 
             tokio::select! {
@@ -159,7 +165,11 @@ impl<'a, C: Callee> Worker<'a, C> {
 
     fn begin_calls(&mut self, now: Millis) {
         while let Some(call) = self.dispatcher.next_call(&mut self.deliveries, now) {
-            let event = self.deliveries.event(call.id()).expect("its call has just begun").clone();
+            let event = self
+                .deliveries
+                .event(call.id())
+                .expect("its call has just begun")
+                .clone();
             let caller = self.caller.clone();
             let monitor = self.monitor.clone();
             self.calls.spawn(async move {
@@ -173,17 +183,26 @@ impl<'a, C: Callee> Worker<'a, C> {
 
     fn end_call(&mut self, call: Call<u64>, outcome: Outcome) {
         let outcome = outcome.vetted(self.queues.target.as_ref().map(|_| message::refusal));
-        self.dispatcher.reply(call, outcome, &mut self.deliveries, clock::monotonic());
+        self.dispatcher
+            .reply(call, outcome, &mut self.deliveries, clock::monotonic());
     }
 
     fn begin_settlements(&mut self) {
-        for Settlement { message, parcels, end } in self.deliveries.settlements.drain(..) {
+        for Settlement {
+            message,
+            parcels,
+            end,
+        } in self.deliveries.settlements.drain(..)
+        {
             let session = self.session.clone();
             let monitor = self.monitor.clone();
             let began = Instant::now();
             self.settlements.spawn(async move {
                 let end = session.settle(&message, &parcels, end).await?;
-                monitor.metrics().commit_seconds.observe(began.elapsed().as_secs_f64());
+                monitor
+                    .metrics()
+                    .commit_seconds
+                    .observe(began.elapsed().as_secs_f64());
                 monitor.metrics().ended(end);
                 Ok(())
             });
@@ -201,6 +220,8 @@ impl<'a, C: Callee> Worker<'a, C> {
 
     async fn close(self) {
         drop((self.calls, self.settlements));
-        timeout(Duration::from_secs(2), self.session.close()).await.ok();
+        timeout(Duration::from_secs(2), self.session.close())
+            .await
+            .ok();
     }
 }

@@ -42,12 +42,15 @@ pub fn warnings_only() {
 impl Logs {
     pub fn start(&self) -> Result<()> {
         // Libraries may quote requests in their verbose logs, so they stay at warnings.
-        let ours = ["siding", "siding_patterns", "kafka", "librdkafka"].map(|target| (target, self.log_level));
+        let ours = ["siding", "siding_patterns", "kafka", "librdkafka"]
+            .map(|target| (target, self.log_level));
         let filter = Targets::new()
             .with_targets(ours)
             .with_target("lapin", LevelFilter::OFF)
             .with_default(self.log_level.min(LevelFilter::WARN));
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),

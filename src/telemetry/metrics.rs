@@ -33,30 +33,96 @@ pub struct Metrics {
 impl Metrics {
     pub fn new((name, value): (&'static str, &str)) -> Self {
         // The crate writes a label's value as it is given.
-        let label = (Cow::from(name), Cow::from(value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")));
+        let label = (
+            Cow::from(name),
+            Cow::from(
+                value
+                    .replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', "\\n"),
+            ),
+        );
         let mut registry = Registry::with_prefix_and_labels("siding", [label].into_iter());
         let all = &mut registry;
-        let (seconds, gauge) = (|| Histogram::new(exponential_buckets(0.001, 2.0, 15)), Gauge::default);
-        let calls = add(all, "calls", "Handler calls, by outcome", Family::<[(&str, &str); 1], Counter>::default());
+        let (seconds, gauge) = (
+            || Histogram::new(exponential_buckets(0.001, 2.0, 15)),
+            Gauge::default,
+        );
+        let calls = add(
+            all,
+            "calls",
+            "Handler calls, by outcome",
+            Family::<[(&str, &str); 1], Counter>::default(),
+        );
         Self {
             calls: OUTCOMES.map(|outcome| calls.get_or_create(&[("outcome", outcome)]).clone()),
-            delivered: add(all, "delivered_events", "Events whose success is committed", Counter::default()),
-            dead_letters: add(all, "dead_letters", "Dead letters written", Counter::default()),
-            handler_seconds: add(all, "handler_seconds", "How long handler calls took", seconds()),
-            commit_seconds: add(all, "commit_seconds", "How long transactions, or confirms, took", seconds()),
-            handler_down: add(all, "handler_down", "1 while calls have slowed to probes", gauge()),
+            delivered: add(
+                all,
+                "delivered_events",
+                "Events whose success is committed",
+                Counter::default(),
+            ),
+            dead_letters: add(
+                all,
+                "dead_letters",
+                "Dead letters written",
+                Counter::default(),
+            ),
+            handler_seconds: add(
+                all,
+                "handler_seconds",
+                "How long handler calls took",
+                seconds(),
+            ),
+            commit_seconds: add(
+                all,
+                "commit_seconds",
+                "How long transactions, or confirms, took",
+                seconds(),
+            ),
+            handler_down: add(
+                all,
+                "handler_down",
+                "1 while calls have slowed to probes",
+                gauge(),
+            ),
             ready: add(all, "ready", "1 while /readyz answers 200", gauge()),
-            broker_down: add(all, "broker_down", "1 while a topic or the broker can't be reached", gauge()),
+            broker_down: add(
+                all,
+                "broker_down",
+                "1 while a topic or the broker can't be reached",
+                gauge(),
+            ),
             open_transaction: add(
                 all,
                 "open_transaction_seconds",
                 "How long a transaction has held up the readers of one of the topics",
                 gauge(),
             ),
-            lag: add(all, "lag_events", "Source offsets not yet committed, on this main app's partitions", gauge()),
-            parked: add(all, "parked_events", "Parked events of this main app's partitions", gauge()),
-            held_keys: add(all, "held_keys", "Held keys of this main app's partitions", gauge()),
-            lost: add(all, "lost_events", "Parked events of this retry app's partitions whose record is gone", gauge()),
+            lag: add(
+                all,
+                "lag_events",
+                "Source offsets not yet committed, on this main app's partitions",
+                gauge(),
+            ),
+            parked: add(
+                all,
+                "parked_events",
+                "Parked events of this main app's partitions",
+                gauge(),
+            ),
+            held_keys: add(
+                all,
+                "held_keys",
+                "Held keys of this main app's partitions",
+                gauge(),
+            ),
+            lost: add(
+                all,
+                "lost_events",
+                "Parked events of this retry app's partitions whose record is gone",
+                gauge(),
+            ),
             oldest_parked: add(
                 all,
                 "oldest_parked_seconds",

@@ -36,7 +36,11 @@ struct Shared {
 impl Monitor {
     /// Every metric has this one label, which names the pipeline.
     pub fn new(label: (&'static str, &str)) -> Self {
-        Self(Arc::new(Shared { metrics: Metrics::new(label), turned_at: AtomicI64::new(0), offsets: Mutex::default() }))
+        Self(Arc::new(Shared {
+            metrics: Metrics::new(label),
+            turned_at: AtomicI64::new(0),
+            offsets: Mutex::default(),
+        }))
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -45,32 +49,55 @@ impl Monitor {
 
     /// Each Source partition at work, with its committed offset.
     pub fn offsets(&self) -> Vec<(Partition, i64)> {
-        self.0.offsets.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0
+            .offsets
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     /// Serves until the result is dropped.
-    pub async fn serve(&self, address: Option<&str>) -> Result<Option<AbortOnDropHandle<std::io::Result<()>>>> {
-        let Some(address) = address else { return Ok(None) };
+    pub async fn serve(
+        &self,
+        address: Option<&str>,
+    ) -> Result<Option<AbortOnDropHandle<std::io::Result<()>>>> {
+        let Some(address) = address else {
+            return Ok(None);
+        };
         let (listener, bound) = listen(address).await?;
         info!("serving /livez, /readyz and /metrics on http://{bound}");
-        let openmetrics = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+        let openmetrics = [(
+            CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )];
         let routes = axum::Router::new()
-            .route("/livez", get(|State(monitor): State<Self>| async move { probe_answer(monitor.is_live()) }))
+            .route(
+                "/livez",
+                get(|State(monitor): State<Self>| async move { probe_answer(monitor.is_live()) }),
+            )
             .route(
                 "/readyz",
-                get(|State(monitor): State<Self>| async move { probe_answer(monitor.metrics().ready.get() == 1) }),
+                get(|State(monitor): State<Self>| async move {
+                    probe_answer(monitor.metrics().ready.get() == 1)
+                }),
             )
             .route(
                 "/metrics",
-                get(|State(monitor): State<Self>| async move { (openmetrics, monitor.metrics().text()) }),
+                get(|State(monitor): State<Self>| async move {
+                    (openmetrics, monitor.metrics().text())
+                }),
             );
         let routes = routes.with_state(self.clone());
-        Ok(Some(AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, routes).await }))))
+        Ok(Some(AbortOnDropHandle::new(tokio::spawn(async {
+            axum::serve(listener, routes).await
+        }))))
     }
 
     /// Notes that the loop has gone round.
     pub fn beat(&self, is_ready: bool, is_handler_down: bool) {
-        self.0.turned_at.store(clock::monotonic(), Ordering::Relaxed);
+        self.0
+            .turned_at
+            .store(clock::monotonic(), Ordering::Relaxed);
         self.metrics().ready.set(is_ready.into());
         self.metrics().handler_down.set(is_handler_down.into());
     }
@@ -83,15 +110,25 @@ impl Monitor {
 
 /// Binds a `--listen` address.
 pub async fn listen(address: &str) -> Result<(TcpListener, std::net::SocketAddr)> {
-    let bind = async { TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener))) };
+    let bind = async {
+        TcpListener::bind(address)
+            .await
+            .and_then(|listener| Ok((listener.local_addr()?, listener)))
+    };
     let (bound, listener) = bind.await.map_err(|error| {
-        refused!("cannot listen on {address}: {error}; write it like 127.0.0.1:9464, with a free port")
+        refused!(
+            "cannot listen on {address}: {error}; write it like 127.0.0.1:9464, with a free port"
+        )
     })?;
     Ok((listener, bound))
 }
 
 fn probe_answer(is_well: bool) -> (StatusCode, &'static str) {
-    if is_well { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "no\n") }
+    if is_well {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "no\n")
+    }
 }
 
 impl Observer for Monitor {
@@ -101,7 +138,11 @@ impl Observer for Monitor {
 
     fn committed(&mut self, transaction: &Transaction, took: Duration) {
         self.metrics().commit_seconds.observe(took.as_secs_f64());
-        for ending in transaction.shares.iter().flat_map(|share| &share.work.endings) {
+        for ending in transaction
+            .shares
+            .iter()
+            .flat_map(|share| &share.work.endings)
+        {
             self.metrics().ended(ending.end);
         }
     }
@@ -112,11 +153,22 @@ impl Observer for Monitor {
             return;
         }
         let (statistics, metrics) = (engine.statistics(), self.metrics());
-        self.beat(engine.has_joined() && statistics.restoring == 0 && !engine.is_draining(), engine.is_handler_down());
+        self.beat(
+            engine.has_joined() && statistics.restoring == 0 && !engine.is_draining(),
+            engine.is_handler_down(),
+        );
         metrics.parked.set(statistics.parked as i64);
         metrics.held_keys.set(statistics.held_keys as i64);
         metrics.lost.set(statistics.lost as i64);
-        metrics.oldest_parked.set(statistics.oldest_parked.map_or(0, |since| (clock::wall() - since).max(0) / 1000));
-        *self.0.offsets.lock().unwrap_or_else(PoisonError::into_inner) = engine.offsets(Role::Main);
+        metrics.oldest_parked.set(
+            statistics
+                .oldest_parked
+                .map_or(0, |since| (clock::wall() - since).max(0) / 1000),
+        );
+        *self
+            .0
+            .offsets
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = engine.offsets(Role::Main);
     }
 }

@@ -23,23 +23,36 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Without an `endpoint`, the `OTEL_*` variables name the collector.
 pub fn provider(endpoint: Option<&str>) -> Result<SdkTracerProvider> {
-    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
     if let Some(other) = protocol.filter(|protocol| protocol != "http/protobuf") {
         warn!("the OTLP protocol {other:?} is not supported, so spans are sent as http/protobuf");
     }
 
-    let mut exporter =
-        SpanExporter::builder().with_http().with_http_client(Collector::default()).with_protocol(Protocol::HttpBinary);
+    let mut exporter = SpanExporter::builder()
+        .with_http()
+        .with_http_client(Collector::default())
+        .with_protocol(Protocol::HttpBinary);
     if let Some(endpoint) = endpoint {
-        let base = endpoint.trim_end_matches('/').trim_end_matches("/v1/traces");
+        let base = endpoint
+            .trim_end_matches('/')
+            .trim_end_matches("/v1/traces");
         exporter = exporter.with_endpoint(format!("{base}/v1/traces"));
     }
-    let exporter =
-        exporter.build().map_err(|_| refused!("--otlp-endpoint must be a URL, such as http://localhost:4318"))?;
+    let exporter = exporter
+        .build()
+        .map_err(|_| refused!("--otlp-endpoint must be a URL, such as http://localhost:4318"))?;
 
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
-        || EnvResourceDetector::new().detect().get(&"service.name".into()).is_some();
-    let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("siding") };
+        || EnvResourceDetector::new()
+            .detect()
+            .get(&"service.name".into())
+            .is_some();
+    let resource = if is_named {
+        Resource::builder()
+    } else {
+        Resource::builder().with_service_name("siding")
+    };
     Ok(SdkTracerProvider::builder()
         .with_id_generator(TraceIds)
         .with_batch_exporter(Reporting(exporter))
@@ -54,7 +67,10 @@ struct Collector(OnceLock<Result<Client, String>>);
 #[async_trait::async_trait]
 impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let client = self.0.get_or_init(|| Client::new(&request.uri().to_string(), None, TIMEOUT)).clone()?;
+        let client = self
+            .0
+            .get_or_init(|| Client::new(&request.uri().to_string(), None, TIMEOUT))
+            .clone()?;
         let (head, body) = request.into_parts();
         let request: Request<Full<Bytes>> = client.request(head.method, head.headers, body);
         Ok(client.fetch(request, TIMEOUT).await?)
@@ -72,7 +88,10 @@ impl opentelemetry_sdk::trace::SpanExporter for Reporting {
         if let Err(error) = &result {
             // The error may quote the URL, and that may have a login or a token.
             let text = error.to_string();
-            let cause: Vec<_> = text.split(' ').filter(|word| !word.contains("://")).collect();
+            let cause: Vec<_> = text
+                .split(' ')
+                .filter(|word| !word.contains("://"))
+                .collect();
             warn!(
                 "the collector did not take {count} spans: {}; check --otlp-endpoint",
                 cause.join(" ").escape_debug()

@@ -15,8 +15,12 @@ pub struct Exporter(Option<SdkTracerProvider>);
 
 impl Exporter {
     pub fn start(endpoint: Option<&str>) -> Result<Self> {
-        let variables = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
-        let has_endpoint = endpoint.is_some() || variables.iter().any(|name| variable(name).is_some());
+        let variables = [
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+        ];
+        let has_endpoint =
+            endpoint.is_some() || variables.iter().any(|name| variable(name).is_some());
         let is_off = variable("OTEL_SDK_DISABLED").as_deref() == Some("true")
             || variable("OTEL_TRACES_EXPORTER").as_deref() == Some("none");
         if !has_endpoint || is_off {
@@ -27,7 +31,10 @@ impl Exporter {
 
     /// `group` is the consumer group, on Kafka.
     pub fn spans(&self, group: Option<&str>) -> Option<Spans> {
-        Some(Spans { tracer: self.0.as_ref()?.tracer("siding"), group: group.map(str::to_owned) })
+        Some(Spans {
+            tracer: self.0.as_ref()?.tracer("siding"),
+            group: group.map(str::to_owned),
+        })
     }
 }
 
@@ -47,5 +54,8 @@ fn provider(_: Option<&str>) -> Result<Option<SdkTracerProvider>> {
 
 /// An `OTEL_*` variable. Those that name a choice are read in any letter case.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_lowercase())
+        .filter(|value| !value.is_empty())
 }

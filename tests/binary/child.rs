@@ -21,7 +21,11 @@ fn a_line_describes_the_event_and_outputs_take_what_they_leave_out() {
 if e['attempt'] == 1: reply(outcome='retry', code='no-price', reason='not yet', after_ms=50); continue
 reply(outcome='ok', outputs=[{'value': line}, {'key': None, 'value_base64': '/w==', 'headers': [{'name_base64': '/g==', 'value': None}]}, {'key': 'k', 'value': None}])",
     );
-    let event = Rec { timestamp: now(), ..rec([0xff], "é") }.with("tenant", [0xfe]);
+    let event = Rec {
+        timestamp: now(),
+        ..rec([0xff], "é")
+    }
+    .with("tenant", [0xfe]);
     pipe.kafka.send(&pipe.source, [event.clone()]);
     let _app = pipe.start(&["--exec", &command, "--backoff", "10ms"]);
 
@@ -32,15 +36,27 @@ reply(outcome='ok', outputs=[{'value': line}, {'key': None, 'value_base64': '/w=
         "idempotency_key": parked.header("siding.idempotency"), "key_base64": "/w==", "value": "é",
         "headers": [{"name": "tenant", "value_base64": "/g=="}],
     });
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&text(&outputs[0].value)).unwrap(), expected);
-    assert_eq!((&outputs[0].key, &outputs[0].headers), (&event.key, &event.headers));
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&text(&outputs[0].value)).unwrap(),
+        expected
+    );
+    assert_eq!(
+        (&outputs[0].key, &outputs[0].headers),
+        (&event.key, &event.headers)
+    );
     assert_eq!(
         (&outputs[1].key, &outputs[1].value, &outputs[1].headers),
         (&None, &Some(vec![0xff]), &vec![(vec![0xfe], None)])
     );
-    assert_eq!((text(&outputs[2].key), &outputs[2].value), ("k".into(), &None));
     assert_eq!(
-        (parked.header("siding.error.code"), parked.header("siding.error.reason")),
+        (text(&outputs[2].key), &outputs[2].value),
+        ("k".into(), &None)
+    );
+    assert_eq!(
+        (
+            parked.header("siding.error.code"),
+            parked.header("siding.error.reason")
+        ),
         ("no-price".into(), "not yet".into())
     );
 }
@@ -48,7 +64,8 @@ reply(outcome='ok', outputs=[{'value': line}, {'key': None, 'value_base64': '/w=
 #[test]
 fn replies_may_come_in_any_order() {
     let pipe = Pipe::new(DEAD);
-    let (_script, command) = child("held.append(e)\nif len(held) == 3: [echo(one) for one in reversed(held)]");
+    let (_script, command) =
+        child("held.append(e)\nif len(held) == 3: [echo(one) for one in reversed(held)]");
     pipe.send("A1 B1 C1");
     let _app = pipe.start(&["--exec", &command]);
     assert_eq!(pipe.outputs(3), ["A1", "B1", "C1"]);
@@ -69,9 +86,23 @@ reply(outcome='maybe') if e['value'] == 'confuses' else echo()",
     let causes: Vec<_> = pipe
         .dead_letters(4)
         .iter()
-        .map(|letter| format!("{} {}", text(&letter.value), letter.header("siding.error.code")))
+        .map(|letter| {
+            format!(
+                "{} {}",
+                text(&letter.value),
+                letter.header("siding.error.code")
+            )
+        })
         .collect();
-    assert_eq!(causes, ["kills child-died", "hangs timeout", "floods child-died", "confuses bad-reply"]);
+    assert_eq!(
+        causes,
+        [
+            "kills child-died",
+            "hangs timeout",
+            "floods child-died",
+            "confuses bad-reply"
+        ]
+    );
     assert!(app.peak_mib() < 400.0, "{} MiB", app.peak_mib());
 }
 
@@ -89,7 +120,10 @@ fn a_child_that_cannot_start_is_an_outage() {
     let (pipe, (broken, path)) = (Pipe::new(DEAD), file(""));
     let (_script, command) = child("echo()");
     pipe.send("A1");
-    let app = pipe.start(&["--exec", &format!("test -e {path} && sleep 0.2 && exit 5; {command}")]);
+    let app = pipe.start(&[
+        "--exec",
+        &format!("test -e {path} && sleep 0.2 && exit 5; {command}"),
+    ]);
     app.wait_for_log("the child ended with exit status: 5");
     drop(broken);
     assert_eq!(pipe.outputs(1), ["A1"]);
@@ -97,13 +131,21 @@ fn a_child_that_cannot_start_is_an_outage() {
 
 #[test]
 fn a_command_that_does_not_exist_is_refused() {
-    Pipe::new(DEAD).start(&["--exec", "no-such-handler --fast"]).wait().expect(2, &["no-such-handler", "not found"]);
+    Pipe::new(DEAD)
+        .start(&["--exec", "no-such-handler --fast"])
+        .wait()
+        .expect(2, &["no-such-handler", "not found"]);
 }
 
 #[test]
 fn a_child_that_takes_longer_to_start_than_a_call_may_costs_no_attempt() {
     let (pipe, (_script, command)) = (Pipe::new(STOP), child("echo()"));
     pipe.send("A1");
-    let _app = pipe.start(&["--exec", &format!("sleep 9; {command}"), "--handler-timeout", "3s"]);
+    let _app = pipe.start(&[
+        "--exec",
+        &format!("sleep 9; {command}"),
+        "--handler-timeout",
+        "3s",
+    ]);
     assert_eq!(pipe.outputs(1), ["A1"]);
 }

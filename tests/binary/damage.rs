@@ -11,7 +11,12 @@ fn with_a1_parked() -> (Pipe<'static>, Server, String) {
     let mut app = pipe.run(&handler, &["--role", "main"]);
     pipe.parked(1);
     app.stop();
-    let id = pipe.kafka.markers(&pipe.redirected).into_keys().next().unwrap();
+    let id = pipe
+        .kafka
+        .markers(&pipe.redirected)
+        .into_keys()
+        .next()
+        .unwrap();
     (pipe, handler, id)
 }
 
@@ -29,7 +34,10 @@ fn a_marker_behind_someone_elses_open_transaction_is_waited_for() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(refusing("A1", 409)));
     let mut app = pipe.run(&handler, &["--role", "main"]);
     wait_until("the start", || pipe.offset() == Some(0));
-    let (other, time) = (pipe.kafka.writer(&[("transactional.id", &pipe.group)]), std::time::Duration::from_secs(30));
+    let (other, time) = (
+        pipe.kafka.writer(&[("transactional.id", &pipe.group)]),
+        std::time::Duration::from_secs(30),
+    );
     other.init_transactions(time).unwrap();
     other.begin_transaction().unwrap();
     queue(&other, &pipe.redirected, &rec("other", "x"));
@@ -51,16 +59,26 @@ fn a_marker_behind_someone_elses_open_transaction_is_waited_for() {
 fn a_restore_from_a_compacted_topic_with_no_tombstones_left_holds_the_right_keys() {
     let (pipe, handler) = (
         Pipe::new(ORDERED),
-        Server::start(|call| if call.attempt() < 3 { status(409) } else { refusing("A1", 409)(call) }),
+        Server::start(|call| {
+            if call.attempt() < 3 {
+                status(409)
+            } else {
+                refusing("A1", 409)(call)
+            }
+        }),
     );
     pipe.send("A1");
-    pipe.kafka.send(&pipe.source, (0..200).map(|n| rec(n.to_string(), "done")));
+    pipe.kafka
+        .send(&pipe.source, (0..200).map(|n| rec(n.to_string(), "done")));
     let mut app = pipe.run(&handler, &["--backoff", "20ms"]);
     pipe.outputs(200);
     pipe.parked(1);
 
     // An hour and a day can't be waited for, so the topic is loosened while an instance runs.
-    let strict = [("min.compaction.lag.ms", "3600000"), ("delete.retention.ms", "86400000")];
+    let strict = [
+        ("min.compaction.lag.ms", "3600000"),
+        ("delete.retention.ms", "86400000"),
+    ];
     pipe.kafka.alter(
         &pipe.redirected,
         &[
@@ -71,21 +89,36 @@ fn a_restore_from_a_compacted_topic_with_no_tombstones_left_holds_the_right_keys
         ],
     );
     wait_until("the tombstones to be removed", || {
-        pipe.kafka.read(&pipe.redirected).iter().all(|note| note.value.is_some())
+        pipe.kafka
+            .read(&pipe.redirected)
+            .iter()
+            .all(|note| note.value.is_some())
     });
     app.kill();
     pipe.kafka.alter(&pipe.redirected, &strict);
 
     let notes = pipe.kafka.read(&pipe.redirected);
-    assert!(notes.len() < 400, "{} of over 1200 records are left", notes.len());
+    assert!(
+        notes.len() < 400,
+        "{} of over 1200 records are left",
+        notes.len()
+    );
 
     let _app = pipe.run(&handler, &[]);
-    pipe.kafka.send(&pipe.source, [rec("A", "A2"), rec("7", "free")]);
+    pipe.kafka
+        .send(&pipe.source, [rec("A", "A2"), rec("7", "free")]);
     handler.wait_for_calls("free", 1);
     assert_eq!(pipe.outputs(201)[200], "free");
-    assert_eq!((handler.calls_of("done").len(), handler.calls_of("A2").len()), (600, 0));
     assert_eq!(
-        pipe.kafka.read(&pipe.retry).last().unwrap().header("siding.attempts"),
+        (handler.calls_of("done").len(), handler.calls_of("A2").len()),
+        (600, 0)
+    );
+    assert_eq!(
+        pipe.kafka
+            .read(&pipe.retry)
+            .last()
+            .unwrap()
+            .header("siding.attempts"),
         "1",
         "the free key was called by the main app"
     );
@@ -105,15 +138,27 @@ fn restores_while_the_topic_is_being_compacted_hold_the_right_keys() {
         ("min.cleanable.dirty.ratio", "0.01"),
     ];
     pipe.kafka.create(&pipe.redirected, 1, &settings);
-    let aged = |note: Rec| Rec { timestamp: now() - 48 * 3_600_000, ..note };
-    let finished = String::from_utf8(notes[2].value.clone().unwrap()).unwrap().replace(r#""key":"A""#, r#""key":"B""#);
+    let aged = |note: Rec| Rec {
+        timestamp: now() - 48 * 3_600_000,
+        ..note
+    };
+    let finished = String::from_utf8(notes[2].value.clone().unwrap())
+        .unwrap()
+        .replace(r#""key":"A""#, r#""key":"B""#);
     let churn = |round: u128| {
         let ids = (0..20_000).map(|n| uuid::Uuid::from_u128(round << 32 | n).to_string());
-        let (markers, tombstones) =
-            (ids.clone().map(|id| rec(id, &finished)), ids.map(|id| Rec { value: None, ..rec(id, "") }));
-        pipe.kafka.send(&pipe.redirected, markers.chain(tombstones).map(aged));
+        let (markers, tombstones) = (
+            ids.clone().map(|id| rec(id, &finished)),
+            ids.map(|id| Rec {
+                value: None,
+                ..rec(id, "")
+            }),
+        );
+        pipe.kafka
+            .send(&pipe.redirected, markers.chain(tombstones).map(aged));
     };
-    pipe.kafka.send(&pipe.redirected, notes.iter().cloned().map(aged));
+    pipe.kafka
+        .send(&pipe.redirected, notes.iter().cloned().map(aged));
     // No retry app runs meanwhile, since the cleaner stops at the first young record.
     for round in 1..=4 {
         churn(round);
@@ -123,7 +168,9 @@ fn restores_while_the_topic_is_being_compacted_hold_the_right_keys() {
         wait_until("the commit", || pipe.offset() == Some(1 + round as i64));
         app.kill();
     }
-    wait_until("compaction", || pipe.kafka.read(&pipe.redirected).len() < 150_000);
+    wait_until("compaction", || {
+        pipe.kafka.read(&pipe.redirected).len() < 150_000
+    });
     churn(5);
     pipe.send("A2");
     let _app = pipe.run(&handler, &[]);
@@ -136,14 +183,31 @@ fn restores_while_the_topic_is_being_compacted_hold_the_right_keys() {
 #[test]
 fn a_damaged_or_foreign_record_is_reported_and_frees_no_key() {
     let (pipe, handler, id) = with_a1_parked();
-    pipe.kafka.send(&pipe.redirected, [rec(&id, "{not json"), rec("stranger", "x"), rec("manifest", "junk")]);
-    pipe.kafka
-        .send(&pipe.retry, [rec("A", "stranger"), rec("A", "forged").with("siding.topic", "t").with("siding.id", &id)]);
+    pipe.kafka.send(
+        &pipe.redirected,
+        [
+            rec(&id, "{not json"),
+            rec("stranger", "x"),
+            rec("manifest", "junk"),
+        ],
+    );
+    pipe.kafka.send(
+        &pipe.retry,
+        [
+            rec("A", "stranger"),
+            rec("A", "forged")
+                .with("siding.topic", "t")
+                .with("siding.id", &id),
+        ],
+    );
     let app = pipe.run(&handler, &[]);
     a_is_still_held(&pipe, &handler);
     assert_eq!(
-        ["cannot read Redirected", &format!("cannot read topic {}", pipe.retry)]
-            .map(|words| app.stderr().matches(words).count()),
+        [
+            "cannot read Redirected",
+            &format!("cannot read topic {}", pipe.retry)
+        ]
+        .map(|words| app.stderr().matches(words).count()),
         [6, 2]
     );
 }
@@ -151,7 +215,16 @@ fn a_damaged_or_foreign_record_is_reported_and_frees_no_key() {
 #[test]
 fn a_marker_that_was_never_readable_keeps_the_order_of_every_key() {
     let (pipe, handler, id) = with_a1_parked();
-    pipe.kafka.send(&pipe.redirected, [Rec { value: None, ..rec(&id, "") }, rec(&id, "{not json")]);
+    pipe.kafka.send(
+        &pipe.redirected,
+        [
+            Rec {
+                value: None,
+                ..rec(&id, "")
+            },
+            rec(&id, "{not json"),
+        ],
+    );
     let _app = pipe.run(&handler, &[]);
     a_is_still_held(&pipe, &handler);
 }
@@ -160,8 +233,16 @@ fn a_marker_that_was_never_readable_keeps_the_order_of_every_key() {
 fn a_newer_format_is_refused_by_name() {
     for is_manifest in [false, true] {
         let (pipe, handler, id) = with_a1_parked();
-        pipe.kafka.send(&pipe.redirected, [rec(if is_manifest { "manifest" } else { &id }, r#"{"version":2}"#)]);
-        pipe.run(&handler, &[]).wait().expect(2, &["format version 2", "upgrade siding"]);
+        pipe.kafka.send(
+            &pipe.redirected,
+            [rec(
+                if is_manifest { "manifest" } else { &id },
+                r#"{"version":2}"#,
+            )],
+        );
+        pipe.run(&handler, &[])
+            .wait()
+            .expect(2, &["format version 2", "upgrade siding"]);
         assert_eq!(handler.calls().len(), 1);
     }
 }
@@ -169,7 +250,9 @@ fn a_newer_format_is_refused_by_name() {
 #[test]
 fn resetting_the_retry_apps_offset_loses_nothing() {
     let (pipe, handler, _) = with_a1_parked();
-    pipe.kafka.group(&format!("{}-retry", pipe.group)).set_offset(&pipe.retry, 0, pipe.kafka.end(&pipe.retry, 0));
+    pipe.kafka
+        .group(&format!("{}-retry", pipe.group))
+        .set_offset(&pipe.retry, 0, pipe.kafka.end(&pipe.retry, 0));
     let _app = pipe.run(&handler, &[]);
     a_is_still_held(&pipe, &handler);
 }
@@ -181,17 +264,34 @@ fn an_event_that_is_gone_from_retry_is_reported_and_holds_its_key() {
     handler.now(Call::echo);
     pipe.send("A2 B1");
     let app = pipe.run(&handler, &[]);
-    app.wait_for_log(&format!("1 parked events are lost, such as the one with the id {id}"));
+    app.wait_for_log(&format!(
+        "1 parked events are lost, such as the one with the id {id}"
+    ));
     pipe.parked(2);
     sleep_ms(1000);
-    assert_eq!((pipe.outputs(1), handler.calls_of("A2").len()), (vec!["B1".into()], 0));
+    assert_eq!(
+        (pipe.outputs(1), handler.calls_of("A2").len()),
+        (vec!["B1".into()], 0)
+    );
 }
 
 #[test]
 fn an_event_whose_marker_is_damaged_can_be_skipped() {
     let (pipe, handler, id) = with_a1_parked();
-    pipe.kafka.send(&pipe.redirected, [Rec { value: None, ..rec(&id, "") }, rec(&id, "{not json")]);
-    assert_eq!(pipe.ask("parked skip --code unreadable-marker")[0]["count"], 1);
+    pipe.kafka.send(
+        &pipe.redirected,
+        [
+            Rec {
+                value: None,
+                ..rec(&id, "")
+            },
+            rec(&id, "{not json"),
+        ],
+    );
+    assert_eq!(
+        pipe.ask("parked skip --code unreadable-marker")[0]["count"],
+        1
+    );
     let _app = pipe.run(&handler, &["--backoff", "1h"]);
     assert_eq!(values(&pipe.dead_letters(1)), ["A1"]);
 }

@@ -7,12 +7,20 @@ use siding_rig::pipe::*;
 fn the_stock_example_shows_how_the_patterns_differ() {
     let stdout = siding(&["demo"]).expect(0, &[]).stdout;
     let row = |title: &str| {
-        let line =
-            stdout.lines().find_map(|line| line.trim().strip_prefix(title)).unwrap_or_else(|| panic!("{stdout}"));
-        line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect::<Vec<_>>()
+        let line = stdout
+            .lines()
+            .find_map(|line| line.trim().strip_prefix(title))
+            .unwrap_or_else(|| panic!("{stdout}"));
+        line.split("  ")
+            .map(str::trim)
+            .filter(|cell| !cell.is_empty())
+            .collect::<Vec<_>>()
     };
     assert_eq!(row("event"), PATTERNS);
-    assert_eq!(row("reached Target"), ["0 of 6", "2 of 6", "3 of 6", "5 of 6"]);
+    assert_eq!(
+        row("reached Target"),
+        ["0 of 6", "2 of 6", "3 of 6", "5 of 6"]
+    );
     assert_eq!(row("kept each key's order"), ["yes", "yes", "NO", "yes"]);
     assert_eq!(row("kept going"), ["NO", "yes", "yes", "yes"]);
 }
@@ -28,11 +36,27 @@ fn it_runs_a_users_events_and_handler() {
         "\u{feff}{\"key\":\"A\",\"value\":\"late\"}\r\n\r\n{\"Key\":\"A\",\"Value\":{\"n\": 1.0}}\r\n{\"value\":\"bad\"}\r\n{\"key\":7,\"value\":\"never\"}\r\n{\"key\":7,\"value\":null}",
     );
     let run = |pattern| {
-        let lines =
-            siding(&["demo", "--events", &events, "--pattern", pattern, "--handler", &handler.url, "--json"]).json();
+        let lines = siding(&[
+            "demo",
+            "--events",
+            &events,
+            "--pattern",
+            pattern,
+            "--handler",
+            &handler.url,
+            "--json",
+        ])
+        .json();
         lines
             .iter()
-            .map(|line| json!([line["key"], line["value"], line["result"], line["attempts"].as_u64().unwrap().min(3)]))
+            .map(|line| {
+                json!([
+                    line["key"],
+                    line["value"],
+                    line["result"],
+                    line["attempts"].as_u64().unwrap().min(3)
+                ])
+            })
             .collect::<Vec<_>>()
     };
     let expected = [
@@ -43,16 +67,38 @@ fn it_runs_a_users_events_and_handler() {
         json!(["7", null, "parked", 0]),
     ];
     assert_eq!(run(ORDERED), expected);
-    let table = siding(&["demo", "--events", &events, "--pattern", DEAD, "--handler", &handler.url]).stdout;
+    let table = siding(&[
+        "demo",
+        "--events",
+        &events,
+        "--pattern",
+        DEAD,
+        "--handler",
+        &handler.url,
+    ])
+    .stdout;
     assert!(table.contains("http-400"), "{table}");
-    assert_eq!(run(STOP)[..2], [json!(["A", "late", "halted", 1]), json!(["A", "{\"n\": 1.0}", "halted", 0])]);
+    assert_eq!(
+        run(STOP)[..2],
+        [
+            json!(["A", "late", "halted", 1]),
+            json!(["A", "{\"n\": 1.0}", "halted", 0])
+        ]
+    );
 }
 
 #[test]
 fn it_says_what_is_wrong_with_the_events_or_the_handler() {
-    let ((_bad, bad), (_many, many)) = (file("{\"value\":1}\n{\"vaule\":1}"), file("{\"value\":1}\n".repeat(10_001)));
+    let ((_bad, bad), (_many, many)) = (
+        file("{\"value\":1}\n{\"vaule\":1}"),
+        file("{\"value\":1}\n".repeat(10_001)),
+    );
     siding(&["demo", "--events", &bad]).expect(2, &["line 2", "no value"]);
     siding(&["demo", "--events", &many]).expect(2, &["at most 10000 events"]);
-    siding(&["demo", "--handler", &format!("http://127.0.0.1:{}", siding_rig::free_port())])
-        .expect(1, &["from number 1 on"]);
+    siding(&[
+        "demo",
+        "--handler",
+        &format!("http://127.0.0.1:{}", siding_rig::free_port()),
+    ])
+    .expect(1, &["from number 1 on"]);
 }

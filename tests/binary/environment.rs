@@ -10,8 +10,14 @@ fn a_tmpdir_that_cannot_be_written_is_found_by_check_and_at_the_start() {
     let pipe = Pipe::new(ORDERED);
     for word in ["check", "run"] {
         let mut command = binary();
-        command.arg(word).args(pipe.flags()).args(["--handler", "forward"]).env("TMPDIR", "/no/such/directory");
-        Process::start(&command).wait().expect(2, &["/no/such/directory", "TMPDIR"]);
+        command
+            .arg(word)
+            .args(pipe.flags())
+            .args(["--handler", "forward"])
+            .env("TMPDIR", "/no/such/directory");
+        Process::start(&command)
+            .wait()
+            .expect(2, &["/no/such/directory", "TMPDIR"]);
     }
 }
 
@@ -22,12 +28,31 @@ fn there_may_be_more_partitions_with_large_parked_events_than_descriptors() {
     pipe.kafka.create(&pipe.source, PARTITIONS, &[]);
     pipe.kafka.create(&pipe.target, 1, &[]);
     pipe.kafka.create(&pipe.dead, 1, &[]);
-    pipe.kafka.send(&pipe.source, (0..PARTITIONS).map(|index| rec("A", vec![b'x'; 70_000]).on(index)));
+    pipe.kafka.send(
+        &pipe.source,
+        (0..PARTITIONS).map(|index| rec("A", vec![b'x'; 70_000]).on(index)),
+    );
     let handler = Server::start(|_| status(409));
-    let run = pipe.run_command(&["--handler", &handler.url, "--backoff", "500ms", "--concurrency", "4"]);
-    let mut app = Process::start(&wrapped(&["sh", "-c", "ulimit -n 180; exec \"$@\"", "sh"], &run));
+    let run = pipe.run_command(&[
+        "--handler",
+        &handler.url,
+        "--backoff",
+        "500ms",
+        "--concurrency",
+        "4",
+    ]);
+    let mut app = Process::start(&wrapped(
+        &["sh", "-c", "ulimit -n 180; exec \"$@\"", "sh"],
+        &run,
+    ));
 
-    let retried = || handler.calls().iter().filter(|call| call.attempt() == 2).count();
+    let retried = || {
+        handler
+            .calls()
+            .iter()
+            .filter(|call| call.attempt() == 2)
+            .count()
+    };
     siding_rig::wait_long("a retry of each", 180, || {
         (retried() >= PARTITIONS as usize || !app.is_running()).then_some(())
     });
@@ -49,21 +74,35 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 
 #[test]
 fn timers_and_probes_go_on_when_the_wall_clock_is_set_back() {
-    let (pipe, listen) = (Pipe::new(ORDERED), format!("127.0.0.1:{}", siding_rig::free_port()));
+    let (pipe, listen) = (
+        Pipe::new(ORDERED),
+        format!("127.0.0.1:{}", siding_rig::free_port()),
+    );
     let handler = Server::start(refusing("A1", 409));
     let (_source, source) = file(CLOCK_SHIM);
     let (_library, library) = file("");
     let (_signal, signal) = file("");
     std::fs::remove_file(&signal).unwrap();
     Process::run("cc", &["-shared", "-fPIC", "-xc", &source, "-o", &library]).expect(0, &[]);
-    let mut command = pipe.run_command(&["--handler", &handler.url, "--backoff", "2s", "--listen", &listen]);
-    command.env("LD_PRELOAD", library).env("SET_BACK_BY", &signal);
+    let mut command = pipe.run_command(&[
+        "--handler",
+        &handler.url,
+        "--backoff",
+        "2s",
+        "--listen",
+        &listen,
+    ]);
+    command
+        .env("LD_PRELOAD", library)
+        .env("SET_BACK_BY", &signal);
     pipe.send("A1");
     let _app = Process::start(&command);
     handler.wait_for_calls("A1", 2);
 
     std::fs::write(&signal, "").unwrap();
-    wait_until("a stored time on the new clock", || pipe.parked(1)[0]["due"].as_i64() < Some(now() - 3_000_000));
+    wait_until("a stored time on the new clock", || {
+        pipe.parked(1)[0]["due"].as_i64() < Some(now() - 3_000_000)
+    });
     handler.now(Call::echo);
     pipe.send("B1");
     pipe.outputs(2);
@@ -86,26 +125,48 @@ fn a_child_gets_sigterm_when_siding_stops() {
 #[test]
 fn as_the_first_process_siding_reaps_orphans_and_obeys_sigterm() {
     let (pipe, (_file, states)) = (Pipe::new(DEAD), file(""));
-    let child = format!("(sleep 0.1 &); sleep 2; cat /proc/[0-9]*/stat > {states}; kill -TERM 1; cat");
-    let unshare = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc"];
-    Process::start(&wrapped(&unshare, &pipe.run_command(&["--exec", &child]))).wait().expect(0, &["stopping"]);
+    let child =
+        format!("(sleep 0.1 &); sleep 2; cat /proc/[0-9]*/stat > {states}; kill -TERM 1; cat");
+    let unshare = [
+        "unshare",
+        "--map-root-user",
+        "--pid",
+        "--kill-child",
+        "--mount-proc",
+    ];
+    Process::start(&wrapped(&unshare, &pipe.run_command(&["--exec", &child])))
+        .wait()
+        .expect(0, &["stopping"]);
     let states = std::fs::read_to_string(states).unwrap();
-    assert!(states.contains("(siding)") && !states.contains(") Z "), "{states}");
+    assert!(
+        states.contains("(siding)") && !states.contains(") Z "),
+        "{states}"
+    );
 }
 
 #[test]
 fn a_renewed_token_file_is_used_without_a_restart() {
     let (pipe, (_file, token)) = (Pipe::new(DEAD), file("old\n"));
-    let handler = Server::start(|call| if call.header("x-token") == "new" { call.echo() } else { status(401) });
+    let handler = Server::start(|call| {
+        if call.header("x-token") == "new" {
+            call.echo()
+        } else {
+            status(401)
+        }
+    });
     pipe.send("A1");
-    let _app = pipe.run(&handler, &["--handler-header", &format!("X-Token: ${{file:{token}}}")]);
+    let _app = pipe.run(
+        &handler,
+        &["--handler-header", &format!("X-Token: ${{file:{token}}}")],
+    );
     handler.wait_for_calls("A1", 1);
     std::fs::write(&token, "new\n").unwrap();
     assert_eq!(pipe.outputs(1), ["A1"]);
 }
 
 fn with_traces(pipe: &Pipe<'_>, collector: &Server, variables: &[(&str, &str)]) -> Process {
-    let mut command: Command = pipe.run_command(&["--handler", "forward", "--otlp-endpoint", &collector.url]);
+    let mut command: Command =
+        pipe.run_command(&["--handler", "forward", "--otlp-endpoint", &collector.url]);
     Process::start(command.envs(variables.iter().copied()))
 }
 
@@ -115,12 +176,22 @@ fn ratio_sampling_takes_its_share_of_events_that_have_no_trace() {
     use prost::Message;
 
     let (pipe, collector) = (Pipe::new(DEAD), Server::start(|_| status(200)));
-    pipe.kafka.send(&pipe.source, (0..2000).map(|n| rec(n.to_string(), "")));
-    let mut app =
-        with_traces(&pipe, &collector, &[("OTEL_TRACES_SAMPLER", "traceidratio"), ("OTEL_TRACES_SAMPLER_ARG", "0.25")]);
+    pipe.kafka
+        .send(&pipe.source, (0..2000).map(|n| rec(n.to_string(), "")));
+    let mut app = with_traces(
+        &pipe,
+        &collector,
+        &[
+            ("OTEL_TRACES_SAMPLER", "traceidratio"),
+            ("OTEL_TRACES_SAMPLER_ARG", "0.25"),
+        ],
+    );
     pipe.drained();
     let spans = || -> usize {
-        let exports = collector.calls().into_iter().map(|call| ExportTraceServiceRequest::decode(call.body).unwrap());
+        let exports = collector
+            .calls()
+            .into_iter()
+            .map(|call| ExportTraceServiceRequest::decode(call.body).unwrap());
         exports
             .flat_map(|export| export.resource_spans)
             .flat_map(|resource| resource.scope_spans)

@@ -8,11 +8,21 @@ use siding_rig::pipe::*;
 fn prices_retries_an_order_with_no_price_and_gives_up_on_a_malformed_one() {
     let (pipe, (_file, prices)) = (Pipe::new(RETRY), file(r#"{"beans": 85}"#));
     let order = |item: &str| rec(item, format!(r#"{{"item":"{item}","qty":2}}"#));
-    pipe.kafka.send(&pipe.source, [order("apples"), rec("beans", "two, please"), order("beans")]);
-    let mut app =
-        Process::start(example("prices").args(pipe.flags()).args(["--backoff", "500ms..2s"]).env("PRICES", &prices));
+    pipe.kafka.send(
+        &pipe.source,
+        [order("apples"), rec("beans", "two, please"), order("beans")],
+    );
+    let mut app = Process::start(
+        example("prices")
+            .args(pipe.flags())
+            .args(["--backoff", "500ms..2s"])
+            .env("PRICES", &prices),
+    );
     assert_eq!(pipe.outputs(1), [r#"{"item":"beans","cents":170}"#]);
-    assert_eq!(pipe.dead_letters(1)[0].header("siding.error.code"), "malformed");
+    assert_eq!(
+        pipe.dead_letters(1)[0].header("siding.error.code"),
+        "malformed"
+    );
     assert_eq!(pipe.parked(1)[0]["code"], "no-price");
     std::fs::write(&prices, r#"{"apples": 120}"#).unwrap();
     assert_eq!(pipe.outputs(2)[1], r#"{"item":"apples","cents":240}"#);
@@ -22,10 +32,23 @@ fn prices_retries_an_order_with_no_price_and_gives_up_on_a_malformed_one() {
 #[test]
 fn a_rust_handler_reads_a_file_of_the_binarys_and_gets_spans() {
     let (pipe, collector) = (Pipe::new(RETRY), Server::start(|_| status(200)));
-    pipe.kafka.send(&pipe.source, [rec("apples", r#"{"item":"apples","qty":1}"#)]);
-    let settings = ["-c", "config/retry-topic.toml", "--otlp-endpoint", &collector.url];
+    pipe.kafka.send(
+        &pipe.source,
+        [rec("apples", r#"{"item":"apples","qty":1}"#)],
+    );
+    let settings = [
+        "-c",
+        "config/retry-topic.toml",
+        "--otlp-endpoint",
+        &collector.url,
+    ];
     let (_file, prices) = file(r#"{"apples": 7}"#);
-    let mut app = Process::start(example("prices").args(pipe.flags()).args(settings).env("PRICES", prices));
+    let mut app = Process::start(
+        example("prices")
+            .args(pipe.flags())
+            .args(settings)
+            .env("PRICES", prices),
+    );
     assert_eq!(pipe.outputs(1), [r#"{"item":"apples","cents":7}"#]);
     app.stop();
     let spans = String::from_utf8_lossy(&collector.calls()[0].body).into_owned();
@@ -34,9 +57,14 @@ fn a_rust_handler_reads_a_file_of_the_binarys_and_gets_spans() {
 
 #[test]
 fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
-    let (pipe, mut random) = (Pipe::on(broker::shared(), ORDERED, 6), fastrand::Rng::with_seed(1));
+    let (pipe, mut random) = (
+        Pipe::on(broker::shared(), ORDERED, 6),
+        fastrand::Rng::with_seed(1),
+    );
     let server = Process::start(example("stock").arg("127.0.0.1:0"));
-    let url = wait_for("the example", || server.stdout().strip_suffix('\n').map(str::to_owned));
+    let url = wait_for("the example", || {
+        server.stdout().strip_suffix('\n').map(str::to_owned)
+    });
     let start = |role, id| {
         pipe.start(&[
             "--handler",
@@ -65,16 +93,25 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
                     refused += 1;
                 } else {
                     *level += qty;
-                    expected.entry(item.clone()).or_default().push(format!(r#"{{"stock":{level}}}"#));
+                    expected
+                        .entry(item.clone())
+                        .or_default()
+                        .push(format!(r#"{{"stock":{level}}}"#));
                 }
-                let eta = if random.u8(..100) == 0 { random.u32(3000..20_000) } else { 0 };
+                let eta = if random.u8(..100) == 0 {
+                    random.u32(3000..20_000)
+                } else {
+                    0
+                };
                 rec(item, format!(r#"{{"qty":{qty},"eta_ms":{eta}}}"#))
             })
             .collect();
         let before = pipe.kafka.end(&pipe.target, 0);
         pipe.kafka.send(&pipe.source, events);
         if let Some(((role, id), app)) = names.get(round).zip(apps.get_mut(round)) {
-            wait_until("work under way", || pipe.kafka.end(&pipe.target, 0) > before + 500);
+            wait_until("work under way", || {
+                pipe.kafka.end(&pipe.target, 0) > before + 500
+            });
             app.kill();
             *app = start(role, id);
         }
@@ -94,22 +131,30 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
         "print.key=true",
     ]);
     let mut found = BTreeMap::<_, Vec<_>>::new();
-    for (item, level) in
-        Process::start(&consumer).wait_long(120).stdout.lines().filter_map(|line| line.split_once('\t'))
+    for (item, level) in Process::start(&consumer)
+        .wait_long(120)
+        .stdout
+        .lines()
+        .filter_map(|line| line.split_once('\t'))
     {
-        found.entry(item.to_owned()).or_default().push(level.to_owned());
+        found
+            .entry(item.to_owned())
+            .or_default()
+            .push(level.to_owned());
     }
     assert!(
         found == expected,
         "{:?}",
-        expected.iter().find(|(item, levels)| found.get(*item) != Some(levels)).map(|(item, levels)| (
-            item,
-            levels,
-            found.get(item)
-        ))
+        expected
+            .iter()
+            .find(|(item, levels)| found.get(*item) != Some(levels))
+            .map(|(item, levels)| (item, levels, found.get(item)))
     );
     pipe.dead_letters(refused);
-    assert!(!pipe.kafka.read(&pipe.retry).is_empty(), "events were parked");
+    assert!(
+        !pipe.kafka.read(&pipe.retry).is_empty(),
+        "events were parked"
+    );
 }
 
 #[test]
@@ -120,14 +165,33 @@ fn the_handlers_in_python_and_node_give_each_outcome() {
         "examples/prices.json",
         &port,
     ]));
-    let url = wait_for("the example", || node.stdout().strip_suffix('\n').map(str::to_owned));
-    for handler in [["--handler", &url], ["--exec", "python3 examples/handlers/prices.py examples/prices.json"]] {
-        let (pipe, order) = (Pipe::new(ORDERED), |item: &str| rec(item, format!(r#"{{"item":"{item}","qty":2}}"#)));
-        pipe.kafka.send(&pipe.source, [order("pears"), rec("beans", "two, please"), order("beans")]);
+    let url = wait_for("the example", || {
+        node.stdout().strip_suffix('\n').map(str::to_owned)
+    });
+    for handler in [
+        ["--handler", &url],
+        [
+            "--exec",
+            "python3 examples/handlers/prices.py examples/prices.json",
+        ],
+    ] {
+        let (pipe, order) = (Pipe::new(ORDERED), |item: &str| {
+            rec(item, format!(r#"{{"item":"{item}","qty":2}}"#))
+        });
+        pipe.kafka.send(
+            &pipe.source,
+            [order("pears"), rec("beans", "two, please"), order("beans")],
+        );
         let _app = pipe.start(&handler);
-        assert_eq!(pipe.outputs(1)[0].replace(' ', ""), r#"{"item":"beans","cents":170}"#);
         assert_eq!(
-            (pipe.dead_letters(1)[0].header("siding.error.code"), &pipe.parked(1)[0]["code"]),
+            pipe.outputs(1)[0].replace(' ', ""),
+            r#"{"item":"beans","cents":170}"#
+        );
+        assert_eq!(
+            (
+                pipe.dead_letters(1)[0].header("siding.error.code"),
+                &pipe.parked(1)[0]["code"]
+            ),
             ("malformed".into(), &"no-price".into())
         );
     }

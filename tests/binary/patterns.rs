@@ -32,24 +32,53 @@ fn failed(pattern: &'static str) {
 fn setback(pattern: &'static str, refusal: u16, parks: bool) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(refusing("A1", refusal)));
     pipe.send("A1");
-    let (mut app, code) = (pipe.run(&handler, &["--backoff", "1h"]), format!("http-{refusal}"));
+    let (mut app, code) = (
+        pipe.run(&handler, &["--backoff", "1h"]),
+        format!("http-{refusal}"),
+    );
     if pattern == STOP {
-        app.wait().expect(3, &[&pipe.source, "partition 0 offset 0", &code]);
+        app.wait()
+            .expect(3, &[&pipe.source, "partition 0 offset 0", &code]);
         return assert_eq!(pipe.offset(), Some(0));
     }
-    let stored = pipe.kafka.expect(if parks { &pipe.retry } else { &pipe.dead }, 1).remove(0);
-    assert_eq!((text(&stored.value), stored.header("siding.error.code")), ("A1".into(), code));
-    assert_eq!((stored.header("siding.attempts"), stored.header("siding.error.reason")), ("1".into(), "no".into()));
+    let stored = pipe
+        .kafka
+        .expect(if parks { &pipe.retry } else { &pipe.dead }, 1)
+        .remove(0);
+    assert_eq!(
+        (text(&stored.value), stored.header("siding.error.code")),
+        ("A1".into(), code)
+    );
+    assert_eq!(
+        (
+            stored.header("siding.attempts"),
+            stored.header("siding.error.reason")
+        ),
+        ("1".into(), "no".into())
+    );
     if parks {
-        wait_until("the marker", || pipe.kafka.markers(&pipe.redirected).contains_key(&stored.header("siding.id")));
+        wait_until("the marker", || {
+            pipe.kafka
+                .markers(&pipe.redirected)
+                .contains_key(&stored.header("siding.id"))
+        });
     }
 
     pipe.send("A2 B1");
     let holds = parks && pattern == ORDERED;
-    assert_eq!(pipe.outputs(if holds { 1 } else { 2 }), if holds { vec!["B1"] } else { vec!["A2", "B1"] });
+    assert_eq!(
+        pipe.outputs(if holds { 1 } else { 2 }),
+        if holds { vec!["B1"] } else { vec!["A2", "B1"] }
+    );
     if holds {
         let behind = pipe.kafka.expect(&pipe.retry, 2).remove(1);
-        assert_eq!((behind.header("siding.attempts"), behind.header("siding.error.code")), ("0".into(), "held".into()));
+        assert_eq!(
+            (
+                behind.header("siding.attempts"),
+                behind.header("siding.error.code")
+            ),
+            ("0".into(), "held".into())
+        );
         assert!(handler.calls_of("A2").is_empty());
     }
     app.stop();
@@ -90,27 +119,45 @@ fn by_default_attempts_run_out_only_under_retry_topic(pattern: &'static str) {
         assert_eq!(pipe.dead_letters(1)[0].header("siding.attempts"), "20");
     } else {
         handler.wait_for_calls("A1", 40);
-        assert_eq!((pipe.parked(1).len(), pipe.kafka.read(&pipe.dead).len()), (1, 0));
+        assert_eq!(
+            (pipe.parked(1).len(), pipe.kafka.read(&pipe.dead).len()),
+            (1, 0)
+        );
     }
 }
 
 under!(keys_or_partitions_are_handled_side_by_side: all);
 fn keys_or_partitions_are_handled_side_by_side(pattern: &'static str) {
     let pipe = Pipe::on(broker::shared(), pattern, 2);
-    let handler = Server::start(|call| call.echo().after_ms(if call.value() == "A1" { 4000 } else { 0 }));
-    pipe.kafka.send(&pipe.source, ["A1", "A2", "B1"].map(|name| rec(&name[..1], name).on(0)));
+    let handler = Server::start(|call| {
+        call.echo()
+            .after_ms(if call.value() == "A1" { 4000 } else { 0 })
+    });
+    pipe.kafka.send(
+        &pipe.source,
+        ["A1", "A2", "B1"].map(|name| rec(&name[..1], name).on(0)),
+    );
     let _app = pipe.run(&handler, &[]);
     let slow_call_ends = handler.wait_for_calls("A1", 1)[0].at + 4000;
     pipe.kafka.send(&pipe.source, [rec("A", "elsewhere").on(1)]);
     pipe.outputs(4);
     let waited = |name| handler.calls_of(name)[0].at >= slow_call_ends;
-    assert_eq!([waited("A2"), waited("B1"), waited("elsewhere")], [true, pattern == STOP, false]);
+    assert_eq!(
+        [waited("A2"), waited("B1"), waited("elsewhere")],
+        [true, pattern == STOP, false]
+    );
 }
 
 under!(a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed: all);
 fn a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed(pattern: &'static str) {
     let pipe = Pipe::new(pattern);
-    let handler = Server::start(|call| if call.value() == "A1" { status(409) } else { refusing("B?", 400)(call) });
+    let handler = Server::start(|call| {
+        if call.value() == "A1" {
+            status(409)
+        } else {
+            refusing("B?", 400)(call)
+        }
+    });
     pipe.send("B1 A1 A2 B? B2");
     let mut app = pipe.run(&handler, &[]);
     let (meanwhile, in_the_end, dead): (&[&str], &[&str], &[&str]) = match pattern {
@@ -132,6 +179,10 @@ fn a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed(pattern: &'st
         sleep_ms(1000);
         pipe.send("A3");
         assert_eq!(pipe.outputs(5)[4], "A3");
-        assert_eq!(values(&pipe.kafka.read(&pipe.retry)), ["A1", "A2"], "the key is back with the main app");
+        assert_eq!(
+            values(&pipe.kafka.read(&pipe.retry)),
+            ["A1", "A2"],
+            "the key is back with the main app"
+        );
     }
 }

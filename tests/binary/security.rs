@@ -34,12 +34,30 @@ super.users=User:ANONYMOUS;User:admin;User:quoted;User:CN=client",
         pki.path("server.both"),
         pki.path("ca.pem"),
     );
-    let listeners = vec![("TLS", "SSL", ports[0]), ("MUTUAL", "SSL", ports[1]), ("LOGIN", "SASL_SSL", ports[2])];
-    let format_args = vec!["--add-scram".into(), format!("SCRAM-SHA-512=[name=admin,password={PASSWORD}]")];
+    let listeners = vec![
+        ("TLS", "SSL", ports[0]),
+        ("MUTUAL", "SSL", ports[1]),
+        ("LOGIN", "SASL_SSL", ports[2]),
+    ];
+    let format_args = vec![
+        "--add-scram".into(),
+        format!("SCRAM-SHA-512=[name=admin,password={PASSWORD}]"),
+    ];
     let parent = siding_rig::root().join("target/secured-broker");
     std::fs::remove_dir_all(&parent).ok();
-    let cluster = Cluster::start(&Plan { properties, listeners, format_args, parent, ..Plan::default() });
-    Secured { kafka: cluster.client(), pki, ports, _cluster: cluster }
+    let cluster = Cluster::start(&Plan {
+        properties,
+        listeners,
+        format_args,
+        parent,
+        ..Plan::default()
+    });
+    Secured {
+        kafka: cluster.client(),
+        pki,
+        ports,
+        _cluster: cluster,
+    }
 });
 
 const TLS: usize = 0;
@@ -55,9 +73,17 @@ fn through(
     args: &[&str],
 ) -> (Process, impl Sized + use<>) {
     let (kept, path) = file(
-        format!("\u{feff}bootstrap.servers=127.0.0.1:{}\n{properties}\n", BROKER.ports[listener]).replace('\n', "\r\n"),
+        format!(
+            "\u{feff}bootstrap.servers=127.0.0.1:{}\n{properties}\n",
+            BROKER.ports[listener]
+        )
+        .replace('\n', "\r\n"),
     );
-    let handler: &[&str] = if args.contains(&"--handler") { &[] } else { &["--handler", "forward"] };
+    let handler: &[&str] = if args.contains(&"--handler") {
+        &[]
+    } else {
+        &["--handler", "forward"]
+    };
     let mut siding = binary();
     siding
         .args([command, "-F", &path])
@@ -87,13 +113,21 @@ fn plain(user: &str, password: &str) -> String {
 fn tls_mutual_tls_plain_and_scram_work_from_a_java_file() {
     let path = |name| BROKER.pki.path(name);
     let (_secret, secret) = file(format!("{PASSWORD}\n"));
-    let java_only =
-        "key.serializer=a.B\nmax.poll.records=1\nclient.dns.lookup=use_all_dns_ips\nacks=all\nssl.protocol=TLSv1.3\n";
-    let inline = std::fs::read_to_string(path("ca.pem")).unwrap().trim().replace('\n', " \\\n");
+    let java_only = "key.serializer=a.B\nmax.poll.records=1\nclient.dns.lookup=use_all_dns_ips\nacks=all\nssl.protocol=TLSv1.3\n";
+    let inline = std::fs::read_to_string(path("ca.pem"))
+        .unwrap()
+        .trim()
+        .replace('\n', " \\\n");
     let scram = "sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username = \"admin\"";
     let ways = [
-        (TLS, trusting("SSL") + java_only + "delivery.timeout.ms=120000\nsocket.timeout.ms=60000"),
-        (TLS, format!("security.protocol: SSL\nssl.truststore.certificates={inline}")),
+        (
+            TLS,
+            trusting("SSL") + java_only + "delivery.timeout.ms=120000\nsocket.timeout.ms=60000",
+        ),
+        (
+            TLS,
+            format!("security.protocol: SSL\nssl.truststore.certificates={inline}"),
+        ),
         (
             MUTUAL,
             trusting("SSL")
@@ -102,9 +136,19 @@ fn tls_mutual_tls_plain_and_scram_work_from_a_java_file() {
                     path("client.p12")
                 ),
         ),
-        (MUTUAL, trusting("SSL") + &format!("ssl.keystore.type=PEM\nssl.keystore.location={}", path("client.both"))),
+        (
+            MUTUAL,
+            trusting("SSL")
+                + &format!(
+                    "ssl.keystore.type=PEM\nssl.keystore.location={}",
+                    path("client.both")
+                ),
+        ),
         (LOGIN, plain("admin", "${env:SECRET}")),
-        (LOGIN, trusting("SASL_SSL") + &format!("{scram} password=\"${{file:{secret}}}\";")),
+        (
+            LOGIN,
+            trusting("SASL_SSL") + &format!("{scram} password=\"${{file:{secret}}}\";"),
+        ),
     ];
     for (listener, properties) in ways {
         let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
@@ -119,22 +163,50 @@ fn what_is_wrong_with_tls_or_the_file_is_named() {
     let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
     let (_jks, jks) = file([0xfe, 0xed, 0xfe, 0xed]);
     let cases = [
-        (TLS, "security.protocol=SSL".into(), 2, "certificate verify failed"),
+        (
+            TLS,
+            "security.protocol=SSL".into(),
+            2,
+            "certificate verify failed",
+        ),
         (TLS, String::new(), 1, "security.protocol"),
-        (TLS, "ssl.ca.location=nope.pem".into(), 2, "nope.pem: No such file"),
+        (
+            TLS,
+            "ssl.ca.location=nope.pem".into(),
+            2,
+            "nope.pem: No such file",
+        ),
         (MUTUAL, trusting("SSL"), 2, "certificate"),
-        (TLS, "ssl.truststore.location=/etc/trust.jks".into(), 2, "keytool -list -rfc -keystore /etc/trust.jks"),
-        (TLS, format!("ssl.keystore.location={jks}"), 2, "keytool -importkeystore"),
+        (
+            TLS,
+            "ssl.truststore.location=/etc/trust.jks".into(),
+            2,
+            "keytool -list -rfc -keystore /etc/trust.jks",
+        ),
+        (
+            TLS,
+            format!("ssl.keystore.location={jks}"),
+            2,
+            "keytool -importkeystore",
+        ),
         (
             LOGIN,
             "sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required;".into(),
             2,
             "PLAIN, SCRAM or OAUTHBEARER",
         ),
-        (LOGIN, "sasl.client.callback.handler.class=a.B".into(), 2, "sasl.client.callback.handler.class"),
+        (
+            LOGIN,
+            "sasl.client.callback.handler.class=a.B".into(),
+            2,
+            "sasl.client.callback.handler.class",
+        ),
     ];
     for (listener, properties, status, words) in cases {
-        through(listener, &properties, "run", &pipe, &[]).0.wait().expect(status, &[words]);
+        through(listener, &properties, "run", &pipe, &[])
+            .0
+            .wait()
+            .expect(status, &[words]);
     }
 }
 
@@ -142,8 +214,16 @@ fn what_is_wrong_with_tls_or_the_file_is_named() {
 fn oauthbearer_goes_on_past_the_life_of_a_token() {
     let issuer = Server::start(|_| {
         let part = |json: String| base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(json);
-        let claims = format!(r#"{{"sub":"admin","iat":{},"exp":{}}}"#, now() / 1000 - 1, now() / 1000 + 8);
-        status(200).body(format!(r#"{{"access_token":"{}.{}."}}"#, part(r#"{"alg":"none"}"#.into()), part(claims)))
+        let claims = format!(
+            r#"{{"sub":"admin","iat":{},"exp":{}}}"#,
+            now() / 1000 - 1,
+            now() / 1000 + 8
+        );
+        status(200).body(format!(
+            r#"{{"access_token":"{}.{}."}}"#,
+            part(r#"{"alg":"none"}"#.into()),
+            part(claims)
+        ))
     });
     let properties = trusting("SASL_SSL")
         + &format!(
@@ -161,22 +241,33 @@ sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginMo
     }
     assert!(!app.stop().stderr.contains(PASSWORD));
     let calls = issuer.calls();
-    assert!(calls[0].value().contains("client_credentials") && calls.last().unwrap().at - calls[0].at > 8000);
+    assert!(
+        calls[0].value().contains("client_credentials")
+            && calls.last().unwrap().at - calls[0].at > 8000
+    );
 }
 
 #[test]
 fn no_secret_and_no_payload_shows_even_in_the_most_verbose_logs() {
     let (pipe, handler) = (
         Pipe::on(&BROKER.kafka, ORDERED, 1),
-        Server::start(|call| status(if call.attempt() < 2 { 409 } else { 400 }).body(call.body.clone())),
+        Server::start(|call| {
+            status(if call.attempt() < 2 { 409 } else { 400 }).body(call.body.clone())
+        }),
     );
-    pipe.kafka.send(&pipe.source, [rec("key-marker", "value-marker").with("h", "header-marker")]);
+    pipe.kafka.send(
+        &pipe.source,
+        [rec("key-marker", "value-marker").with("h", "header-marker")],
+    );
     let key = format!(
         "\nssl.certificate.location={}\nssl.key.location={}\nssl.key.password={KEY_PASSWORD}",
         BROKER.pki.path("client.pem"),
         BROKER.pki.path("client.locked")
     );
-    let url = format!("{}?token=query-marker", handler.url.replace("//", "//user:url-marker@"));
+    let url = format!(
+        "{}?token=query-marker",
+        handler.url.replace("//", "//user:url-marker@")
+    );
     let args = [
         "--handler",
         &url,
@@ -189,66 +280,154 @@ fn no_secret_and_no_payload_shows_even_in_the_most_verbose_logs() {
         "-X",
         "debug=all",
     ];
-    let (mut app, _file) = through(LOGIN, &(plain("admin", PASSWORD) + &key), "run", &pipe, &args);
+    let (mut app, _file) = through(
+        LOGIN,
+        &(plain("admin", PASSWORD) + &key),
+        "run",
+        &pipe,
+        &args,
+    );
     let dead = pipe.dead_letters(1).remove(0);
-    let refused = through(LOGIN, &(plain("admin", "wrong-marker") + &key), "run", &pipe, &args)
-        .0
-        .wait()
-        .expect(2, &["cannot log in"]);
+    let refused = through(
+        LOGIN,
+        &(plain("admin", "wrong-marker") + &key),
+        "run",
+        &pipe,
+        &args,
+    )
+    .0
+    .wait()
+    .expect(2, &["cannot log in"]);
     for log in [app.stop().stderr, refused.stderr] {
         assert!(log.lines().count() > 50);
         assert_eq!(log.lines().find(|line| line.contains("-marker")), None);
     }
-    let leaks = dead.headers.iter().filter(|(_, value)| text(value).contains("-marker"));
-    assert_eq!(leaks.map(|(_, value)| text(value)).collect::<Vec<_>>(), ["header-marker", "value-marker"]);
+    let leaks = dead
+        .headers
+        .iter()
+        .filter(|(_, value)| text(value).contains("-marker"));
+    assert_eq!(
+        leaks.map(|(_, value)| text(value)).collect::<Vec<_>>(),
+        ["header-marker", "value-marker"]
+    );
 }
 
 #[test]
 fn the_plan_grants_its_rights_to_the_user_who_logs_in() {
     let pipe = Pipe::unmade(&BROKER.kafka, DEAD);
-    let plan = siding(&[&["plan", "--partitions", "1", "-X", "sasl.username=svc"], &pipe.flags()[..]].concat());
-    assert!(plan.expect(0, &[]).stdout.contains("--allow-principal User:svc "));
+    let plan = siding(
+        &[
+            &["plan", "--partitions", "1", "-X", "sasl.username=svc"],
+            &pipe.flags()[..],
+        ]
+        .concat(),
+    );
+    assert!(
+        plan.expect(0, &[])
+            .stdout
+            .contains("--allow-principal User:svc ")
+    );
 }
 
 #[test]
 fn the_topics_and_acls_of_the_plan_are_enough_and_a_missing_one_is_named() {
-    let (pipe, properties) = (Pipe::on(&BROKER.kafka, ORDERED, 2), plain("siding", PASSWORD));
-    let handler = Server::start(|call| if call.attempt() < 2 { status(409) } else { refusing("B1", 400)(call) });
-    let plan = Process::start(binary().arg("plan").args(pipe.flags())).wait().expect(0, &[]).stdout;
+    let (pipe, properties) = (
+        Pipe::on(&BROKER.kafka, ORDERED, 2),
+        plain("siding", PASSWORD),
+    );
+    let handler = Server::start(|call| {
+        if call.attempt() < 2 {
+            status(409)
+        } else {
+            refusing("B1", 400)(call)
+        }
+    });
+    let plan = Process::start(binary().arg("plan").args(pipe.flags()))
+        .wait()
+        .expect(0, &[])
+        .stdout;
     let (needed, _optional) = plan.split_once("# Without this").unwrap();
     let is_held_back = |line: &&str| {
         line.contains("acls")
-            && [&pipe.target, &format!("--group {}-retry", pipe.group)].iter().any(|name| line.ends_with(*name))
+            && [&pipe.target, &format!("--group {}-retry", pipe.group)]
+                .iter()
+                .any(|name| line.ends_with(*name))
     };
     let apply = |line: &str| follow_advice(line, "");
-    let (later, first): (Vec<_>, Vec<_>) =
-        needed.lines().filter(|line| line.starts_with("kafka-")).partition(is_held_back);
+    let (later, first): (Vec<_>, Vec<_>) = needed
+        .lines()
+        .filter(|line| line.starts_with("kafka-"))
+        .partition(is_held_back);
     first.into_iter().for_each(apply);
-    let missing = [format!("Describe topic {}", pipe.target), format!("Read group {}-retry", pipe.group)];
-    through(LOGIN, &properties, "run", &pipe, &[]).0.wait().expect(2, &[&missing[0]]);
-    through(LOGIN, &properties, "check", &pipe, &[]).0.wait().expect(2, &[&missing[0], &missing[1]]);
+    let missing = [
+        format!("Describe topic {}", pipe.target),
+        format!("Read group {}-retry", pipe.group),
+    ];
+    through(LOGIN, &properties, "run", &pipe, &[])
+        .0
+        .wait()
+        .expect(2, &[&missing[0]]);
+    through(LOGIN, &properties, "check", &pipe, &[])
+        .0
+        .wait()
+        .expect(2, &[&missing[0], &missing[1]]);
     apply(&later[0].replace(" --operation Write", ""));
-    through(LOGIN, &properties, "run", &pipe, &[]).0.wait().expect(2, &["not allowed to", &pipe.target]);
+    through(LOGIN, &properties, "run", &pipe, &[])
+        .0
+        .wait()
+        .expect(2, &["not allowed to", &pipe.target]);
 
     later.into_iter().for_each(apply);
-    through(LOGIN, &properties, "check", &pipe, &["--handler", &handler.url]).0.wait().expect(0, &[]);
+    through(
+        LOGIN,
+        &properties,
+        "check",
+        &pipe,
+        &["--handler", &handler.url],
+    )
+    .0
+    .wait()
+    .expect(0, &[]);
     assert!(handler.calls().is_empty() && pipe.offset().is_none());
     pipe.send("A1 B1");
-    let _app = through(LOGIN, &properties, "run", &pipe, &["--handler", &handler.url, "--backoff", "50ms"]);
+    let _app = through(
+        LOGIN,
+        &properties,
+        "run",
+        &pipe,
+        &["--handler", &handler.url, "--backoff", "50ms"],
+    );
     assert_eq!((pipe.outputs(1).len(), pipe.dead_letters(1).len()), (1, 1));
 }
 
 #[test]
 fn check_lists_all_that_is_wrong_at_once_and_creates_nothing() {
-    let (pipe, url) =
-        (Pipe::unmade(broker::shared(), ORDERED), format!("http://127.0.0.1:{}", siding_rig::free_port()));
+    let (pipe, url) = (
+        Pipe::unmade(broker::shared(), ORDERED),
+        format!("http://127.0.0.1:{}", siding_rig::free_port()),
+    );
     pipe.kafka.create(&pipe.retry, 1, &[]);
-    let exit =
-        Process::start(binary().arg("check").args(pipe.flags()).args(["--handler", &url, "--schema", "no-such.json"]))
-            .wait();
-    let exit = exit
-        .expect(2, &["no-such.json", "cannot reach the handler", "Source topic", "Target topic", "retention.ms=-1"]);
-    assert!(exit.stdout.contains("ok     connection and login") && pipe.kafka.leaders(&pipe.redirected).is_empty());
+    let exit = Process::start(binary().arg("check").args(pipe.flags()).args([
+        "--handler",
+        &url,
+        "--schema",
+        "no-such.json",
+    ]))
+    .wait();
+    let exit = exit.expect(
+        2,
+        &[
+            "no-such.json",
+            "cannot reach the handler",
+            "Source topic",
+            "Target topic",
+            "retention.ms=-1",
+        ],
+    );
+    assert!(
+        exit.stdout.contains("ok     connection and login")
+            && pipe.kafka.leaders(&pipe.redirected).is_empty()
+    );
 }
 
 #[test]
@@ -256,14 +435,28 @@ fn an_https_handler_is_verified_and_may_have_a_private_ca_that_is_renewed() {
     let (pipe, pki, port) = (Pipe::new(DEAD), Pki::create(), siding_rig::free_port());
     let script = "const pem = require('fs').readFileSync(process.argv[1]);
         require('https').createServer({ key: pem, cert: pem }, (request, response) => request.pipe(response)).listen(process.argv[2], '127.0.0.1');";
-    let _server =
-        Process::start(Command::new("node").args(["-e", script, &pki.path("server.both"), &port.to_string()]));
-    wait_until("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let _server = Process::start(Command::new("node").args([
+        "-e",
+        script,
+        &pki.path("server.both"),
+        &port.to_string(),
+    ]));
+    wait_until("the server", || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
     let url = format!("https://127.0.0.1:{port}/");
     pipe.send("A1");
-    pipe.start(&["--handler", &url, "--instance-id", "one"]).wait_for_log("certificate verify failed");
+    pipe.start(&["--handler", &url, "--instance-id", "one"])
+        .wait_for_log("certificate verify failed");
     let (_file, roots) = file(std::fs::read(Pki::create().path("ca.pem")).unwrap());
-    let app = pipe.start(&["--handler", &url, "--instance-id", "one", "--handler-ca", &roots]);
+    let app = pipe.start(&[
+        "--handler",
+        &url,
+        "--instance-id",
+        "one",
+        "--handler-ca",
+        &roots,
+    ]);
     app.wait_for_log("certificate verify failed");
     std::fs::copy(pki.path("ca.pem"), roots).unwrap();
     assert_eq!(pipe.outputs(1), ["A1"]);
@@ -271,9 +464,23 @@ fn an_https_handler_is_verified_and_may_have_a_private_ca_that_is_renewed() {
 
 #[test]
 fn check_finds_a_plain_url_on_a_tls_port() {
-    let (pipe, url) = (Pipe::on(&BROKER.kafka, DEAD, 1), format!("http://127.0.0.1:{}/", BROKER.ports[TLS]));
-    let check = Process::start(binary().arg("check").args(pipe.flags()).args(["--handler", &url])).wait();
-    assert!(check.expect(1, &["https://"]).stdout.contains("FAILED handler"));
+    let (pipe, url) = (
+        Pipe::on(&BROKER.kafka, DEAD, 1),
+        format!("http://127.0.0.1:{}/", BROKER.ports[TLS]),
+    );
+    let check = Process::start(
+        binary()
+            .arg("check")
+            .args(pipe.flags())
+            .args(["--handler", &url]),
+    )
+    .wait();
+    assert!(
+        check
+            .expect(1, &["https://"])
+            .stdout
+            .contains("FAILED handler")
+    );
 }
 
 #[test]
@@ -284,13 +491,26 @@ fn the_systems_roots_are_trusted_with_no_setting() {
     let mut flags = pipe.flags();
     flags[3] = &brokers;
     let mut run = binary();
-    run.arg("run").args(flags).args(["--handler", "forward", "-X", "security.protocol=SSL"]);
+    run.arg("run")
+        .args(flags)
+        .args(["--handler", "forward", "-X", "security.protocol=SSL"]);
     // In its own view of the file system, the test's authority is the system's only root.
     let script = format!(
         "mount -t tmpfs none /etc/ssl/certs; cp {} /etc/ssl/certs/ca-certificates.crt; unset SSL_CERT_FILE SSL_CERT_DIR; exec \"$@\"",
         BROKER.pki.path("ca.pem")
     );
-    let _app = Process::start(&wrapped(&["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "sh"], &run));
+    let _app = Process::start(&wrapped(
+        &[
+            "unshare",
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-ec",
+            &script,
+            "sh",
+        ],
+        &run,
+    ));
     assert_eq!(pipe.outputs(1), ["A1"]);
 }
 
@@ -311,7 +531,10 @@ fn a_renewed_password_and_a_renewed_certificate_are_used_without_a_restart() {
     let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
     let (_user, user) = file("admin");
     let (_password, password) = file(PASSWORD);
-    let login = plain(&format!("${{file:{user}}}"), &format!("${{file:{password}}}"));
+    let login = plain(
+        &format!("${{file:{user}}}"),
+        &format!("${{file:{password}}}"),
+    );
     let (app, _file) = through(LOGIN, &login, "run", &pipe, &[]);
     app.wait_for_log("took over");
     std::fs::write(&user, "quoted").unwrap();
@@ -335,7 +558,8 @@ fn a_renewed_password_and_a_renewed_certificate_are_used_without_a_restart() {
     // The server's certificate is valid too, but its name has no rights.
     std::fs::copy(BROKER.pki.path("server.both"), &store).unwrap();
     let mut app = app;
-    app.wait().expect(2, &["has changed; starting afresh", "not allowed to"]);
+    app.wait()
+        .expect(2, &["has changed; starting afresh", "not allowed to"]);
 }
 
 #[test]
@@ -356,12 +580,21 @@ fn no_way_of_typing_a_secret_shows_it() {
     ];
     for words in typed {
         let exit = Process::start(&pipe.command(&format!("status {words}"))).wait();
-        assert!(exit.stdout.contains("sasl.password=…") || exit.status == Some(2), "{exit:?}");
+        assert!(
+            exit.stdout.contains("sasl.password=…") || exit.status == Some(2),
+            "{exit:?}"
+        );
         assert!(!(exit.stdout + &exit.stderr).contains("hunter2"), "{words}");
     }
     for args in [
         ["status", "--group", "g", "-b", "u:hunter2@127.0.0.1:1"],
-        ["dead-letters", "list", "--queue=q", "--url", "amqp://localhost:1/hunter2@host"],
+        [
+            "dead-letters",
+            "list",
+            "--queue=q",
+            "--url",
+            "amqp://localhost:1/hunter2@host",
+        ],
     ] {
         assert!(!siding(&args).expect(2, &[]).stderr.contains("hunter2"));
     }
@@ -369,7 +602,17 @@ fn no_way_of_typing_a_secret_shows_it() {
 
 #[test]
 fn a_halt_keeps_the_reason_out_of_the_log() {
-    let (pipe, handler) = (Pipe::new(STOP), Server::start(|call| status(422).body(call.body.clone())));
+    let (pipe, handler) = (
+        Pipe::new(STOP),
+        Server::start(|call| status(422).body(call.body.clone())),
+    );
     pipe.send("A-marker");
-    assert!(!pipe.run(&handler, &[]).wait().expect(3, &["http-422"]).stderr.contains("A-marker"));
+    assert!(
+        !pipe
+            .run(&handler, &[])
+            .wait()
+            .expect(3, &["http-422"])
+            .stderr
+            .contains("A-marker")
+    );
 }

@@ -2,7 +2,16 @@
 
 use siding_rig::pipe::*;
 
-const NAMES: [&str; 8] = ["run", "--pattern", ORDERED, "--group", "g", "--source", "s", "--no-target"];
+const NAMES: [&str; 8] = [
+    "run",
+    "--pattern",
+    ORDERED,
+    "--group",
+    "g",
+    "--source",
+    "s",
+    "--no-target",
+];
 
 #[test]
 fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
@@ -14,7 +23,15 @@ fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
     );
     let (_file, path) = file(toml);
     let mut command = binary();
-    command.args(["run", "--source", &pipe.source, "--handler", &handler.url, "-X", "enable.auto.commit=false"]);
+    command.args([
+        "run",
+        "--source",
+        &pipe.source,
+        "--handler",
+        &handler.url,
+        "-X",
+        "enable.auto.commit=false",
+    ]);
     command.envs([
         ("SIDING_CONFIG", path.as_str()),
         ("SIDING_GROUP", &pipe.group),
@@ -24,12 +41,18 @@ fn flags_win_over_variables_which_win_over_a_file_as_windows_saves_it() {
     pipe.send("A1");
     let _app = Process::start(&command);
     assert_eq!(pipe.outputs(1), ["A1"]);
-    assert_eq!((pipe.offset(), handler.calls()[0].header("x-from")), (Some(1), "file"));
+    assert_eq!(
+        (pipe.offset(), handler.calls()[0].header("x-from")),
+        (Some(1), "file")
+    );
 }
 
 #[test]
 fn a_bad_setting_is_named_with_its_cure() {
-    let ((_typo, typo), (_broken, broken)) = (file("backof = '1s'"), file("\n[property]\nsasl.password = hunter2"));
+    let ((_typo, typo), (_broken, broken)) = (
+        file("backof = '1s'"),
+        file("\n[property]\nsasl.password = hunter2"),
+    );
     let cases: &[(&[&str], &[&str])] = &[
         (&["--backoff", "5"], &["--backoff", "1s..5m"]),
         (&["--backoff", "5m..1s"], &["longer than the last"]),
@@ -39,11 +62,20 @@ fn a_bad_setting_is_named_with_its_cure() {
         (&["--retry-topic", "a b"], &["--retry-topic", "characters"]),
         (&["--schema", "no-such.json"], &["no-such.json"]),
         (&["--schema", "Cargo.toml"], &["not a JSON Schema"]),
-        (&["-X", "isolation.level=read_uncommitted"], &["would break a guarantee"]),
-        (&["-X", "topic.request.required.acks=1"], &["would break a guarantee"]),
+        (
+            &["-X", "isolation.level=read_uncommitted"],
+            &["would break a guarantee"],
+        ),
+        (
+            &["-X", "topic.request.required.acks=1"],
+            &["would break a guarantee"],
+        ),
         (&["-X", "group.id=x"], &["use --group"]),
         (&["-X", "sasl.pasword=hunter2"], &["sasl.pasword"]),
-        (&["-b", "127.0.0.1:1", "-X", "bootstrap.servers=127.0.0.1:2"], &["different brokers"]),
+        (
+            &["-b", "127.0.0.1:1", "-X", "bootstrap.servers=127.0.0.1:2"],
+            &["different brokers"],
+        ),
         (&["-X", "hunter2"], &["NAME=VALUE"]),
         (&["-c", &typo], &["unknown setting", "backof"]),
         (&["-c", &broken], &["line 3"]),
@@ -55,18 +87,48 @@ fn a_bad_setting_is_named_with_its_cure() {
     }
     siding(&NAMES).expect(2, &["name a handler"]);
     siding(&[&NAMES[..], &["--handler", "localhost:8080"]].concat()).expect(2, &["http://"]);
-    siding(&["run", "--pattern", DEAD, "--group", "g", "--source", "s", "--handler", "forward"])
-        .expect(2, &["--target"]);
-    siding(&["run", "--pattern", DEAD, "--role", "retry", "--group", "g", "--source", "s", "--no-target"])
-        .expect(2, &["no retry app"]);
+    siding(&[
+        "run",
+        "--pattern",
+        DEAD,
+        "--group",
+        "g",
+        "--source",
+        "s",
+        "--handler",
+        "forward",
+    ])
+    .expect(2, &["--target"]);
+    siding(&[
+        "run",
+        "--pattern",
+        DEAD,
+        "--role",
+        "retry",
+        "--group",
+        "g",
+        "--source",
+        "s",
+        "--no-target",
+    ])
+    .expect(2, &["no retry app"]);
 }
 
 under!(the_file_in_config_runs: all);
 fn the_file_in_config_runs(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
-    pipe.kafka.send(&pipe.source, [rec("apples", r#"{"qty": 1}"#)]);
+    pipe.kafka
+        .send(&pipe.source, [rec("apples", r#"{"qty": 1}"#)]);
     let mut command = binary();
-    command.args(["run", "-c", &format!("config/{pattern}.toml"), "--handler", &handler.url]).args(&pipe.flags()[2..]);
+    command
+        .args([
+            "run",
+            "-c",
+            &format!("config/{pattern}.toml"),
+            "--handler",
+            &handler.url,
+        ])
+        .args(&pipe.flags()[2..]);
     let app = Process::start(&command);
     pipe.outputs(1);
     app.wait_for_log(&format!("running {pattern}"));
@@ -78,20 +140,30 @@ fn completions_know_the_commands_and_their_flags() {
     let complete = format!(
         "source {script}; COMP_WORDS=(siding run --ins); COMP_CWORD=2; _siding siding --ins run; echo $COMPREPLY"
     );
-    assert_eq!(Process::run("bash", &["-c", &complete]).stdout, "--instance-id\n");
+    assert_eq!(
+        Process::run("bash", &["-c", &complete]).stdout,
+        "--instance-id\n"
+    );
 }
 
 #[test]
 fn a_misspelt_variable_is_named_a_list_is_a_command_and_a_size_limit_does_no_harm() {
     let pipe = Pipe::new(DEAD);
-    let (_file, toml) = file("exec = ['python3', 'examples/handlers/prices.py', 'examples/prices.json']");
-    pipe.kafka.send(&pipe.source, [rec("A", r#"{"item":"beans","qty":2}"#)]);
+    let (_file, toml) =
+        file("exec = ['python3', 'examples/handlers/prices.py', 'examples/prices.json']");
+    pipe.kafka
+        .send(&pipe.source, [rec("A", r#"{"item":"beans","qty":2}"#)]);
     let app = Process::start(
-        pipe.run_command(&["-c", &toml, "-X", "message.max.bytes=1000000"]).env("SIDING_MAX_ATTEMPS", "3"),
+        pipe.run_command(&["-c", &toml, "-X", "message.max.bytes=1000000"])
+            .env("SIDING_MAX_ATTEMPS", "3"),
     );
     pipe.outputs(1);
-    app.wait_for_log("SIDING_MAX_ATTEMPS is not a setting, and is ignored; the nearest is SIDING_MAX_ATTEMPTS");
+    app.wait_for_log(
+        "SIDING_MAX_ATTEMPS is not a setting, and is ignored; the nearest is SIDING_MAX_ATTEMPTS",
+    );
 
     let (_file, toml) = file("handler = ['http://a', 'http://b']");
-    pipe.start(&["-c", &toml]).wait().expect(2, &["takes one value"]);
+    pipe.start(&["-c", &toml])
+        .wait()
+        .expect(2, &["takes one value"]);
 }

@@ -15,7 +15,13 @@ impl Stage {
     fn forwarding(&self, pipe: &Pipe<'_>, args: &[&str]) -> Process {
         let mut flags = pipe.flags();
         flags[3] = &self.proxied_brokers;
-        let app = Process::start(binary().arg("run").args(flags).args(["--handler", "forward"]).args(args));
+        let app = Process::start(
+            binary()
+                .arg("run")
+                .args(flags)
+                .args(["--handler", "forward"])
+                .args(args),
+        );
         wait_until("the start", || pipe.offset() == Some(0));
         app
     }
@@ -25,7 +31,10 @@ impl Stage {
 fn a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() {
     let mut stage = stage();
     let kafka = stage.cluster.client();
-    let (pipe, handler) = (Pipe::unmade(&kafka, DEAD), Server::start(refusing("bad", 400)));
+    let (pipe, handler) = (
+        Pipe::unmade(&kafka, DEAD),
+        Server::start(refusing("bad", 400)),
+    );
     kafka.create(&pipe.source, 1, &[]);
     kafka.create_on(&pipe.target, &[&[0], &[2]]);
     kafka.create_on(&pipe.dead, &[&[2]]);
@@ -34,7 +43,10 @@ fn a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() 
 
     stage.cluster.nodes[2].kill();
     pipe.send("bad");
-    kafka.send(&pipe.source, (0..200).map(|n| rec(format!("k{}", n % 10), n.to_string())));
+    kafka.send(
+        &pipe.source,
+        (0..200).map(|n| rec(format!("k{}", n % 10), n.to_string())),
+    );
     app.wait_for_log("a transaction failed");
     app.kill();
     assert_eq!(pipe.offset(), Some(0));
@@ -44,7 +56,11 @@ fn a_partition_that_refuses_writes_for_a_while_causes_no_gap_and_no_duplicate() 
     pipe.drained();
     pipe.dead_letters(1);
     let mut next: Vec<usize> = (0..10).collect();
-    for n in pipe.outputs(200).iter().map(|value| value.parse::<usize>().unwrap()) {
+    for n in pipe
+        .outputs(200)
+        .iter()
+        .map(|value| value.parse::<usize>().unwrap())
+    {
         assert_eq!(std::mem::replace(&mut next[n % 10], n + 10), n);
     }
 }
@@ -54,7 +70,13 @@ fn sigterm_with_the_brokers_down_exits_in_time_and_loses_nothing() {
     let mut stage = stage();
     let kafka = stage.cluster.client();
     let pipe = Pipe::on(&kafka, ORDERED, 1);
-    let handler = Server::start(|call| if call.value() == "A1" { status(409) } else { call.echo().after_ms(2000) });
+    let handler = Server::start(|call| {
+        if call.value() == "A1" {
+            status(409)
+        } else {
+            call.echo().after_ms(2000)
+        }
+    });
     pipe.send("A1");
     let mut app = pipe.run(&handler, &["--backoff", "10m"]);
     pipe.parked(1);
@@ -67,7 +89,10 @@ fn sigterm_with_the_brokers_down_exits_in_time_and_loses_nothing() {
     stage.mend();
     kafka.end(&pipe.redirected, 0);
     let _app = pipe.run(&handler, &[]);
-    assert_eq!((pipe.outputs(1), pipe.parked(1).len()), (vec!["B1".into()], 1));
+    assert_eq!(
+        (pipe.outputs(1), pipe.parked(1).len()),
+        (vec!["B1".into()], 1)
+    );
 }
 
 /// A request that was given up for lost turns up during the next transaction.
@@ -96,7 +121,9 @@ fn offsets_that_get_no_answer_do_not_stall_the_pipeline() {
     let kafka = stage.cluster.client();
     let pipe = Pipe::on(&kafka, DEAD, 1);
     let app = stage.forwarding(&pipe, &["-X", "transaction.timeout.ms=300000"]);
-    stage.proxy.plan(TXN_OFFSET_COMMIT, Harm::Delay(Duration::from_secs(3600)));
+    stage
+        .proxy
+        .plan(TXN_OFFSET_COMMIT, Harm::Delay(Duration::from_secs(3600)));
     pipe.send("A1 A2");
     app.wait_for_log("the group's coordinator did not answer");
     assert_eq!(pipe.outputs(2), ["A1", "A2"]);
@@ -107,7 +134,11 @@ fn offsets_that_get_no_answer_do_not_stall_the_pipeline() {
 fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds() {
     let stage = stage();
     let kafka = stage.cluster.client();
-    let (pipe, handler, done) = (Pipe::on(&kafka, ORDERED, 1), Server::start(|_| status(409)), AtomicBool::new(false));
+    let (pipe, handler, done) = (
+        Pipe::on(&kafka, ORDERED, 1),
+        Server::start(|_| status(409)),
+        AtomicBool::new(false),
+    );
     let _app = pipe.run(&handler, &[]);
     let (sent, recovered) = std::thread::scope(|threads| {
         let sender = threads.spawn(|| {
@@ -128,9 +159,20 @@ fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds(
         done.store(true, Ordering::Relaxed);
         (sender.join().unwrap(), recovered)
     });
-    assert!(pipe.outputs(sent as usize).into_iter().eq((0..sent).map(|n| n.to_string())));
-    let took =
-        pipe.kafka.read(&pipe.retry).last().unwrap().header("siding.timestamp").parse::<i64>().unwrap() - recovered;
+    assert!(
+        pipe.outputs(sent as usize)
+            .into_iter()
+            .eq((0..sent).map(|n| n.to_string()))
+    );
+    let took = pipe
+        .kafka
+        .read(&pipe.retry)
+        .last()
+        .unwrap()
+        .header("siding.timestamp")
+        .parse::<i64>()
+        .unwrap()
+        - recovered;
     println!("the last event to be parked was written {took} ms after the handler recovered");
     assert!(took < 5000, "{took} ms");
 }
@@ -140,16 +182,30 @@ fn an_operators_command_stops_after_a_repeated_commit_and_replays_each_event_onc
     let stage = stage();
     let kafka = stage.cluster.client();
     let (pipe, handler) = (Pipe::on(&kafka, DEAD, 1), Server::start(|_| status(400)));
-    kafka.send(&pipe.source, (0..6000).map(|n| rec(n.to_string(), n.to_string())));
+    kafka.send(
+        &pipe.source,
+        (0..6000).map(|n| rec(n.to_string(), n.to_string())),
+    );
     let _app = pipe.run(&handler, &["--log-level", "error"]);
     pipe.dead_letters(6000);
     handler.now(Call::echo);
 
     stage.proxy.plan(END_TXN, Harm::LoseResponse);
-    let replay = ["dead-letters", "replay", "--all", "--group", &pipe.group, "-b", &stage.proxied_brokers];
+    let replay = [
+        "dead-letters",
+        "replay",
+        "--all",
+        "--group",
+        &pipe.group,
+        "-b",
+        &stage.proxied_brokers,
+    ];
     siding(&replay).expect(1, &["run the command again"]);
     siding(&replay).expect(0, &[]);
-    assert_eq!(std::collections::HashSet::<_>::from_iter(pipe.outputs(6000)).len(), 6000);
+    assert_eq!(
+        std::collections::HashSet::<_>::from_iter(pipe.outputs(6000)).len(),
+        6000
+    );
 }
 
 #[test]
@@ -165,11 +221,27 @@ fn own_topics_are_as_durable_as_source_and_a_weaker_one_needs_attention() {
     app.wait_for_log("took over");
 
     for topic in [&pipe.retry, &pipe.redirected] {
-        assert_eq!((kafka.replicas(topic), kafka.setting(topic, "min.insync.replicas")), (2, "1".into()));
+        assert_eq!(
+            (
+                kafka.replicas(topic),
+                kafka.setting(topic, "min.insync.replicas")
+            ),
+            (2, "1".into())
+        );
     }
     let warning = format!("topic {} is less durable than Source", pipe.dead);
     assert!(app.stderr().contains(&warning));
-    assert!(Process::start(&pipe.command("status")).wait().stdout.contains(&warning));
-    let plan = Process::start(binary().arg("plan").args(pipe.flags())).wait().stdout;
-    assert!(plan.contains("--replication-factor 2 --config min.insync.replicas=1"), "{plan}");
+    assert!(
+        Process::start(&pipe.command("status"))
+            .wait()
+            .stdout
+            .contains(&warning)
+    );
+    let plan = Process::start(binary().arg("plan").args(pipe.flags()))
+        .wait()
+        .stdout;
+    assert!(
+        plan.contains("--replication-factor 2 --config min.insync.replicas=1"),
+        "{plan}"
+    );
 }

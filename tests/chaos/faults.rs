@@ -60,17 +60,42 @@ impl Storm {
             ];
             let most = if random.u8(..8) == 0 { 15_000 } else { 1000 };
             let time = Duration::from_millis(random.u64(..most));
-            let harms = [Harm::Drop, Harm::LoseResponse, Harm::Delay(time), Harm::Strand(time), Harm::Ambush];
-            stage.proxy.plan(random.choice(apis).unwrap(), random.choice(harms).unwrap());
+            let harms = [
+                Harm::Drop,
+                Harm::LoseResponse,
+                Harm::Delay(time),
+                Harm::Strand(time),
+                Harm::Ambush,
+            ];
+            stage
+                .proxy
+                .plan(random.choice(apis).unwrap(), random.choice(harms).unwrap());
         }
         if now() < self.next_at {
             return;
         }
         if self.deck.is_empty() {
             use Fault::*;
-            self.deck = vec![Kill, Freeze, Leave, KillBroker, KillAllBrokers, HarmCommits, HandlerOutage];
+            self.deck = vec![
+                Kill,
+                Freeze,
+                Leave,
+                KillBroker,
+                KillAllBrokers,
+                HarmCommits,
+                HandlerOutage,
+            ];
             if !self.counts.is_empty() {
-                self.deck.extend([Kill, Kill, Freeze, Freeze, Leave, KillBroker, HarmCommits, HarmCommits]);
+                self.deck.extend([
+                    Kill,
+                    Kill,
+                    Freeze,
+                    Freeze,
+                    Leave,
+                    KillBroker,
+                    HarmCommits,
+                    HarmCommits,
+                ]);
             }
             random.shuffle(&mut self.deck);
         }
@@ -78,13 +103,25 @@ impl Storm {
         *self.counts.entry(fault).or_default() += 1;
         self.next_at = now() + random.i64(2000..6000);
         match fault {
-            Fault::Kill => subjects.iter_mut().for_each(|subject| subject.signal(Signal::KILL, 0..2000)),
+            Fault::Kill => subjects
+                .iter_mut()
+                .for_each(|subject| subject.signal(Signal::KILL, 0..2000)),
             // Longer than the session timeout and the transaction timeout.
-            Fault::Freeze => subjects.iter_mut().for_each(|subject| subject.signal(Signal::STOP, 12_000..20_000)),
-            Fault::Leave => subjects.iter_mut().for_each(|subject| subject.signal(Signal::TERM, 2000..8000)),
+            Fault::Freeze => subjects
+                .iter_mut()
+                .for_each(|subject| subject.signal(Signal::STOP, 12_000..20_000)),
+            Fault::Leave => subjects
+                .iter_mut()
+                .for_each(|subject| subject.signal(Signal::TERM, 2000..8000)),
             Fault::HandlerOutage => {
-                let mood = if random.bool() { Mood::Down } else { Mood::FailingAll };
-                subjects.iter_mut().for_each(|subject| subject.outage(mood, random.i64(2000..12_000)));
+                let mood = if random.bool() {
+                    Mood::Down
+                } else {
+                    Mood::FailingAll
+                };
+                subjects
+                    .iter_mut()
+                    .for_each(|subject| subject.outage(mood, random.i64(2000..12_000)));
             }
             Fault::HarmCommits => self.harming_until = now() + 5000,
             // Each node leads partitions, and coordinates groups and transactions.

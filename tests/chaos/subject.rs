@@ -42,8 +42,16 @@ struct Instance {
 }
 
 impl<'a> Subject<'a> {
-    pub fn start(kafka: &'a Kafka, brokers: &str, name: &'static str, random: fastrand::Rng) -> Self {
-        let (pattern, handler) = (name.parse::<Pattern>().unwrap(), Arc::new(Mutex::new(Handler::default())));
+    pub fn start(
+        kafka: &'a Kafka,
+        brokers: &str,
+        name: &'static str,
+        random: fastrand::Rng,
+    ) -> Self {
+        let (pattern, handler) = (
+            name.parse::<Pattern>().unwrap(),
+            Arc::new(Mutex::new(Handler::default())),
+        );
         handler.lock().unwrap().relents = pattern == Pattern::StopOnError;
         let script = handler.clone();
         let server = Server::on(siding_rig::free_port(), false, move |call| {
@@ -58,7 +66,11 @@ impl<'a> Subject<'a> {
             status(code).body(serial.to_string())
         });
         let roles: &[&[&str]] = match pattern.rules().parks {
-            true => &[&[], &["--role", "main", "--instance-id", "a"], &["--role", "retry", "--instance-id", "b"]],
+            true => &[
+                &[],
+                &["--role", "main", "--instance-id", "a"],
+                &["--role", "retry", "--instance-id", "b"],
+            ],
             false => &[&[], &["--instance-id", "a"]],
         };
         Self {
@@ -69,9 +81,21 @@ impl<'a> Subject<'a> {
             handler,
             server,
             handler_recovers_at: 0,
-            instances: roles.iter().map(|args| Instance { args, process: None, back_at: 0, signal: None }).collect(),
+            instances: roles
+                .iter()
+                .map(|args| Instance {
+                    args,
+                    process: None,
+                    back_at: 0,
+                    signal: None,
+                })
+                .collect(),
             // With more in flight, a new leader can make librdkafka raise its epoch and write a batch twice.
-            writer: kafka.writer(&[("linger.ms", "50"), ("message.timeout.ms", "0"), ("max.in.flight", "1")]),
+            writer: kafka.writer(&[
+                ("linger.ms", "50"),
+                ("message.timeout.ms", "0"),
+                ("max.in.flight", "1"),
+            ]),
             sent: 0,
             lives: 0,
             peak_mib: 0.0,
@@ -82,8 +106,10 @@ impl<'a> Subject<'a> {
 
     /// Signals an instance that has no signal pending, and brings it back after a while.
     pub fn signal(&mut self, signal: Signal, away: Range<i64>) {
-        let ready =
-            self.instances.iter_mut().filter(|instance| instance.signal.is_none() && instance.process.is_some());
+        let ready = self
+            .instances
+            .iter_mut()
+            .filter(|instance| instance.signal.is_none() && instance.process.is_some());
         if let Some(instance) = self.random.choice(ready.collect::<Vec<_>>()) {
             let process = instance.process.as_mut().unwrap();
             if process.is_running() {
@@ -101,10 +127,14 @@ impl<'a> Subject<'a> {
         let is_open = |topic: &String| {
             (0..kafka.leaders(topic).len() as i32).any(|index| {
                 let end = kafka.end(topic, index);
-                !client.fetch_watermarks(topic, index, Duration::from_secs(5)).is_ok_and(|(_, stable)| stable >= end)
+                !client
+                    .fetch_watermarks(topic, index, Duration::from_secs(5))
+                    .is_ok_and(|(_, stable)| stable >= end)
             })
         };
-        [&pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead].into_iter().any(is_open)
+        [&pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead]
+            .into_iter()
+            .any(is_open)
     }
 
     pub fn outage(&mut self, mood: Mood, span: i64) {
@@ -126,7 +156,10 @@ impl<'a> Subject<'a> {
                     None | Some(0) => instance.signal.is_some(),
                     // The brokers were down at its start, or they handled its own JoinGroup requests out
                     // of order, and so took it for its namesake.
-                    Some(1) => !exit.stderr.contains("INFO running") || exit.stderr.contains("this --instance-id"),
+                    Some(1) => {
+                        !exit.stderr.contains("INFO running")
+                            || exit.stderr.contains("this --instance-id")
+                    }
                     status => status == Some(3) && self.pattern == Pattern::StopOnError,
                 };
                 assert!(
@@ -139,7 +172,12 @@ impl<'a> Subject<'a> {
             }
             match &mut instance.process {
                 _ if now() < instance.back_at => {}
-                Some(process) if instance.signal.take_if(|signal| *signal == Signal::STOP).is_some() => {
+                Some(process)
+                    if instance
+                        .signal
+                        .take_if(|signal| *signal == Signal::STOP)
+                        .is_some() =>
+                {
                     process.signal(Signal::CONT)
                 }
                 Some(_) => assert!(
@@ -150,21 +188,49 @@ impl<'a> Subject<'a> {
                 None => {
                     let mut flags = self.pipe.flags();
                     flags[3] = &self.brokers;
-                    let args = ["--handler", &self.server.url, "--backoff", BACKOFF, "--handler-timeout", "10m"];
-                    instance.process =
-                        Some(Process::start(binary().arg("run").args(flags).args(args).args(instance.args)));
+                    let args = [
+                        "--handler",
+                        &self.server.url,
+                        "--backoff",
+                        BACKOFF,
+                        "--handler-timeout",
+                        "10m",
+                    ];
+                    instance.process = Some(Process::start(
+                        binary()
+                            .arg("run")
+                            .args(flags)
+                            .args(args)
+                            .args(instance.args),
+                    ));
                     (instance.signal, self.lives) = (None, self.lives + 1);
                 }
             }
         }
         for _ in self.sent..total {
-            let odds = if self.pattern == Pattern::StopOnError { 8000 } else { 40 };
-            let Record { key, value, headers } = workload::event(&mut self.random, 100, odds, self.pattern);
-            let headers = headers.into_iter().map(|header| (header.name.into(), header.value.map(Vec::from))).collect();
+            let odds = if self.pattern == Pattern::StopOnError {
+                8000
+            } else {
+                40
+            };
+            let Record {
+                key,
+                value,
+                headers,
+            } = workload::event(&mut self.random, 100, odds, self.pattern);
+            let headers = headers
+                .into_iter()
+                .map(|header| (header.name.into(), header.value.map(Vec::from)))
+                .collect();
             queue(
                 &self.writer,
                 &self.pipe.source,
-                &Rec { key: key.map(Vec::from), value: value.map(Vec::from), headers, ..Rec::default() },
+                &Rec {
+                    key: key.map(Vec::from),
+                    value: value.map(Vec::from),
+                    headers,
+                    ..Rec::default()
+                },
             );
             self.sent += 1;
         }
@@ -174,8 +240,11 @@ impl<'a> Subject<'a> {
         let (pipe, kafka) = (&self.pipe, self.pipe.kafka);
         let topic = |name: &str| kafka.read(name).into_iter().map(stored).collect::<Vec<_>>();
         let group = kafka.group(&pipe.group);
-        let retry_lag =
-            self.pattern.rules().parks.then(|| kafka.group(&format!("{}-retry", pipe.group)).lag(&pipe.retry));
+        let retry_lag = self.pattern.rules().parks.then(|| {
+            kafka
+                .group(&format!("{}-retry", pipe.group))
+                .lag(&pipe.retry)
+        });
         let (source, max_attempts) = (topic(&pipe.source), self.pattern.rules().max_attempts);
         assert_eq!(source.len(), self.sent);
         History {
@@ -192,10 +261,16 @@ impl<'a> Subject<'a> {
             retry: topic(&pipe.retry),
             redirected: topic(&pipe.redirected),
             calls: self.handler.lock().unwrap().calls.clone(),
-            offsets: (0..).zip(group.offsets(&pipe.source).into_iter().map(Option::unwrap)).collect(),
+            offsets: (0..)
+                .zip(group.offsets(&pipe.source).into_iter().map(Option::unwrap))
+                .collect(),
             lag: group.lag(&pipe.source) + retry_lag.unwrap_or(0),
             lives: self.lives,
-            gauges: vec![Gauge { name: "an instance's memory in MiB", peak: self.peak_mib as usize, bound: 256 }],
+            gauges: vec![Gauge {
+                name: "an instance's memory in MiB",
+                peak: self.peak_mib as usize,
+                bound: 256,
+            }],
             punctual: (self.punctual_from, 15_000),
             returned_by: self.returned_by,
         }
@@ -205,26 +280,45 @@ impl<'a> Subject<'a> {
     fn unsettled(&self, phase: Phase) -> Option<String> {
         let (pipe, mut heads) = (&self.pipe, std::collections::HashSet::new());
         let group = pipe.kafka.group(&pipe.group);
-        if self.instances.iter().any(|instance| instance.signal.is_some()) {
+        if self
+            .instances
+            .iter()
+            .any(|instance| instance.signal.is_some())
+        {
             return Some("an instance is away".into());
         } else if let lag @ 1.. = group.lag(&pipe.source) {
-            return Some(format!("a lag of {lag} at the offsets {:?}", group.offsets(&pipe.source)));
+            return Some(format!(
+                "a lag of {lag} at the offsets {:?}",
+                group.offsets(&pipe.source)
+            ));
         } else if self.has_open_transaction() {
             return Some("an open transaction".into());
         }
         // Other events succeed by their fifth call, outages aside.
         let is_poison = |marker: &serde_json::Value| {
-            phase == Phase::Calm && self.pattern == Pattern::OrderedRedirect && marker["attempts"].as_i64() > Some(12)
+            phase == Phase::Calm
+                && self.pattern == Pattern::OrderedRedirect
+                && marker["attempts"].as_i64() > Some(12)
         };
-        let head =
-            pipe.markers().into_iter().find(|marker| heads.insert(marker["key"].to_string()) && !is_poison(marker));
+        let head = pipe
+            .markers()
+            .into_iter()
+            .find(|marker| heads.insert(marker["key"].to_string()) && !is_poison(marker));
         head.map(|marker| format!("the marker {marker}"))
     }
 
     fn last_lines(&self) -> String {
         let line = |instance: &Instance| {
-            let log = instance.process.as_ref().map(Process::stderr).unwrap_or_default();
-            format!("\n{:?}: {}", instance.args, log.lines().last().unwrap_or_default())
+            let log = instance
+                .process
+                .as_ref()
+                .map(Process::stderr)
+                .unwrap_or_default();
+            format!(
+                "\n{:?}: {}",
+                instance.args,
+                log.lines().last().unwrap_or_default()
+            )
         };
         self.instances.iter().map(line).collect()
     }
@@ -238,18 +332,27 @@ pub fn settle(subjects: &mut [Subject<'_>], phase: Phase) {
             flush(&subjects[index].writer);
             while let Some(rest) = subjects[index].unsettled(phase) {
                 let subject = &subjects[index];
-                assert!(now() < deadline, "{} is stuck with {rest}{}", subject.pattern, subject.last_lines());
+                assert!(
+                    now() < deadline,
+                    "{} is stuck with {rest}{}",
+                    subject.pattern,
+                    subject.last_lines()
+                );
                 subjects.iter_mut().for_each(|subject| subject.step(0));
                 sleep_ms(250);
             }
         }
     };
     if phase == Phase::Cured {
-        subjects.iter_mut().for_each(|subject| subject.outage(Mood::Cured, 0));
+        subjects
+            .iter_mut()
+            .for_each(|subject| subject.outage(Mood::Cured, 0));
     }
     run_until_settled(subjects);
     if phase == Phase::Calm {
-        return subjects.iter_mut().for_each(|subject| subject.punctual_from = now());
+        return subjects
+            .iter_mut()
+            .for_each(|subject| subject.punctual_from = now());
     }
     sleep_ms(3000);
     for subject in subjects.iter_mut() {
@@ -264,26 +367,55 @@ fn stored(record: Rec) -> Stored {
     let headers = record
         .headers
         .into_iter()
-        .map(|(name, value)| Header { name: name.into(), value: value.map(Into::into) })
+        .map(|(name, value)| Header {
+            name: name.into(),
+            value: value.map(Into::into),
+        })
         .collect();
-    let content = Record { key: record.key.map(Into::into), value: record.value.map(Into::into), headers };
-    Stored { id: (record.partition.unwrap(), record.offset), timestamp: record.timestamp, record: content }
+    let content = Record {
+        key: record.key.map(Into::into),
+        value: record.value.map(Into::into),
+        headers,
+    };
+    Stored {
+        id: (record.partition.unwrap(), record.offset),
+        timestamp: record.timestamp,
+        record: content,
+    }
 }
 
 fn recorded(call: &Call) -> history::Call {
     let header = |text: &str| {
-        let mut parts = text.split('=').map(|part| percent_decode_str(part).collect());
-        Header { name: parts.next().unwrap(), value: parts.next() }
+        let mut parts = text
+            .split('=')
+            .map(|part| percent_decode_str(part).collect());
+        Header {
+            name: parts.next().unwrap(),
+            value: parts.next(),
+        }
     };
-    let headers = call.headers.get_all("siding-header").iter().map(|text| header(text.to_str().unwrap())).collect();
-    let value = (!call.headers.contains_key("siding-null-value")).then(|| call.body.to_vec().into());
+    let headers = call
+        .headers
+        .get_all("siding-header")
+        .iter()
+        .map(|text| header(text.to_str().unwrap()))
+        .collect();
+    let value =
+        (!call.headers.contains_key("siding-null-value")).then(|| call.body.to_vec().into());
     history::Call {
-        event: (call.number("siding-partition") as i32, call.number("siding-offset")),
+        event: (
+            call.number("siding-partition") as i32,
+            call.number("siding-offset"),
+        ),
         attempt: call.attempt() as u32,
         at: call.at,
         said: Said::Ok,
         timestamp: call.number("siding-timestamp"),
         idempotency_key: call.header("idempotency-key").into(),
-        record: Record { key: call.key().map(Into::into), value, headers },
+        record: Record {
+            key: call.key().map(Into::into),
+            value,
+            headers,
+        },
     }
 }

@@ -9,7 +9,9 @@ use crate::{Queues, RABBIT};
 #[test]
 fn ten_thousand_messages_all_end_through_kills_of_siding_and_of_the_broker() {
     let mut rabbit = Rabbit::start();
-    let Queues { work, target, dead, .. } = Queues::on(&rabbit);
+    let Queues {
+        work, target, dead, ..
+    } = Queues::on(&rabbit);
     let handler = Server::start(|call| match call.attempt() {
         ..3 => status(409),
         _ if call.value().ends_with("00") => status(400),
@@ -30,11 +32,28 @@ fn ten_thousand_messages_all_end_through_kills_of_siding_and_of_the_broker() {
         "--jitter",
         "0.2",
     ];
-    let start = || Process::start(binary().args(args).args(["--concurrency", "64", "--log-level", "warn"]));
+    let start = || {
+        Process::start(
+            binary()
+                .args(args)
+                .args(["--concurrency", "64", "--log-level", "warn"]),
+        )
+    };
     let calls_of_attempt = |attempt, count| {
-        let has_come =
-            || (handler.calls().iter().filter(|call| call.attempt() == attempt).count() >= count).then_some(());
-        siding_rig::wait_long(&format!("{count} calls of attempt {attempt}"), 180, has_come);
+        let has_come = || {
+            (handler
+                .calls()
+                .iter()
+                .filter(|call| call.attempt() == attempt)
+                .count()
+                >= count)
+                .then_some(())
+        };
+        siding_rig::wait_long(
+            &format!("{count} calls of attempt {attempt}"),
+            180,
+            has_come,
+        );
     };
     rabbit.publish(&work, 1..=10_000);
     let mut app = start();
@@ -52,8 +71,18 @@ fn ten_thousand_messages_all_end_through_kills_of_siding_and_of_the_broker() {
     calls_of_attempt(3, 6000);
     app.kill();
     let _app = start();
-    assert!(rabbit.take(&target, 9900).iter().all(|output| !output["body"].as_str().unwrap().ends_with("00")));
-    assert!(rabbit.take(&dead, 100).iter().all(|letter| letter["body"].as_str().unwrap().ends_with("00")));
+    assert!(
+        rabbit
+            .take(&target, 9900)
+            .iter()
+            .all(|output| !output["body"].as_str().unwrap().ends_with("00"))
+    );
+    assert!(
+        rabbit
+            .take(&dead, 100)
+            .iter()
+            .all(|letter| letter["body"].as_str().unwrap().ends_with("00"))
+    );
 }
 
 #[test]
@@ -76,25 +105,49 @@ fn a_message_is_kept_while_its_output_has_nowhere_to_go() {
     let (queues, handler) = (Queues::on(&RABBIT), Server::start(Call::echo));
     let app = queues.run(&handler, &[]);
     app.wait_for_log("consuming");
-    RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.target}));
+    RABBIT.pika(
+        &RABBIT.url(),
+        json!({"do": "delete", "queue": queues.target}),
+    );
     RABBIT.publish(&queues.work, ["A"]);
     app.wait_for_log("does not exist");
-    RABBIT.pika(&RABBIT.url(), json!({"do": "declare", "queue": queues.target}));
+    RABBIT.pika(
+        &RABBIT.url(),
+        json!({"do": "declare", "queue": queues.target}),
+    );
     assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
 }
 
 #[test]
 fn a_returned_output_is_not_lost_among_confirmed_dead_letters() {
     let queues = Queues::on(&RABBIT);
-    let handler = Server::start(|call| if call.value().starts_with('R') { status(400) } else { call.echo() });
+    let handler = Server::start(|call| {
+        if call.value().starts_with('R') {
+            status(400)
+        } else {
+            call.echo()
+        }
+    });
     let app = queues.run(&handler, &[]);
     app.wait_for_log("consuming");
-    RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.target}));
-    RABBIT.publish(&queues.work, (0..200).map(|n| format!("{}{n}", if n % 10 == 9 { 'S' } else { 'R' })));
+    RABBIT.pika(
+        &RABBIT.url(),
+        json!({"do": "delete", "queue": queues.target}),
+    );
+    RABBIT.publish(
+        &queues.work,
+        (0..200).map(|n| format!("{}{n}", if n % 10 == 9 { 'S' } else { 'R' })),
+    );
     app.wait_for_log("does not exist");
-    RABBIT.pika(&RABBIT.url(), json!({"do": "declare", "queue": queues.target}));
+    RABBIT.pika(
+        &RABBIT.url(),
+        json!({"do": "declare", "queue": queues.target}),
+    );
     let outputs = std::collections::BTreeSet::from_iter(queues.bodies(&queues.target, 20));
-    assert_eq!(outputs, (9..200).step_by(10).map(|n| format!("S{n}")).collect());
+    assert_eq!(
+        outputs,
+        (9..200).step_by(10).map(|n| format!("S{n}")).collect()
+    );
 }
 
 #[test]

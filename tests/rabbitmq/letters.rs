@@ -7,10 +7,16 @@ use crate::{Queues, RABBIT};
 #[test]
 fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() {
     let queues = Queues::on(&RABBIT);
-    let handler = Server::start(|call| status(400).header("siding-error-code", &call.value()[..1]).body("why"));
+    let handler = Server::start(|call| {
+        status(400)
+            .header("siding-error-code", &call.value()[..1])
+            .body("why")
+    });
     let _app = queues.run(&handler, &[]);
     RABBIT.publish(&queues.work, ["a1", "a2", "b1", "c1"]);
-    wait_until("the dead letters", || handler.calls().len() == 4 && RABBIT.length(&queues.dead) == 4);
+    wait_until("the dead letters", || {
+        handler.calls().len() == 4 && RABBIT.length(&queues.dead) == 4
+    });
     let ask = |args: &[&str]| queues.ask(args);
 
     // A quorum queue with the usual limit would have dropped them by now.
@@ -18,25 +24,47 @@ fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() 
         assert_eq!(ask(&["list"]).len(), 4);
     }
     let groups = ask(&["groups"]);
-    assert_eq!((groups.len(), &groups[0]["code"], &groups[0]["count"]), (3, &"a".into(), &2.into()));
-    let id = ask(&["list", "--code", "b"])[0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(
+        (groups.len(), &groups[0]["code"], &groups[0]["count"]),
+        (3, &"a".into(), &2.into())
+    );
+    let id = ask(&["list", "--code", "b"])[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let shown = ask(&["show", &id]).remove(0);
-    assert_eq!((&shown["value"], &shown["reason"]), (&"b1".into(), &"why".into()));
+    assert_eq!(
+        (&shown["value"], &shown["reason"]),
+        (&"b1".into(), &"why".into())
+    );
 
     assert_eq!(ask(&["replay", "--all", "--dry-run"])[0]["count"], 4);
-    assert_eq!(ask(&["replay", "--code", "c"])[0]["count"], 1, "it does not chase the dead letter that it makes");
+    assert_eq!(
+        ask(&["replay", "--code", "c"])[0]["count"],
+        1,
+        "it does not chase the dead letter that it makes"
+    );
     let calls = handler.wait_for_calls("c1", 2);
-    assert!(calls[1].attempt() == 1 && calls[0].header("idempotency-key") != calls[1].header("idempotency-key"));
+    assert!(
+        calls[1].attempt() == 1
+            && calls[0].header("idempotency-key") != calls[1].header("idempotency-key")
+    );
     wait_until("the new dead letter", || RABBIT.length(&queues.dead) == 4);
 
     handler.now(Call::echo);
     let (_file, mended) = file("mended");
     assert_eq!(ask(&["replay", "--code", "a"])[0]["count"], 2);
-    assert_eq!(ask(&["replay", "--id", &id, "--value-file", &mended])[0]["count"], 1);
+    assert_eq!(
+        ask(&["replay", "--id", &id, "--value-file", &mended])[0]["count"],
+        1
+    );
     assert_eq!(ask(&["archive", "--all"])[0]["count"], 1);
     let mut outputs = queues.bodies(&queues.target, 3);
     outputs.sort();
-    assert_eq!((outputs, ask(&["list"]).len()), (vec!["a1".into(), "a2".into(), "mended".into()], 0));
+    assert_eq!(
+        (outputs, ask(&["list"]).len()),
+        (vec!["a1".into(), "a2".into(), "mended".into()], 0)
+    );
 }
 
 #[test]

@@ -19,8 +19,9 @@ fn a_rust_handler_is_retried_through_the_ladder() {
 
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-    let consumer =
-        std::thread::spawn(move || runtime.block_on(queues.run_until(handler, async { drop(stopped.await) })));
+    let consumer = std::thread::spawn(move || {
+        runtime.block_on(queues.run_until(handler, async { drop(stopped.await) }))
+    });
     assert_eq!(names.bodies(&names.target, 1), ["attempt 3"]);
     drop(stop);
     consumer.join().unwrap().unwrap();

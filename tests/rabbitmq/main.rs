@@ -26,7 +26,12 @@ struct Queues<'a> {
 impl<'a> Queues<'a> {
     fn on(rabbit: &'a Rabbit) -> Self {
         let work = rabbit.queue();
-        Self { rabbit, target: rabbit.queue(), dead: format!("{work}.dead-letter"), work }
+        Self {
+            rabbit,
+            target: rabbit.queue(),
+            dead: format!("{work}.dead-letter"),
+            work,
+        }
     }
 
     /// Unless `args` say otherwise, delays are short and exact.
@@ -40,28 +45,45 @@ impl<'a> Queues<'a> {
             ["--backoff", "200ms"],
             ["--jitter", "0"],
         ];
-        let usual = usual.iter().filter(|[flag, _]| !args.contains(flag)).flatten();
+        let usual = usual
+            .iter()
+            .filter(|[flag, _]| !args.contains(flag))
+            .flatten();
         Process::start(binary().arg("rabbitmq").args(usual).args(args))
     }
 
     /// `siding dead-letters`, with `--json`.
     fn ask(&self, args: &[&str]) -> Vec<serde_json::Value> {
-        siding(&[&["dead-letters"], args, &["--url", &self.rabbit.url(), "--queue", &self.work, "--json"]].concat())
-            .json()
+        siding(
+            &[
+                &["dead-letters"],
+                args,
+                &["--url", &self.rabbit.url(), "--queue", &self.work, "--json"],
+            ]
+            .concat(),
+        )
+        .json()
     }
 
     fn publish(&self, bodies: &[&str], properties: serde_json::Value) {
-        let command =
-            serde_json::json!({"do": "publish", "queue": self.work, "bodies": bodies, "properties": properties});
+        let command = serde_json::json!({"do": "publish", "queue": self.work, "bodies": bodies, "properties": properties});
         self.rabbit.pika(&self.rabbit.url(), command);
     }
 
     fn bodies(&self, queue: &str, count: usize) -> Vec<String> {
-        self.rabbit.take(queue, count).iter().map(|message| message["body"].as_str().unwrap().to_owned()).collect()
+        self.rabbit
+            .take(queue, count)
+            .iter()
+            .map(|message| message["body"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 
 /// The milliseconds between one call of a message and the next.
 fn gaps(handler: &Server, body: &str) -> Vec<i64> {
-    handler.calls_of(body).windows(2).map(|pair| pair[1].at - pair[0].at).collect()
+    handler
+        .calls_of(body)
+        .windows(2)
+        .map(|pair| pair[1].at - pair[0].at)
+        .collect()
 }

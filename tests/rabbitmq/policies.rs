@@ -14,7 +14,14 @@ static STRICT: LazyLock<Rabbit> =
 /// Sets a policy on the delay queue with this delay, and on all that is named after the work queue but itself.
 fn set_policy(queues: &Queues<'_>, delay: &str, definition: &str) {
     let pattern = format!("^{}\\.|^siding\\.delay\\.{delay}$", queues.work);
-    STRICT.control(&["set_policy", "--apply-to", "queues", &queues.work, &pattern, definition]);
+    STRICT.control(&[
+        "set_policy",
+        "--apply-to",
+        "queues",
+        &queues.work,
+        &pattern,
+        definition,
+    ]);
 }
 
 fn ready_at_second_call() -> Server {
@@ -27,9 +34,18 @@ fn ready_at_second_call() -> Server {
 
 #[test]
 fn a_delivery_limit_is_used_up_neither_by_looking_nor_by_restarts() {
-    let (queues, handler) =
-        (Queues::on(&STRICT), Server::start(|call| status(if call.value() == "bad" { 400 } else { 503 })));
-    STRICT.control(&["set_policy", "--apply-to", "queues", &queues.work, &queues.work, r#"{"delivery-limit": 2}"#]);
+    let (queues, handler) = (
+        Queues::on(&STRICT),
+        Server::start(|call| status(if call.value() == "bad" { 400 } else { 503 })),
+    );
+    STRICT.control(&[
+        "set_policy",
+        "--apply-to",
+        "queues",
+        &queues.work,
+        &queues.work,
+        r#"{"delivery-limit": 2}"#,
+    ]);
     STRICT.publish(&queues.work, ["bad", "A"]);
     for _ in 0..5 {
         let (calls, mut app) = (handler.calls_of("A").len(), queues.run(&handler, &[]));
@@ -60,40 +76,75 @@ fn an_expires_policy_is_refused_where_it_can_be_seen_and_loses_nothing_where_not
     let (queues, handler) = (Queues::on(&STRICT), ready_at_second_call());
     set_policy(&queues, "25000ms", r#"{"expires": 10000}"#);
     STRICT.publish(&queues.work, ["bad", "A"]);
-    let seeing = ["--backoff", "25s", "--management-url", &STRICT.management_url];
-    wait_until("the API", || siding_rig::web::get(&format!("{}/api/overview", STRICT.management_url)).0 == 401);
-    let refusal = queues.run(&handler, &seeing).wait().expect(2, &[&format!("policy {:?} sets expires", queues.work)]);
+    let seeing = [
+        "--backoff",
+        "25s",
+        "--management-url",
+        &STRICT.management_url,
+    ];
+    wait_until("the API", || {
+        siding_rig::web::get(&format!("{}/api/overview", STRICT.management_url)).0 == 401
+    });
+    let refusal = queues
+        .run(&handler, &seeing)
+        .wait()
+        .expect(2, &[&format!("policy {:?} sets expires", queues.work)]);
     assert!(handler.calls().is_empty());
 
     let mut app = queues.run(&handler, &seeing[..2]);
     assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
     assert_eq!(queues.ask(&["list"]).len(), 1);
-    app.stop().expect(0, &["a policy makes unused queues expire"]);
+    app.stop()
+        .expect(0, &["a policy makes unused queues expire"]);
 
     // The cure, for this test's queues alone.
-    let cure = refusal.stderr.lines().find_map(|line| line.trim().strip_prefix("rabbitmqctl ")).unwrap();
-    let cure = cure.replace(r"^siding\.|\.dead-letter$", &format!(r"^siding\.delay\.25000ms|^{}\.", queues.work));
-    STRICT.control(&shlex::split(&cure).unwrap().iter().map(String::as_str).collect::<Vec<_>>());
+    let cure = refusal
+        .stderr
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("rabbitmqctl "))
+        .unwrap();
+    let cure = cure.replace(
+        r"^siding\.|\.dead-letter$",
+        &format!(r"^siding\.delay\.25000ms|^{}\.", queues.work),
+    );
+    STRICT.control(
+        &shlex::split(&cure)
+            .unwrap()
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>(),
+    );
     queues.run(&handler, &seeing).wait_for_log("consuming");
 }
 
 #[test]
 fn an_output_above_the_brokers_limit_is_a_dead_letter_and_its_neighbours_are_called_once() {
     let queues = Queues::on(&STRICT);
-    let handler =
-        Server::start(|call| if call.value() == "7" { status(200).body("x".repeat(20_000)) } else { call.echo() });
+    let handler = Server::start(|call| {
+        if call.value() == "7" {
+            status(200).body("x".repeat(20_000))
+        } else {
+            call.echo()
+        }
+    });
     STRICT.publish(&queues.work, 0..50);
     let mut app = queues.run(&handler, &[]);
     assert_eq!(STRICT.take(&queues.target, 49).len(), 49);
     let dead = STRICT.take(&queues.dead, 1).remove(0);
-    assert_eq!(json!([dead["body"], dead["headers"]["siding.error.code"]]), json!(["7", "output-too-large"]));
+    assert_eq!(
+        json!([dead["body"], dead["headers"]["siding.error.code"]]),
+        json!(["7", "output-too-large"])
+    );
     assert!(!app.stop().stderr.contains("connecting again") && handler.calls().len() == 50);
 }
 
 #[test]
 fn a_user_who_may_not_write_takes_no_message_and_one_who_loses_the_right_halts() {
     let (queues, handler) = (Queues::on(&STRICT), Server::start(Call::echo));
-    let (user, url) = (&queues.work, STRICT.url().replacen("siding", &queues.work, 1));
+    let (user, url) = (
+        &queues.work,
+        STRICT.url().replacen("siding", &queues.work, 1),
+    );
     let may_write = |pattern| STRICT.control(&["set_permissions", user, ".*", pattern, ".*"]);
     STRICT.control(&["add_user", user, PASSWORD]);
     may_write(".*");
@@ -102,7 +153,11 @@ fn a_user_who_may_not_write_takes_no_message_and_one_who_loses_the_right_halts()
 
     may_write("^(?!amq\\.default$)");
     STRICT.publish(&queues.work, ["A"]);
-    app.wait().expect(3, &["halted at message", "ACCESS_REFUSED"]);
-    queues.run(&handler, &["--url", &url]).wait().expect(2, &["may not write"]);
+    app.wait()
+        .expect(3, &["halted at message", "ACCESS_REFUSED"]);
+    queues
+        .run(&handler, &["--url", &url])
+        .wait()
+        .expect(2, &["may not write"]);
     assert_eq!((handler.calls().len(), STRICT.length(&queues.work)), (1, 1));
 }

@@ -38,14 +38,18 @@ impl FromStr for Backoff {
     /// `1s..5m` doubles from the first to the second, and `1s,5s,10s` is a list.
     fn from_str(text: &str) -> Result<Self, String> {
         let Some((first, last)) = text.split_once("..") else {
-            return Ok(Self { steps: text.split(',').map(step).collect::<Result<_, _>>()? });
+            return Ok(Self {
+                steps: text.split(',').map(step).collect::<Result<_, _>>()?,
+            });
         };
         let (first, last) = (step(first)?, step(last)?);
         if first > last {
             return Err("the first delay is longer than the last; write it like 1s..5m".into());
         }
         let doubled = |delay: &Duration| (*delay < last).then(|| (*delay * 2).min(last));
-        Ok(Self { steps: std::iter::successors(Some(first), doubled).collect() })
+        Ok(Self {
+            steps: std::iter::successors(Some(first), doubled).collect(),
+        })
     }
 }
 
@@ -53,7 +57,9 @@ fn step(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text.trim()) {
         Ok(delay) if (Duration::from_millis(1)..=Backoff::LONGEST).contains(&delay) => Ok(delay),
         Ok(_) => Err(format!("{text:?} is not between 1ms and 365d")),
-        Err(error) => Err(format!("{text:?}: {error}; write it like 1s..5m or 1s,5s,10s")),
+        Err(error) => Err(format!(
+            "{text:?}: {error}; write it like 1s..5m or 1s,5s,10s"
+        )),
     }
 }
 
@@ -73,7 +79,12 @@ impl FromStr for Jitter {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-        share.map(Self).ok_or("give a number from 0 to 1, such as 0.5")
+        let share = text
+            .parse()
+            .ok()
+            .filter(|share| (0.0..=1.0).contains(share));
+        share
+            .map(Self)
+            .ok_or("give a number from 0 to 1, such as 0.5")
     }
 }

@@ -68,13 +68,24 @@ pub enum Blame {
 impl Breaker {
     /// A breaker that admits this many calls at a time.
     pub fn new(concurrency: usize) -> Self {
-        Self { concurrency, in_flight: 0, begun: 0, succeeded: 0, failing_keys: Vec::new(), outage: None, downtime: 0 }
+        Self {
+            concurrency,
+            in_flight: 0,
+            begun: 0,
+            succeeded: 0,
+            failing_keys: Vec::new(),
+            outage: None,
+            downtime: 0,
+        }
     }
 
     /// When the next call may begin, or `None` while one has to end first.
     pub fn opens(&self) -> Option<Millis> {
-        (self.in_flight < self.concurrency)
-            .then(|| self.outage.as_ref().map_or(Millis::MIN, |outage| outage.next_probe))
+        (self.in_flight < self.concurrency).then(|| {
+            self.outage
+                .as_ref()
+                .map_or(Millis::MIN, |outage| outage.next_probe)
+        })
     }
 
     /// How many calls are in flight.
@@ -95,7 +106,10 @@ impl Breaker {
             // A probe that hangs does not put off the next for longer than this.
             outage.next_probe = now + PROBE_PAUSE.1;
         }
-        Pass { number: self.begun, succeeded_before: self.succeeded }
+        Pass {
+            number: self.begun,
+            succeeded_before: self.succeeded,
+        }
     }
 
     /// Notes that a call has ended. For `unavailable`, it says who is to blame.
@@ -133,7 +147,10 @@ impl Breaker {
 
     fn blame(&mut self, pass: Pass, suspicion: &mut Option<Suspicion>, now: Millis) -> Blame {
         let uptime = self.outage.as_ref().map_or(now, |outage| outage.since) - self.downtime;
-        let first = *suspicion.get_or_insert(Suspicion { last_call_before: self.begun, uptime });
+        let first = *suspicion.get_or_insert(Suspicion {
+            last_call_before: self.begun,
+            uptime,
+        });
         let others_succeeded = pass.succeeded_before > first.last_call_before;
         if !others_succeeded || self.is_probing() {
             self.slow_down(pass, now);
@@ -149,7 +166,12 @@ impl Breaker {
         match &mut self.outage {
             None => {
                 let last_call_before = self.begun;
-                self.outage = Some(Outage { since: now, last_call_before, pause: 0, next_probe: now });
+                self.outage = Some(Outage {
+                    since: now,
+                    last_call_before,
+                    pause: 0,
+                    next_probe: now,
+                });
             }
             Some(outage) if pass.number > outage.last_call_before => {
                 outage.pause = (outage.pause * 2).clamp(PROBE_PAUSE.0, PROBE_PAUSE.1);
@@ -166,7 +188,9 @@ mod tests {
 
     fn unavailable(breaker: &mut Breaker, event: &mut Option<Suspicion>, now: Millis) -> Blame {
         let pass = breaker.begin(now);
-        breaker.end(pass, None, &Outcome::unavailable("down", ""), event, now).unwrap()
+        breaker
+            .end(pass, None, &Outcome::unavailable("down", ""), event, now)
+            .unwrap()
     }
 
     fn answer(breaker: &mut Breaker, key: u8, outcome: Outcome, now: Millis) {
@@ -184,8 +208,14 @@ mod tests {
         }
         answer(&mut breaker, 1, Outcome::done(), now);
         assert!(!breaker.is_probing());
-        assert_eq!(unavailable(&mut breaker, &mut event, now + 9_999), Blame::Unclear);
-        assert_eq!(unavailable(&mut breaker, &mut event, now + 10_000), Blame::Event);
+        assert_eq!(
+            unavailable(&mut breaker, &mut event, now + 9_999),
+            Blame::Unclear
+        );
+        assert_eq!(
+            unavailable(&mut breaker, &mut event, now + 10_000),
+            Blame::Event
+        );
         assert!(!breaker.is_probing());
     }
 

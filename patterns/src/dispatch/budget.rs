@@ -39,8 +39,11 @@ mod tests {
     #[test]
     fn it_allows_ten_then_one_a_minute_until_a_success() {
         let mut budget = Budget::default();
-        let drain =
-            |budget: &mut Budget, now| (0..100).map_while(|_| budget.is_left(now).then(|| budget.spend(now))).count();
+        let drain = |budget: &mut Budget, now| {
+            (0..100)
+                .map_while(|_| budget.is_left(now).then(|| budget.spend(now)))
+                .count()
+        };
         assert_eq!(drain(&mut budget, 1_000), 10);
         assert_eq!(drain(&mut budget, 60_999), 0);
         assert_eq!(drain(&mut budget, 61_000), 1);

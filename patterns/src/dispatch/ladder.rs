@@ -26,7 +26,11 @@ impl Ladder {
     /// The ladder for a schedule.
     pub fn new(backoff: &Backoff, jitter: Jitter) -> Self {
         let draws = (1..=RUNGS_PER_STEP).map(|rung| f64::from(rung) / f64::from(RUNGS_PER_STEP));
-        let spread = |step| draws.clone().map(move |draw| millis(jitter.apply(step, draw)).max(1));
+        let spread = |step| {
+            draws
+                .clone()
+                .map(move |draw| millis(jitter.apply(step, draw)).max(1))
+        };
         let mut rungs: Vec<_> = backoff.steps().iter().copied().flat_map(spread).collect();
         // For a message that only has to become a new one.
         rungs.push(1);
@@ -43,6 +47,9 @@ impl Ladder {
     /// The shortest rung that covers a wait. If none does it is the longest, and the message has to
     /// wait again when it comes back.
     pub fn rung_for(&self, wait: Millis) -> Millis {
-        self.rungs[self.rungs.partition_point(|rung| *rung < wait).min(self.rungs.len() - 1)]
+        self.rungs[self
+            .rungs
+            .partition_point(|rung| *rung < wait)
+            .min(self.rungs.len() - 1)]
     }
 }

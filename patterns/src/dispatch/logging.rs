@@ -21,24 +21,43 @@ impl DecisionLog {
     pub fn write(&mut self, event: &Event, decision: &Decision, is_probing: bool, now: Millis) {
         let attempt = event.attempt;
         match decision {
-            Decision::Deliver(_) if !is_probing && self.warned_at.take_if(|at| now - *at >= WARN_EVERY).is_some() => {
+            Decision::Deliver(_)
+                if !is_probing
+                    && self
+                        .warned_at
+                        .take_if(|at| now - *at >= WARN_EVERY)
+                        .is_some() =>
+            {
                 info!("the handler succeeds again");
             }
             Decision::Deliver(_) | Decision::Halt(_) => {}
             Decision::Wait(failure, _) => self.warn(event, "waits for the handler", failure, now),
-            Decision::Park(failure, _) if is_probing => {
-                self.warn(event, "is parked, and calls are slowed because they all fail", failure, now)
+            Decision::Park(failure, _) if is_probing => self.warn(
+                event,
+                "is parked, and calls are slowed because they all fail",
+                failure,
+                now,
+            ),
+            Decision::Park(failure, _) if attempt <= 1 => {
+                info!(code = failure.code(), "{event} is parked")
             }
-            Decision::Park(failure, _) if attempt <= 1 => info!(code = failure.code(), "{event} is parked"),
-            Decision::Park(failure, _) => debug!(code = failure.code(), attempt, "{event} stays parked"),
-            Decision::DeadLetter(failure) => warn!(code = failure.code(), attempt, "{event} is a dead letter"),
+            Decision::Park(failure, _) => {
+                debug!(code = failure.code(), attempt, "{event} stays parked")
+            }
+            Decision::DeadLetter(failure) => {
+                warn!(code = failure.code(), attempt, "{event} is a dead letter")
+            }
         }
     }
 
     fn warn(&mut self, event: &Event, what: &str, failure: &Failure, now: Millis) {
         if self.warned_at.is_none_or(|at| now - at >= WARN_EVERY) {
             self.warned_at = Some(now);
-            warn!(code = failure.code(), cause = failure.hint(), "{event} {what}");
+            warn!(
+                code = failure.code(),
+                cause = failure.hint(),
+                "{event} {what}"
+            );
         }
     }
 }

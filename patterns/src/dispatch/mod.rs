@@ -101,7 +101,11 @@ impl<Id: Copy> Dispatcher<Id> {
     }
 
     /// The next call to make, if one may be made now.
-    pub fn next_call(&mut self, backlog: &mut impl Backlog<Id = Id>, now: Millis) -> Option<Call<Id>> {
+    pub fn next_call(
+        &mut self,
+        backlog: &mut impl Backlog<Id = Id>,
+        now: Millis,
+    ) -> Option<Call<Id>> {
         if self.breaker.opens()? > now {
             return None;
         }
@@ -114,7 +118,10 @@ impl<Id: Copy> Dispatcher<Id> {
             };
             if backlog.begin_call(job.id) {
                 self.retries_in_flight += usize::from(job.role == Role::Retry);
-                return Some(Call { job, pass: self.breaker.begin(now) });
+                return Some(Call {
+                    job,
+                    pass: self.breaker.begin(now),
+                });
             }
         }
     }
@@ -127,9 +134,16 @@ impl<Id: Copy> Dispatcher<Id> {
         } else {
             [Role::Main, Role::Retry]
         };
-        let (role, (id, key)) = roles.into_iter().find_map(|role| Some((role, backlog.take_ready(role)?)))?;
+        let (role, (id, key)) = roles
+            .into_iter()
+            .find_map(|role| Some((role, backlog.take_ready(role)?)))?;
         self.last_role = role;
-        Some(Job { id, role, key, suspicion: None })
+        Some(Job {
+            id,
+            role,
+            key,
+            suspicion: None,
+        })
     }
 
     fn tried(&mut self, now: Millis) -> Option<Job<Id>> {
@@ -138,15 +152,26 @@ impl<Id: Copy> Dispatcher<Id> {
     }
 
     /// A call has ended.
-    pub fn reply(&mut self, call: Call<Id>, outcome: Outcome, backlog: &mut impl Backlog<Id = Id>, now: Millis) {
+    pub fn reply(
+        &mut self,
+        call: Call<Id>,
+        outcome: Outcome,
+        backlog: &mut impl Backlog<Id = Id>,
+        now: Millis,
+    ) {
         let Call { mut job, pass } = call;
         self.retries_in_flight -= usize::from(job.role == Role::Retry);
-        let blame = self.breaker.end(pass, job.key, &outcome, &mut job.suspicion, now);
+        let blame = self
+            .breaker
+            .end(pass, job.key, &outcome, &mut job.suspicion, now);
 
         let id = job.id;
-        let Some(event) = backlog.event(id) else { return };
+        let Some(event) = backlog.event(id) else {
+            return;
+        };
         let (decision, is_attempt) = self.policy.decide(outcome, blame, event.attempt, now);
-        self.log.write(event, &decision, self.breaker.is_probing(), now);
+        self.log
+            .write(event, &decision, self.breaker.is_probing(), now);
         if let Decision::Wait(_, until) = decision {
             event.attempt = event.attempt.saturating_add(is_attempt.into());
             self.wait(job, until);
@@ -156,7 +181,15 @@ impl<Id: Copy> Dispatcher<Id> {
 
     /// Calls a new event that is not in the backlog's own queue, at this time.
     pub fn call_later(&mut self, id: Id, time: Millis) {
-        self.wait(Job { id, role: Role::Main, key: None, suspicion: None }, time);
+        self.wait(
+            Job {
+                id,
+                role: Role::Main,
+                key: None,
+                suspicion: None,
+            },
+            time,
+        );
     }
 
     fn wait(&mut self, job: Job<Id>, until: Millis) {
@@ -167,7 +200,12 @@ impl<Id: Copy> Dispatcher<Id> {
     /// When a call may next become possible with no new input.
     pub fn wakes(&self, now: Millis) -> Option<Millis> {
         let waiting = self.waiting.first_key_value().map(|((until, _), _)| *until);
-        self.breaker.opens().into_iter().chain(waiting).filter(|time| *time > now).min()
+        self.breaker
+            .opens()
+            .into_iter()
+            .chain(waiting)
+            .filter(|time| *time > now)
+            .min()
     }
 
     /// Whether calls have slowed to probes.

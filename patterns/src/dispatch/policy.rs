@@ -38,11 +38,21 @@ pub(super) struct FailurePolicy {
 impl FailurePolicy {
     /// `seed` decides the jitter.
     pub fn new(policy: Policy, seed: u64) -> Self {
-        Self { policy, budget: Budget::default(), random: fastrand::Rng::with_seed(seed) }
+        Self {
+            policy,
+            budget: Budget::default(),
+            random: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// Decides on the outcome of an event's call, and says whether that counts as an attempt.
-    pub fn decide(&mut self, outcome: Outcome, blame: Option<Blame>, attempt: u32, now: Millis) -> (Decision, bool) {
+    pub fn decide(
+        &mut self,
+        outcome: Outcome,
+        blame: Option<Blame>,
+        attempt: u32,
+        now: Millis,
+    ) -> (Decision, bool) {
         let rules = self.policy.pattern.rules();
         let outcome = match outcome {
             Outcome::Unavailable(failure) if blame == Some(Blame::Event) && rules.dead_letters => {
@@ -59,9 +69,14 @@ impl FailurePolicy {
             Outcome::Unavailable(_) if blame == Some(Blame::Handler) => Duration::ZERO,
             Outcome::Unavailable(_) => SUSPECT_PAUSE,
             _ if !rules.parks => BUDGET_PAUSE,
-            _ => self.policy.jitter.apply(self.policy.backoff.delay(attempt), self.random.f64()),
+            _ => self
+                .policy
+                .jitter
+                .apply(self.policy.backoff.delay(attempt), self.random.f64()),
         };
-        let least_delay = outcome.failure().map_or(Duration::ZERO, |failure| failure.least_delay());
+        let least_delay = outcome
+            .failure()
+            .map_or(Duration::ZERO, |failure| failure.least_delay());
         let attempt = Attempt {
             is_last: self.policy.max_attempts.is_some_and(|most| attempt >= most),
             has_budget: self.budget.is_left(now),
@@ -80,5 +95,9 @@ impl FailurePolicy {
 
 /// `now` is rounded down, so one more millisecond keeps the call from being early.
 fn after(now: Millis, delay: Duration) -> Millis {
-    if delay.is_zero() { now } else { now + millis(delay) + 1 }
+    if delay.is_zero() {
+        now
+    } else {
+        now + millis(delay) + 1
+    }
 }

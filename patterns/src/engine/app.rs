@@ -91,7 +91,9 @@ impl App {
                 self.parting.get_or_insert(cx.now + PARTING);
             }
             Rebalance::Lost => {
-                warn!("this member was dropped from its group; uncommitted work will be done again");
+                warn!(
+                    "this member was dropped from its group; uncommitted work will be done again"
+                );
                 self.fence = None;
                 self.discard(|_| true);
             }
@@ -99,10 +101,9 @@ impl App {
     }
 
     fn renew(&mut self, new: Fence, cx: &mut Context) {
-        let unbroken = self
-            .fence
-            .as_ref()
-            .is_some_and(|old| old.member == new.member && (0..=1).contains(&(new.generation - old.generation)));
+        let unbroken = self.fence.as_ref().is_some_and(|old| {
+            old.member == new.member && (0..=1).contains(&(new.generation - old.generation))
+        });
         if !unbroken {
             self.retake(|_| true, cx);
         }
@@ -115,7 +116,13 @@ impl App {
         self.discard(|owner| owner.partition == partition);
         self.tenures += 1;
         let lane = (self.new_lane)(&partition, cx);
-        self.owners.push(Owner::new(Tenure(self.tenures), partition, lane, cx, &mut self.effects));
+        self.owners.push(Owner::new(
+            Tenure(self.tenures),
+            partition,
+            lane,
+            cx,
+            &mut self.effects,
+        ));
     }
 
     /// Throws away all that is known of some partitions, and takes them over afresh.
@@ -130,8 +137,13 @@ impl App {
     fn discard(&mut self, chosen: impl Fn(&Owner) -> bool) -> Vec<Owner> {
         let gone: Vec<Owner> = self.owners.extract_if(.., |owner| chosen(owner)).collect();
         for owner in &gone {
-            self.effects.push_back(Effect::Pause(owner.partition.clone()));
-            if !self.owners.iter().any(|other| other.redirected == owner.redirected && other.is_following()) {
+            self.effects
+                .push_back(Effect::Pause(owner.partition.clone()));
+            if !self
+                .owners
+                .iter()
+                .any(|other| other.redirected == owner.redirected && other.is_following())
+            {
                 self.effects.push_back(Effect::Unfollow(owner.redirected));
             }
         }
@@ -144,7 +156,9 @@ impl App {
     }
 
     fn index(&self, tenure: Tenure) -> Option<usize> {
-        self.owners.binary_search_by_key(&tenure, |owner| owner.tenure).ok()
+        self.owners
+            .binary_search_by_key(&tenure, |owner| owner.tenure)
+            .ok()
     }
 
     pub fn answer(&mut self, tenure: Tenure, answer: Answer, cx: &mut Context) {
@@ -153,42 +167,79 @@ impl App {
         }
     }
 
-    pub fn read_redirected(&mut self, redirected: i32, offset: i64, record: &RedirectedRecord, cx: &mut Context) {
-        for owner in self.owners.iter_mut().filter(|owner| owner.redirected == redirected) {
+    pub fn read_redirected(
+        &mut self,
+        redirected: i32,
+        offset: i64,
+        record: &RedirectedRecord,
+        cx: &mut Context,
+    ) {
+        for owner in self
+            .owners
+            .iter_mut()
+            .filter(|owner| owner.redirected == redirected)
+        {
             owner.read_redirected(offset, record, cx, &mut self.effects);
         }
     }
 
     pub fn redirected_reached(&mut self, redirected: i32, position: i64, cx: &mut Context) {
-        for owner in self.owners.iter_mut().filter(|owner| owner.redirected == redirected) {
+        for owner in self
+            .owners
+            .iter_mut()
+            .filter(|owner| owner.redirected == redirected)
+        {
             owner.redirected_reached(position, cx, &mut self.effects);
         }
     }
 
-    pub fn read(&mut self, from: &Partition, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) -> bool {
+    pub fn read(
+        &mut self,
+        from: &Partition,
+        offset: i64,
+        timestamp: Millis,
+        record: Record,
+        cx: &mut Context,
+    ) -> bool {
         let room = self.room;
-        self.reader_of(from).is_none_or(|owner| owner.read(offset, timestamp, record, room, cx))
+        self.reader_of(from)
+            .is_none_or(|owner| owner.read(offset, timestamp, record, room, cx))
     }
 
     pub fn reader_of(&mut self, partition: &Partition) -> Option<&mut Owner> {
-        if self.owners.get(self.last_read).is_none_or(|owner| owner.partition != *partition) {
-            self.last_read = self.owners.iter().position(|owner| owner.partition == *partition)?;
+        if self
+            .owners
+            .get(self.last_read)
+            .is_none_or(|owner| owner.partition != *partition)
+        {
+            self.last_read = self
+                .owners
+                .iter()
+                .position(|owner| owner.partition == *partition)?;
         }
         Some(&mut self.owners[self.last_read])
     }
 
     fn finished(&self) -> Load {
-        self.owners.iter().fold(Load::default(), |sum, owner| sum + owner.lane.finished().load())
+        self.owners.iter().fold(Load::default(), |sum, owner| {
+            sum + owner.lane.finished().load()
+        })
     }
 
     pub fn wants_records(&self, cx: &Context) -> bool {
-        !cx.draining && !self.finished().reaches(cx.finished_room()) && !self.owners.iter().any(Owner::holds_up_reader)
+        !cx.draining
+            && !self.finished().reaches(cx.finished_room())
+            && !self.owners.iter().any(Owner::holds_up_reader)
     }
 
     /// Finds an event that is ready for a call. Partitions take turns.
     pub fn take_turn(&mut self, cx: &mut Context) -> Option<(Tenure, Turn)> {
         for _ in 0..self.owners.len() {
-            self.last_called = if self.last_called + 1 < self.owners.len() { self.last_called + 1 } else { 0 };
+            self.last_called = if self.last_called + 1 < self.owners.len() {
+                self.last_called + 1
+            } else {
+                0
+            };
             let owner = &mut self.owners[self.last_called];
             if owner.is_running() && !owner.leaving && owner.lane.advance(self.room, cx) {
                 return Some((owner.tenure, owner.lane.take_turn(cx)?));
@@ -225,9 +276,15 @@ impl App {
         let patient = self.parting.is_none_or(|until| cx.now < until);
         let waits = |owner: &Owner| {
             (patient && owner.calls > 0)
-                || (owner.has_share() && self.fence.is_some() && (patient || !self.pace.was_refused()))
+                || (owner.has_share()
+                    && self.fence.is_some()
+                    && (patient || !self.pace.was_refused()))
         };
-        !self.committing && !self.owners.iter().any(|owner| chosen(owner) && waits(owner))
+        !self.committing
+            && !self
+                .owners
+                .iter()
+                .any(|owner| chosen(owner) && waits(owner))
     }
 
     fn commit_due(&self, cx: &Context) -> Option<Millis> {
@@ -238,18 +295,25 @@ impl App {
         let urgent = self.parting.is_some()
             || self.owners.iter().any(is_filling)
             || self.finished().reaches(cx.finished_room().share(2));
-        Some(self.pace.due(urgent, self.owners.iter().any(Owner::has_work)))
+        Some(
+            self.pace
+                .due(urgent, self.owners.iter().any(Owner::has_work)),
+        )
     }
 
     fn commit(&mut self, cx: &Context) {
-        let Some(fence) = self.fence.clone() else { return };
+        let Some(fence) = self.fence.clone() else {
+            return;
+        };
         let mut shares = Vec::new();
         let mut room = cx.size_limit.bytes();
         // Where not all work fits, the partitions take turns.
         for _ in 0..self.owners.len() {
             let index = self.first_to_commit % self.owners.len();
             self.first_to_commit = index + 1;
-            let Some(share) = self.owners[index].take_share(room) else { continue };
+            let Some(share) = self.owners[index].take_share(room) else {
+                continue;
+            };
             room = room.saturating_sub(share.work.load().bytes);
             shares.push(share);
             if room == 0 {
@@ -263,10 +327,17 @@ impl App {
         self.effects.push_back(Effect::Commit(transaction));
     }
 
-    pub fn transaction_ended(&mut self, transaction: Transaction, completion: Completion, cx: &mut Context) {
+    pub fn transaction_ended(
+        &mut self,
+        transaction: Transaction,
+        completion: Completion,
+        cx: &mut Context,
+    ) {
         self.committing = false;
         match completion {
-            Completion::Committed => cx.size_limit.committed(transaction.load().bytes, self.pace.elapsed(cx.now)),
+            Completion::Committed => cx
+                .size_limit
+                .committed(transaction.load().bytes, self.pace.elapsed(cx.now)),
             Completion::Unknown => cx.size_limit.failed(),
             Completion::Refused => {}
         }
@@ -275,7 +346,9 @@ impl App {
         }
         for share in transaction.shares {
             match (self.index(share.tenure), completion) {
-                (Some(index), Completion::Committed) => self.owners[index].lane.committed(share.offset, cx),
+                (Some(index), Completion::Committed) => {
+                    self.owners[index].lane.committed(share.offset, cx)
+                }
                 (Some(index), Completion::Refused) => self.owners[index].take_back(share),
                 (None, Completion::Refused) => {}
                 // A later tenure of this member may have begun before the transaction's offsets
@@ -304,7 +377,10 @@ impl App {
     }
 
     pub fn offsets(&self) -> Vec<(Partition, i64)> {
-        self.owners.iter().filter_map(|owner| Some((owner.partition.clone(), owner.offset?))).collect()
+        self.owners
+            .iter()
+            .filter_map(|owner| Some((owner.partition.clone(), owner.offset?)))
+            .collect()
     }
 
     pub fn statistics(&self) -> Statistics {

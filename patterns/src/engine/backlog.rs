@@ -45,11 +45,20 @@ impl Backlog for Apps {
     fn take_ready(&mut self, role: Role) -> Option<(EventId, Option<KeyId>)> {
         let (app, cx) = self.get_mut(role);
         let (tenure, turn) = app.take_turn(cx)?;
-        Some((EventId { role, tenure, slot: turn.slot }, turn.key))
+        Some((
+            EventId {
+                role,
+                tenure,
+                slot: turn.slot,
+            },
+            turn.key,
+        ))
     }
 
     fn begin_call(&mut self, id: EventId) -> bool {
-        let Some((owner, cx)) = self.owner(id) else { return false };
+        let Some((owner, cx)) = self.owner(id) else {
+            return false;
+        };
         let may_begin = !owner.leaving && !owner.lane.withdraw(id.slot, cx);
         owner.calls += usize::from(may_begin);
         may_begin
@@ -61,14 +70,23 @@ impl Backlog for Apps {
     }
 
     fn end_call(&mut self, id: EventId, decision: Decision) {
-        let Some((owner, cx)) = self.owner(id) else { return };
+        let Some((owner, cx)) = self.owner(id) else {
+            return;
+        };
         owner.calls -= 1;
         match decision {
             Decision::Wait(..) => {}
             Decision::Halt(failure) => {
                 let event = owner.lane.event(id.slot);
-                let partition = Partition { topic: event.origin.topic.clone(), index: event.partition() };
-                cx.halt(Stop::Halted { partition, offset: event.offset, failure });
+                let partition = Partition {
+                    topic: event.origin.topic.clone(),
+                    index: event.partition(),
+                };
+                cx.halt(Stop::Halted {
+                    partition,
+                    offset: event.offset,
+                    failure,
+                });
             }
             _ => owner.lane.settle(id.slot, decision, cx),
         }

@@ -65,7 +65,10 @@ impl Context {
 
     /// How much finished work may wait for a transaction. More would only be lost in a crash.
     pub fn finished_room(&self) -> Load {
-        Load { bytes: self.size_limit.bytes(), ..self.settings.window }
+        Load {
+            bytes: self.size_limit.bytes(),
+            ..self.settings.window
+        }
     }
 
     pub fn rules(&self) -> &'static Rules {
@@ -73,11 +76,18 @@ impl Context {
     }
 
     pub fn new_id(&mut self) -> Uuid {
-        uuid::Builder::from_random_bytes((self.random.u128(..) ^ self.salt).to_le_bytes()).into_uuid()
+        uuid::Builder::from_random_bytes((self.random.u128(..) ^ self.salt).to_le_bytes())
+            .into_uuid()
     }
 
     pub fn seal(&self, event: Event, failure: Failure, parking: Option<Parking>) -> Record {
-        Envelope { event, group: self.settings.manifest.group.clone(), failure, parking }.seal()
+        Envelope {
+            event,
+            group: self.settings.manifest.group.clone(),
+            failure,
+            parking,
+        }
+        .seal()
     }
 
     /// Finishes what is under way, and stops. The first reason stands.

@@ -116,6 +116,8 @@ pub enum Stop {
     #[error("{0}")]
     Refused(String),
     /// The spool file failed. Kafka still has everything.
-    #[error("cannot use a spool file for parked events: {0}; point TMPDIR at a writable disk with room for them")]
+    #[error(
+        "cannot use a spool file for parked events: {0}; point TMPDIR at a writable disk with room for them"
+    )]
     Spool(String),
 }

@@ -81,7 +81,8 @@ impl Engine {
     pub fn tick(&mut self) -> bool {
         let was_full = self.apps.context.parked >= self.apps.context.settings.max_parked;
         self.apps.context.parked = self.apps.get(Role::Main).parked();
-        let mut made_room = was_full && self.apps.context.parked < self.apps.context.settings.max_parked;
+        let mut made_room =
+            was_full && self.apps.context.parked < self.apps.context.settings.max_parked;
         for app in &mut self.apps.all {
             let wanted = app.wants_records(&self.apps.context);
             app.tick(&mut self.apps.context);
@@ -92,8 +93,13 @@ impl Engine {
 
     /// The next time at which there is something to do with no new input.
     pub fn wakes(&self) -> Option<Millis> {
-        let apps = self.apps.all.iter().filter_map(|app| app.wakes(&self.apps.context));
-        apps.chain(self.dispatcher.wakes(self.apps.context.now)).min()
+        let apps = self
+            .apps
+            .all
+            .iter()
+            .filter_map(|app| app.wakes(&self.apps.context));
+        apps.chain(self.dispatcher.wakes(self.apps.context.now))
+            .min()
     }
 
     /// The next thing for an app's driver to do.
@@ -114,8 +120,14 @@ impl Engine {
 
     /// A handler call has ended.
     pub fn reply(&mut self, call: Call, outcome: Outcome) {
-        let Context { now, ref settings, .. } = self.apps.context;
-        let outcome = outcome.vetted(settings.target.map(|limits| move |output: &_| limits.refusal(output)));
+        let Context {
+            now, ref settings, ..
+        } = self.apps.context;
+        let outcome = outcome.vetted(
+            settings
+                .target
+                .map(|limits| move |output: &_| limits.refusal(output)),
+        );
         self.dispatcher.reply(call, outcome, &mut self.apps, now);
     }
 
@@ -143,7 +155,14 @@ impl Engine {
     }
 
     /// A record of Source or Retry has been read. Returns whether its partition has room for more.
-    pub fn read(&mut self, role: Role, from: &Partition, offset: i64, timestamp: Millis, record: Record) -> bool {
+    pub fn read(
+        &mut self,
+        role: Role,
+        from: &Partition,
+        offset: i64,
+        timestamp: Millis,
+        record: Record,
+    ) -> bool {
         let (app, cx) = self.apps.get_mut(role);
         app.read(from, offset, timestamp, record, cx)
     }
@@ -162,7 +181,13 @@ impl Engine {
     }
 
     /// A record of Redirected has been read.
-    pub fn read_redirected(&mut self, role: Role, redirected: i32, offset: i64, record: &RedirectedRecord) {
+    pub fn read_redirected(
+        &mut self,
+        role: Role,
+        redirected: i32,
+        offset: i64,
+        record: &RedirectedRecord,
+    ) {
         let (app, cx) = self.apps.get_mut(role);
         app.read_redirected(redirected, offset, record, cx);
     }
@@ -180,7 +205,12 @@ impl Engine {
     }
 
     /// An [`Effect::Commit`] has ended.
-    pub fn transaction_ended(&mut self, role: Role, transaction: Transaction, completion: Completion) {
+    pub fn transaction_ended(
+        &mut self,
+        role: Role,
+        transaction: Transaction,
+        completion: Completion,
+    ) {
         let (app, cx) = self.apps.get_mut(role);
         app.transaction_ended(transaction, completion, cx);
     }
@@ -197,7 +227,12 @@ impl Engine {
 
     /// Whether draining is over.
     pub fn is_drained(&self) -> bool {
-        self.apps.context.draining && self.apps.all.iter().all(|app| app.has_parted(|_| true, &self.apps.context))
+        self.apps.context.draining
+            && self
+                .apps
+                .all
+                .iter()
+                .all(|app| app.has_parted(|_| true, &self.apps.context))
     }
 
     /// Why the engine is draining, unless it was told to.

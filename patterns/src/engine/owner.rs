@@ -46,8 +46,14 @@ pub(super) struct Owner {
 }
 
 enum Stage {
-    TakingOver { steps: &'static [Step], facts: Facts },
-    Running { position: i64, flow: Flow },
+    TakingOver {
+        steps: &'static [Step],
+        facts: Facts,
+    },
+    Running {
+        position: i64,
+        flow: Flow,
+    },
     Stopped,
 }
 
@@ -61,12 +67,21 @@ enum Flow {
 type Effects = VecDeque<Effect>;
 
 impl Owner {
-    pub fn new(tenure: Tenure, partition: Partition, lane: Box<dyn Lane>, cx: &mut Context, out: &mut Effects) -> Self {
+    pub fn new(
+        tenure: Tenure,
+        partition: Partition,
+        lane: Box<dyn Lane>,
+        cx: &mut Context,
+        out: &mut Effects,
+    ) -> Self {
         let mut owner = Self {
             tenure,
             redirected: lane.redirected(cx),
             partition,
-            stage: Stage::TakingOver { steps: lane.takeover(), facts: Facts::default() },
+            stage: Stage::TakingOver {
+                steps: lane.takeover(),
+                facts: Facts::default(),
+            },
             lane,
             calls: 0,
             leaving: false,
@@ -82,9 +97,14 @@ impl Owner {
     }
 
     fn take_step(&mut self, cx: &mut Context, out: &mut Effects) {
-        let Stage::TakingOver { steps, facts } = &self.stage else { return };
+        let Stage::TakingOver { steps, facts } = &self.stage else {
+            return;
+        };
         if let Some(step) = steps.first() {
-            out.push_back(Effect::Ask(self.tenure, step.question(&self.partition, self.redirected)));
+            out.push_back(Effect::Ask(
+                self.tenure,
+                step.question(&self.partition, self.redirected),
+            ));
             return;
         }
         if facts.is_outdated {
@@ -97,11 +117,17 @@ impl Owner {
         };
         match begun {
             Ok(position) => {
-                info!("took over {}, reading from offset {position}", self.partition);
+                info!(
+                    "took over {}, reading from offset {position}",
+                    self.partition
+                );
                 if self.lane.reads(cx) {
                     out.push_back(Effect::Read(self.partition.clone(), position));
                 }
-                self.stage = Stage::Running { position, flow: Flow::Open };
+                self.stage = Stage::Running {
+                    position,
+                    flow: Flow::Open,
+                };
             }
             Err(stop) => {
                 cx.halt(stop);
@@ -112,7 +138,14 @@ impl Owner {
 
     pub fn answer(&mut self, answer: Answer, cx: &mut Context, out: &mut Effects) {
         match (&mut self.stage, &mut self.progress, answer) {
-            (Stage::TakingOver { steps: [Step::Restore, ..], .. }, progress, Answer::Offsets(_, end)) => {
+            (
+                Stage::TakingOver {
+                    steps: [Step::Restore, ..],
+                    ..
+                },
+                progress,
+                Answer::Offsets(_, end),
+            ) => {
                 *progress = Some(RedirectedProgress::new(end, self.began));
                 out.push_back(Effect::Follow(self.redirected));
                 self.redirected_reached(0, cx, out);
@@ -127,12 +160,26 @@ impl Owner {
         }
     }
 
-    pub fn read_redirected(&mut self, offset: i64, record: &RedirectedRecord, cx: &mut Context, out: &mut Effects) {
-        if !self.progress.as_ref().is_some_and(|progress| progress.is_new(offset)) || self.is_stale(cx.now) {
+    pub fn read_redirected(
+        &mut self,
+        offset: i64,
+        record: &RedirectedRecord,
+        cx: &mut Context,
+        out: &mut Effects,
+    ) {
+        if !self
+            .progress
+            .as_ref()
+            .is_some_and(|progress| progress.is_new(offset))
+            || self.is_stale(cx.now)
+        {
             return;
         }
         if let Some(fault) = record.fault() {
-            let what = format!("cannot read Redirected partition {} offset {offset}: {fault}", self.redirected);
+            let what = format!(
+                "cannot read Redirected partition {} offset {offset}: {fault}",
+                self.redirected
+            );
             match fault {
                 Unreadable::Newer(_) => cx.halt(Stop::Refused(what)),
                 Unreadable::Damaged(_) => error!("{what}"),
@@ -140,8 +187,11 @@ impl Owner {
         }
         if let RedirectedRecord::Manifest(Ok(stored)) = record {
             let changes = cx.settings.manifest.changes(stored).join(", and ");
-            self.conflict = (!changes.is_empty())
-                .then(|| format!("another instance has changed {changes}; give all instances the same settings"));
+            self.conflict = (!changes.is_empty()).then(|| {
+                format!(
+                    "another instance has changed {changes}; give all instances the same settings"
+                )
+            });
         }
         self.lane.read_redirected(record, cx);
         self.redirected_reached(offset + 1, cx, out);
@@ -149,10 +199,15 @@ impl Owner {
 
     pub fn redirected_reached(&mut self, position: i64, cx: &mut Context, out: &mut Effects) {
         let stale = self.is_stale(cx.now);
-        let Some(progress) = self.progress.as_mut().filter(|_| !stale) else { return };
+        let Some(progress) = self.progress.as_mut().filter(|_| !stale) else {
+            return;
+        };
         progress.reached(position);
         match &mut self.stage {
-            Stage::TakingOver { steps: steps @ [Step::Restore, ..], .. } if progress.is_caught_up() => {
+            Stage::TakingOver {
+                steps: steps @ [Step::Restore, ..],
+                ..
+            } if progress.is_caught_up() => {
                 *steps = &steps[1..];
                 self.lane.restored();
                 self.take_step(cx, out);
@@ -173,7 +228,10 @@ impl Owner {
     /// Whether what it knows can no longer be trusted.
     pub fn is_stale(&self, now: Millis) -> bool {
         matches!(&self.stage, Stage::TakingOver { facts, .. } if facts.is_outdated)
-            || self.progress.as_ref().is_some_and(|progress| progress.is_stale(now))
+            || self
+                .progress
+                .as_ref()
+                .is_some_and(|progress| progress.is_stale(now))
     }
 
     pub fn is_running(&self) -> bool {
@@ -181,8 +239,17 @@ impl Owner {
     }
 
     /// Takes in a record, and says whether there is room for more.
-    pub fn read(&mut self, offset: i64, timestamp: Millis, record: Record, room: Load, cx: &mut Context) -> bool {
-        let Stage::Running { position, flow } = &mut self.stage else { return true };
+    pub fn read(
+        &mut self,
+        offset: i64,
+        timestamp: Millis,
+        record: Record,
+        room: Load,
+        cx: &mut Context,
+    ) -> bool {
+        let Stage::Running { position, flow } = &mut self.stage else {
+            return true;
+        };
         if offset >= *position && *flow != Flow::Paused {
             *position = offset + 1;
             self.lane.read(offset, timestamp, record, cx);
@@ -194,19 +261,31 @@ impl Owner {
     }
 
     pub fn reached(&mut self, end: i64, cx: &mut Context) {
-        if let Stage::Running { position, flow: Flow::Open | Flow::Full { .. } } = &mut self.stage {
+        if let Stage::Running {
+            position,
+            flow: Flow::Open | Flow::Full { .. },
+        } = &mut self.stage
+        {
             *position = end.max(*position);
             self.lane.reached(*position, cx);
         }
     }
 
     pub fn holds_up_reader(&self) -> bool {
-        matches!(self.stage, Stage::Running { flow: Flow::Full { .. }, .. })
+        matches!(
+            self.stage,
+            Stage::Running {
+                flow: Flow::Full { .. },
+                ..
+            }
+        )
     }
 
     /// Pauses and resumes the partition, and keeps its view of Redirected fresh.
     pub fn tick(&mut self, room: Load, cx: &mut Context, out: &mut Effects) {
-        let Stage::Running { position, flow } = &mut self.stage else { return self.warn_if_slow(cx) };
+        let Stage::Running { position, flow } = &mut self.stage else {
+            return self.warn_if_slow(cx);
+        };
         self.lane.advance(room, cx);
         if !self.lane.unfinished().reaches(room.share(2)) {
             if std::mem::replace(flow, Flow::Open) == Flow::Paused {
@@ -216,14 +295,27 @@ impl Owner {
             *flow = Flow::Paused;
             out.push_back(Effect::Pause(self.partition.clone()));
         }
-        out.extend(self.lane.take_trim(cx).map(|below| Effect::Trim(self.partition.clone(), below)));
-        if self.progress.as_mut().is_some_and(|progress| progress.begins_check(cx.now)) {
-            out.push_back(Effect::Ask(self.tenure, Question::RedirectedEnd(self.redirected)));
+        out.extend(
+            self.lane
+                .take_trim(cx)
+                .map(|below| Effect::Trim(self.partition.clone(), below)),
+        );
+        if self
+            .progress
+            .as_mut()
+            .is_some_and(|progress| progress.begins_check(cx.now))
+        {
+            out.push_back(Effect::Ask(
+                self.tenure,
+                Question::RedirectedEnd(self.redirected),
+            ));
         }
     }
 
     fn warn_if_slow(&mut self, cx: &Context) {
-        if let Stage::TakingOver { steps: [step, ..], .. } = self.stage
+        if let Stage::TakingOver {
+            steps: [step, ..], ..
+        } = self.stage
             && cx.now >= self.warned_at + SLOW
         {
             self.warned_at = cx.now;
@@ -236,7 +328,10 @@ impl Owner {
 
     pub fn wakes(&self) -> Option<Millis> {
         match self.stage {
-            Stage::Running { flow: Flow::Full { since }, .. } => Some(since + GRACE),
+            Stage::Running {
+                flow: Flow::Full { since },
+                ..
+            } => Some(since + GRACE),
             _ => None,
         }
     }
@@ -259,7 +354,12 @@ impl Owner {
             let (work, split_offset) = self.lane.finished_mut().take(bytes);
             let offset = split_offset.unwrap_or(last_offset);
             self.offset = Some(offset);
-            Some(Share { tenure: self.tenure, partition: self.partition.clone(), offset, work })
+            Some(Share {
+                tenure: self.tenure,
+                partition: self.partition.clone(),
+                offset,
+                work,
+            })
         })
     }
 
@@ -269,6 +369,10 @@ impl Owner {
 
     pub fn statistics(&self) -> Statistics {
         let running = usize::from(self.is_running());
-        Statistics { running, restoring: 1 - running, ..self.lane.statistics() }
+        Statistics {
+            running,
+            restoring: 1 - running,
+            ..self.lane.statistics()
+        }
     }
 }

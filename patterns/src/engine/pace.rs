@@ -24,13 +24,19 @@ impl Pace {
         match (self.refused, urgent, has_work) {
             (Some(at), ..) => at + AFTER_REFUSAL,
             (None, true, _) => self.began,
-            (None, false, true) => self.began + LONGEST.min((self.events / EVENTS_PER_MILLISECOND) as Millis),
+            (None, false, true) => {
+                self.began + LONGEST.min((self.events / EVENTS_PER_MILLISECOND) as Millis)
+            }
             (None, false, false) => self.began + LONGEST,
         }
     }
 
     pub fn began(&mut self, events: usize, now: Millis) {
-        *self = Self { began: now, events, refused: None };
+        *self = Self {
+            began: now,
+            events,
+            refused: None,
+        };
     }
 
     /// How long ago the last transaction began.

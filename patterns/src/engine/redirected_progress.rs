@@ -29,7 +29,11 @@ impl RedirectedProgress {
     /// A reader that has to read up to `end` first. That was asked for no earlier than `at`, and
     /// the answer may have been long on its way.
     pub fn new(end: i64, at: Millis) -> Self {
-        let mut progress = Self { position: 0, fresh_at: at, check: Check::Asked { at } };
+        let mut progress = Self {
+            position: 0,
+            fresh_at: at,
+            check: Check::Asked { at },
+        };
         progress.found_end(end);
         progress
     }
@@ -84,7 +88,11 @@ mod tests {
             if progress.begins_check(minute * 60_000) {
                 progress.found_end(if minute < 60 { 0 } else { 7 });
             }
-            assert_eq!(progress.is_stale(minute * 60_000), minute > 85, "minute {minute}");
+            assert_eq!(
+                progress.is_stale(minute * 60_000),
+                minute > 85,
+                "minute {minute}"
+            );
         }
     }
 }

@@ -48,7 +48,10 @@ pub struct Load {
 
 impl Load {
     /// The window that the binary uses.
-    pub const WINDOW: Self = Self { events: 1 << 16, bytes: 12 << 20 };
+    pub const WINDOW: Self = Self {
+        events: 1 << 16,
+        bytes: 12 << 20,
+    };
 
     pub(super) fn reaches(self, limit: Self) -> bool {
         self.events >= limit.events || self.bytes >= limit.bytes
@@ -56,7 +59,10 @@ impl Load {
 
     /// One of `parts` equal shares, but never nothing.
     pub(super) fn share(self, parts: usize) -> Self {
-        Self { events: self.events.div_ceil(parts.max(1)), bytes: self.bytes.div_ceil(parts.max(1)) }
+        Self {
+            events: self.events.div_ceil(parts.max(1)),
+            bytes: self.bytes.div_ceil(parts.max(1)),
+        }
     }
 }
 
@@ -64,7 +70,10 @@ impl std::ops::Add for Load {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { events: self.events + other.events, bytes: self.bytes + other.bytes }
+        Self {
+            events: self.events + other.events,
+            bytes: self.bytes + other.bytes,
+        }
     }
 }
 
@@ -84,7 +93,12 @@ pub struct TargetLimits {
 impl TargetLimits {
     /// The limits of a topic that asks nothing of a record but its size.
     pub fn of_size(max_size: usize) -> Self {
-        Self { max_size, needs_key: false, max_age: Millis::MAX, max_lead: Millis::MAX }
+        Self {
+            max_size,
+            needs_key: false,
+            max_age: Millis::MAX,
+            max_lead: Millis::MAX,
+        }
     }
 
     /// Whether an output that is written `now` may have this timestamp.
@@ -95,10 +109,15 @@ impl TargetLimits {
     pub(super) fn refusal(self, output: &Record) -> Option<Failure> {
         let (size, limit) = (output.size(), self.max_size);
         if size > limit {
-            let reason = format!("an output takes {size} bytes, and Target's max.message.bytes is {limit}");
+            let reason =
+                format!("an output takes {size} bytes, and Target's max.message.bytes is {limit}");
             return Some(Failure::logged("output-too-large", reason));
         }
-        (self.needs_key && output.key.is_none())
-            .then(|| Failure::logged("output-without-key", "an output has no key, and Target is compacted"))
+        (self.needs_key && output.key.is_none()).then(|| {
+            Failure::logged(
+                "output-without-key",
+                "an output has no key, and Target is compacted",
+            )
+        })
     }
 }

@@ -23,7 +23,10 @@ pub struct SizeLimit {
 impl SizeLimit {
     /// A limit that never grows past `most`.
     pub fn new(most: usize) -> Self {
-        Self { bytes: FIRST.min(most), most }
+        Self {
+            bytes: FIRST.min(most),
+            most,
+        }
     }
 
     /// The limit. A transaction may go past it by its last event.
@@ -34,7 +37,11 @@ impl SizeLimit {
     /// Notes that a transaction of this size was committed, and how long it took.
     pub fn committed(&mut self, bytes: usize, took: Millis) {
         if took > SLOW {
-            self.set(self.bytes.min(bytes * QUICK as usize / took as usize).max(self.bytes / 4));
+            self.set(
+                self.bytes
+                    .min(bytes * QUICK as usize / took as usize)
+                    .max(self.bytes / 4),
+            );
         } else if took < QUICK && bytes >= self.bytes / 2 {
             // A quota lets some seconds' worth through before it acts. Faster growth would by then
             // have reached a size that times out.
@@ -75,7 +82,10 @@ mod tests {
     fn transactions_follow_a_quota_down_and_up_again() {
         let mut limit = SizeLimit::new(12 << 20);
         for rate in [1_000_000, 200, 10, 2000] {
-            assert!(settle(&mut limit, rate) <= SLOW, "{rate} bytes a millisecond");
+            assert!(
+                settle(&mut limit, rate) <= SLOW,
+                "{rate} bytes a millisecond"
+            );
         }
         settle(&mut limit, 1_000_000);
         assert_eq!(limit.bytes(), 12 << 20);

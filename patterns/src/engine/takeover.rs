@@ -21,15 +21,26 @@ pub(super) enum Step {
     Confirm,
 }
 
-pub(super) const MAIN: &[Step] =
-    &[Step::Committed, Step::Restore, Step::LastStable, Step::HighWatermark, Step::TopicId, Step::Confirm];
+pub(super) const MAIN: &[Step] = &[
+    Step::Committed,
+    Step::Restore,
+    Step::LastStable,
+    Step::HighWatermark,
+    Step::TopicId,
+    Step::Confirm,
+];
 
 /// The last stable offset comes before the restore, so each record below it has its marker among
 /// those restored: without a live one it is finished. No owner can have seen a record from there
 /// on, so each is parked. The high watermark comes after the restore, so each restored marker has
 /// its record below that: one that is not met is lost.
-pub(super) const RETRY: &[Step] =
-    &[Step::Committed, Step::LastStable, Step::Restore, Step::HighWatermark, Step::TopicId];
+pub(super) const RETRY: &[Step] = &[
+    Step::Committed,
+    Step::LastStable,
+    Step::Restore,
+    Step::HighWatermark,
+    Step::TopicId,
+];
 
 impl Step {
     pub fn question(self, partition: &Partition, redirected: i32) -> Question {
@@ -57,11 +68,15 @@ pub(super) struct Facts {
 impl Facts {
     pub fn learn(&mut self, step: Step, answer: Answer) {
         match (step, answer) {
-            (Step::Confirm, Answer::Committed(offset)) => self.is_outdated = offset != self.committed,
+            (Step::Confirm, Answer::Committed(offset)) => {
+                self.is_outdated = offset != self.committed
+            }
             (_, Answer::Committed(offset)) => self.committed = offset,
             (_, Answer::TopicId(id)) => self.topic_id = id,
             (Step::LastStable, Answer::Offsets(_, end)) => self.last_stable = end,
-            (_, Answer::Offsets(start, end)) => (self.log_start, self.high_watermark) = (start, end),
+            (_, Answer::Offsets(start, end)) => {
+                (self.log_start, self.high_watermark) = (start, end)
+            }
         }
     }
 }

@@ -33,7 +33,9 @@ pub struct Transaction {
 
 impl Transaction {
     pub(super) fn load(&self) -> Load {
-        self.shares.iter().fold(Load::default(), |sum, share| sum + share.work.load())
+        self.shares
+            .iter()
+            .fold(Load::default(), |sum, share| sum + share.work.load())
     }
 }
 
@@ -103,7 +105,9 @@ impl Work {
     /// Takes about `bytes` of work from the front. If some is left, it gives that part's offset too.
     pub(super) fn take(&mut self, bytes: usize) -> (Self, Option<i64>) {
         let index = self.splits.partition_point(|split| split.bytes < bytes);
-        let Some(&at) = self.splits.get(index) else { return (std::mem::take(self), None) };
+        let Some(&at) = self.splits.get(index) else {
+            return (std::mem::take(self), None);
+        };
 
         self.splits.drain(..=index);
         for later in &mut self.splits {
@@ -123,11 +127,19 @@ impl Work {
 
     pub(super) fn end(&mut self, event: &Event, end: End) {
         let (partition, offset, attempts) = (event.partition(), event.offset, event.attempt);
-        self.endings.push(Ending { partition, offset, attempts, end });
+        self.endings.push(Ending {
+            partition,
+            offset,
+            attempts,
+            end,
+        });
     }
 
     pub(super) fn load(&self) -> Load {
-        Load { events: self.endings.len(), bytes: self.bytes }
+        Load {
+            events: self.endings.len(),
+            bytes: self.bytes,
+        }
     }
 }
 
@@ -148,7 +160,12 @@ pub struct Write {
 impl Write {
     /// A record with no timestamp of its own.
     pub fn new(to: Destination, partition: i32, record: Record) -> Self {
-        Self { to, partition, record, timestamp: None }
+        Self {
+            to,
+            partition,
+            record,
+            timestamp: None,
+        }
     }
 }
 

@@ -10,15 +10,25 @@ use crate::key::Order;
 use crate::outcome::Outcome;
 
 /// This pattern's answers.
-pub const RULES: Rules =
-    Rules { name: "dead-letter", order: Order::Key, dead_letters: true, parks: false, max_attempts: Some(1), decide };
+pub const RULES: Rules = Rules {
+    name: "dead-letter",
+    order: Order::Key,
+    dead_letters: true,
+    parks: false,
+    max_attempts: Some(1),
+    decide,
+};
 
 /// Gives up on an event that did not succeed.
 pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
     match outcome {
         Outcome::Ok(outputs) => Decision::Deliver(outputs),
         Outcome::Unavailable(failure) => Decision::Wait(failure, attempt.next_due),
-        Outcome::Failed(failure) if !attempt.has_budget => Decision::Wait(failure, attempt.next_due),
-        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => Decision::DeadLetter(failure),
+        Outcome::Failed(failure) if !attempt.has_budget => {
+            Decision::Wait(failure, attempt.next_due)
+        }
+        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => {
+            Decision::DeadLetter(failure)
+        }
     }
 }

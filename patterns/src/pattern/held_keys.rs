@@ -54,7 +54,10 @@ impl HeldKeys {
     /// How this key is held, unless it is free.
     pub fn hold(&self, key: KeyId) -> Option<Hold> {
         if self.unreadable > 0 {
-            return Some(Hold { parked: u32::MAX, ..Hold::default() });
+            return Some(Hold {
+                parked: u32::MAX,
+                ..Hold::default()
+            });
         }
         if self.parked == 0 {
             return None;

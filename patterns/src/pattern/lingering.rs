@@ -32,7 +32,13 @@ impl LingerBudget {
             return false;
         }
         if self.period_ends.is_none_or(|end| now >= end + Self::REST) {
-            self.period_ends = Some(now + if self.was_too_short { Self::LONG_PERIOD } else { Self::PERIOD });
+            self.period_ends = Some(
+                now + if self.was_too_short {
+                    Self::LONG_PERIOD
+                } else {
+                    Self::PERIOD
+                },
+            );
         }
         self.was_too_short = self.period_ends <= Some(now);
         !self.was_too_short
@@ -51,8 +57,17 @@ mod tests {
     #[test]
     fn an_event_lingers_only_briefly_and_while_tombstones_flow() {
         let mut budget = LingerBudget::default();
-        let hold = Hold { parked: 1, last_tombstone: 20_000 };
-        assert!(!budget.allows(Hold { last_tombstone: 0, ..hold }, 10_000));
+        let hold = Hold {
+            parked: 1,
+            last_tombstone: 20_000,
+        };
+        assert!(!budget.allows(
+            Hold {
+                last_tombstone: 0,
+                ..hold
+            },
+            10_000
+        ));
         assert!(budget.allows(hold, 20_000));
         assert!(!budget.allows(hold, 20_000 + LingerBudget::PERIOD));
     }

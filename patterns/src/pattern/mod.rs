@@ -77,7 +77,12 @@ pub enum Decision {
 
 impl Pattern {
     /// From the simplest to the one that gives up least.
-    pub const ALL: [Self; 4] = [Self::StopOnError, Self::DeadLetter, Self::RetryTopic, Self::OrderedRedirect];
+    pub const ALL: [Self; 4] = [
+        Self::StopOnError,
+        Self::DeadLetter,
+        Self::RetryTopic,
+        Self::OrderedRedirect,
+    ];
 
     /// This pattern's answers.
     pub fn rules(self) -> &'static Rules {
@@ -100,7 +105,9 @@ impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|pattern| pattern.rules().name.eq_ignore_ascii_case(name));
+        let found = Self::ALL
+            .into_iter()
+            .find(|pattern| pattern.rules().name.eq_ignore_ascii_case(name));
         let names = Self::ALL.map(|pattern| pattern.rules().name);
         found.ok_or_else(|| format!("choose one of {}", names.join(", ")))
     }

@@ -12,8 +12,14 @@ use crate::key::Order;
 use crate::outcome::Outcome;
 
 /// This pattern's answers.
-pub const RULES: Rules =
-    Rules { name: "retry-topic", order: Order::Key, dead_letters: true, parks: true, max_attempts: Some(20), decide };
+pub const RULES: Rules = Rules {
+    name: "retry-topic",
+    order: Order::Key,
+    dead_letters: true,
+    parks: true,
+    max_attempts: Some(20),
+    decide,
+};
 
 /// Parks an event for as long as another call is allowed and could help.
 pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
@@ -23,7 +29,11 @@ pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
         Outcome::Retry(failure) | Outcome::Failed(failure) if !attempt.is_last => {
             Decision::Park(failure, attempt.next_due)
         }
-        Outcome::Failed(failure) if !attempt.has_budget => Decision::Park(failure, attempt.next_due),
-        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => Decision::DeadLetter(failure),
+        Outcome::Failed(failure) if !attempt.has_budget => {
+            Decision::Park(failure, attempt.next_due)
+        }
+        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => {
+            Decision::DeadLetter(failure)
+        }
     }
 }

@@ -25,6 +25,8 @@ pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
     match outcome {
         Outcome::Ok(outputs) => Decision::Deliver(outputs),
         Outcome::Unavailable(failure) => Decision::Wait(failure, attempt.next_due),
-        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => Decision::Halt(failure),
+        Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => {
+            Decision::Halt(failure)
+        }
     }
 }

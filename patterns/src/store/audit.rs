@@ -53,6 +53,10 @@ impl Audit {
     /// The record for Redirected.
     pub fn record(&self) -> Record {
         let key = format!("{KEY_PREFIX}{}/{}", self.run, self.step);
-        Record { key: Some(key.into()), value: Some(to_json(self)), headers: Vec::new() }
+        Record {
+            key: Some(key.into()),
+            value: Some(to_json(self)),
+            headers: Vec::new(),
+        }
     }
 }

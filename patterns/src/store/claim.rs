@@ -25,6 +25,10 @@ impl Claim {
     /// The record for Redirected.
     pub fn record(&self) -> Record {
         let key = format!("{KEY_PREFIX}{}/{}", self.topic, self.partition);
-        Record { key: Some(key.into()), value: Some(to_json(self)), headers: Vec::new() }
+        Record {
+            key: Some(key.into()),
+            value: Some(to_json(self)),
+            headers: Vec::new(),
+        }
     }
 }

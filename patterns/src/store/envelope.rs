@@ -60,7 +60,12 @@ pub struct Parking {
 impl Envelope {
     /// The record to write.
     pub fn seal(self) -> Record {
-        let Self { event, group, failure, parking } = self;
+        let Self {
+            event,
+            group,
+            failure,
+            parking,
+        } = self;
         let mut ours = Vec::with_capacity(11);
         ours.extend([
             Header::new(TOPIC, event.topic().to_owned()),
@@ -91,14 +96,28 @@ impl Envelope {
 
     /// Reads a record that [`seal`](Self::seal) made. A dead letter has no idempotency key.
     pub fn open(mut record: Record) -> Result<Self, Unreadable> {
-        let first = record.headers.iter().rposition(|header| header.name == TOPIC);
-        let headers = record.headers.split_off(first.ok_or_else(|| damaged(TOPIC))?);
-        let ours = Record { headers, ..Record::default() };
+        let first = record
+            .headers
+            .iter()
+            .rposition(|header| header.name == TOPIC);
+        let headers = record
+            .headers
+            .split_off(first.ok_or_else(|| damaged(TOPIC))?);
+        let ours = Record {
+            headers,
+            ..Record::default()
+        };
 
         let (parking, idempotency) = match ours.header(ID) {
             Some(id) => {
                 let id = redirected::id(id).ok_or_else(|| damaged(ID))?;
-                (Some(Parking { id, due: number(&ours, DUE)? }), text(&ours, IDEMPOTENCY)?)
+                (
+                    Some(Parking {
+                        id,
+                        due: number(&ours, DUE)?,
+                    }),
+                    text(&ours, IDEMPOTENCY)?,
+                )
             }
             None => (None, ""),
         };
@@ -109,7 +128,10 @@ impl Envelope {
         });
         let mut failure = Failure::new(text(&ours, CODE)?, text(&ours, REASON)?);
         if ours.header(CAUSE_CODE).is_some() {
-            failure = failure.caused_by(Failure::new(text(&ours, CAUSE_CODE)?, text(&ours, CAUSE_REASON)?));
+            failure = failure.caused_by(Failure::new(
+                text(&ours, CAUSE_CODE)?,
+                text(&ours, CAUSE_REASON)?,
+            ));
         }
         Ok(Self {
             event: Event {
@@ -127,7 +149,9 @@ impl Envelope {
 }
 
 fn text<'a>(ours: &'a Record, name: &str) -> Result<&'a str, Unreadable> {
-    ours.header(name).and_then(|value| str::from_utf8(value).ok()).ok_or_else(|| damaged(name))
+    ours.header(name)
+        .and_then(|value| str::from_utf8(value).ok())
+        .ok_or_else(|| damaged(name))
 }
 
 fn number<T: FromStr>(ours: &Record, name: &str) -> Result<T, Unreadable> {

@@ -10,11 +10,19 @@ use crate::record::{Header, Record};
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct JsonRecord {
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "given",
+        skip_serializing_if = "Option::is_none"
+    )]
     key: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key_base64: Option<String>,
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "given",
+        skip_serializing_if = "Option::is_none"
+    )]
     value: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     value_base64: Option<String>,
@@ -46,11 +54,24 @@ fn fields(bytes: &Option<Bytes>) -> (Option<Option<String>>, Option<String>) {
 impl From<&Record> for JsonRecord {
     fn from(record: &Record) -> Self {
         let header = |header: &Header| {
-            let ((name, name_base64), (value, value_base64)) = (text::split(Some(&header.name)), fields(&header.value));
-            JsonHeader { name, name_base64, value, value_base64 }
+            let ((name, name_base64), (value, value_base64)) =
+                (text::split(Some(&header.name)), fields(&header.value));
+            JsonHeader {
+                name,
+                name_base64,
+                value,
+                value_base64,
+            }
         };
-        let ((key, key_base64), (value, value_base64)) = (fields(&record.key), fields(&record.value));
-        Self { key, key_base64, value, value_base64, headers: Some(record.headers.iter().map(header).collect()) }
+        let ((key, key_base64), (value, value_base64)) =
+            (fields(&record.key), fields(&record.value));
+        Self {
+            key,
+            key_base64,
+            value,
+            value_base64,
+            headers: Some(record.headers.iter().map(header).collect()),
+        }
     }
 }
 
@@ -58,8 +79,12 @@ impl JsonRecord {
     /// The record, with the key and the headers of `defaults` where those are left out.
     pub fn record(self, defaults: &Record) -> Result<Record, &'static str> {
         let header = |header: JsonHeader| -> Result<_, &str> {
-            let name = text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
-            Ok(Header { name, value: text::join(header.value.flatten(), header.value_base64)? })
+            let name =
+                text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
+            Ok(Header {
+                name,
+                value: text::join(header.value.flatten(), header.value_base64)?,
+            })
         };
         let key = match (self.key, self.key_base64) {
             (None, None) => defaults.key.clone(),
@@ -69,8 +94,14 @@ impl JsonRecord {
             (None, None) => return Err("a record has no value; write null for a tombstone"),
             (plain, base64) => text::join(plain.flatten(), base64)?,
         };
-        let Some(headers) = self.headers else { return Ok(defaults.output(key, value)) };
+        let Some(headers) = self.headers else {
+            return Ok(defaults.output(key, value));
+        };
         let headers = headers.into_iter().map(header).collect::<Result<_, _>>()?;
-        Ok(Record { key, value, headers })
+        Ok(Record {
+            key,
+            value,
+            headers,
+        })
     }
 }

@@ -51,7 +51,13 @@ const fn dialect(
     code: &'static [&'static str],
     reason: &'static [&'static str],
 ) -> Dialect {
-    Dialect { writer, origin, is_spring: false, code, reason }
+    Dialect {
+        writer,
+        origin,
+        is_spring: false,
+        code,
+        reason,
+    }
 }
 
 const SPRING: Dialect = Dialect {
@@ -65,7 +71,11 @@ const SPRING: Dialect = Dialect {
         "kafka_exception-fqcn",
         "kafka_dlt-key-exception-fqcn",
     ],
-    reason: &["kafka_dlt-exception-message", "kafka_exception-message", "kafka_dlt-key-exception-message"],
+    reason: &[
+        "kafka_dlt-exception-message",
+        "kafka_exception-message",
+        "kafka_dlt-key-exception-message",
+    ],
 };
 
 /// The writer of a dead letter that by default has nothing of its event but the origin.
@@ -73,16 +83,34 @@ pub const SHARE_GROUP: &str = "share-group";
 
 const DIALECTS: &[Dialect] = &[
     SPRING,
-    Dialect { origin: "kafka_dlt-original-", ..SPRING },
+    Dialect {
+        origin: "kafka_dlt-original-",
+        ..SPRING
+    },
     dialect(
         "connect",
         "__connect.errors.",
         &["__connect.errors.exception.class.name"],
         &["__connect.errors.exception.message"],
     ),
-    dialect("streams", "__streams.errors.", &["__streams.errors.exception"], &["__streams.errors.message"]),
-    dialect("smallrye", "delayed-retry-", &["delayed-retry-exception-class-name"], &["delayed-retry-reason"]),
-    dialect("smallrye", "dead-letter-", &["dead-letter-exception-class-name"], &["dead-letter-reason"]),
+    dialect(
+        "streams",
+        "__streams.errors.",
+        &["__streams.errors.exception"],
+        &["__streams.errors.message"],
+    ),
+    dialect(
+        "smallrye",
+        "delayed-retry-",
+        &["delayed-retry-exception-class-name"],
+        &["delayed-retry-reason"],
+    ),
+    dialect(
+        "smallrye",
+        "dead-letter-",
+        &["dead-letter-exception-class-name"],
+        &["dead-letter-reason"],
+    ),
     dialect(SHARE_GROUP, "__dlq.errors.", &[], &["__dlq.errors.message"]),
 ];
 
@@ -94,8 +122,17 @@ impl Letter {
     /// Any record is a dead letter, if need be of unknown origin and cause.
     pub fn read(record: Record) -> Self {
         // siding's headers are always the last. Anywhere else they are part of the event.
-        let is_ours = record.headers.last().is_some_and(|header| header.name.starts_with(b"siding."));
-        if let Some(Ok(Envelope { event, group, failure, .. })) = is_ours.then(|| Envelope::open(record.clone())) {
+        let is_ours = record
+            .headers
+            .last()
+            .is_some_and(|header| header.name.starts_with(b"siding."));
+        if let Some(Ok(Envelope {
+            event,
+            group,
+            failure,
+            ..
+        })) = is_ours.then(|| Envelope::open(record.clone()))
+        {
             return Self {
                 writer: "siding",
                 topic: Some(event.topic().to_owned()),
@@ -107,7 +144,12 @@ impl Letter {
                 code: failure.code().to_owned(),
                 reason: match failure.cause() {
                     Some(cause) => {
-                        format!("{}; it had failed with {}: {}", failure.reason(), cause.code(), cause.reason())
+                        format!(
+                            "{}; it had failed with {}: {}",
+                            failure.reason(),
+                            cause.code(),
+                            cause.reason()
+                        )
                     }
                     None => failure.reason().to_owned(),
                 },
@@ -116,7 +158,14 @@ impl Letter {
             };
         }
         let letter = DIALECTS.iter().find_map(|dialect| dialect.read(&record));
-        Self { record, ..letter.unwrap_or(Self { writer: "unknown", code: "unknown".into(), ..Self::default() }) }
+        Self {
+            record,
+            ..letter.unwrap_or(Self {
+                writer: "unknown",
+                code: "unknown".into(),
+                ..Self::default()
+            })
+        }
     }
 }
 
@@ -125,26 +174,38 @@ impl Dialect {
         let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
         let any = |names: &[&str]| names.iter().find_map(|name| record.header(name));
         let origin = |field: &str| {
-            let mut found = record
-                .headers
-                .iter()
-                .filter(|header| header.name.strip_prefix(self.origin.as_bytes()) == Some(field.as_bytes()));
-            if self.is_spring { found.next() } else { found.next_back() }?.value.as_ref()
+            let mut found = record.headers.iter().filter(|header| {
+                header.name.strip_prefix(self.origin.as_bytes()) == Some(field.as_bytes())
+            });
+            if self.is_spring {
+                found.next()
+            } else {
+                found.next_back()
+            }?
+            .value
+            .as_ref()
         };
         let number = |bytes: &Bytes| match (self.is_spring, bytes.len()) {
-            (true, 1..=8) => {
-                Some(bytes.iter().fold(i64::from(bytes[0] as i8) >> 8, |number, byte| number << 8 | i64::from(*byte)))
-            }
+            (true, 1..=8) => Some(
+                bytes
+                    .iter()
+                    .fold(i64::from(bytes[0] as i8) >> 8, |number, byte| {
+                        number << 8 | i64::from(*byte)
+                    }),
+            ),
             _ => str::from_utf8(bytes).ok()?.parse().ok(),
         };
         Some(Letter {
             writer: self.writer,
             topic: Some(text(origin("topic")?)),
-            partition: origin("partition").and_then(number).and_then(|number| number.try_into().ok()),
+            partition: origin("partition")
+                .and_then(number)
+                .and_then(|number| number.try_into().ok()),
             offset: origin("offset").and_then(number),
             timestamp: origin("timestamp").and_then(number),
             group: any(&["kafka_dlt-original-consumer-group", "__dlq.errors.group"]).map(text),
-            attempts: any(&["retry_topic-attempts", "__dlq.errors.delivery.count"]).and_then(number),
+            attempts: any(&["retry_topic-attempts", "__dlq.errors.delivery.count"])
+                .and_then(number),
             code: any(self.code).map_or("unknown".into(), text),
             reason: any(self.reason).map(text).unwrap_or_default(),
             ..Letter::default()

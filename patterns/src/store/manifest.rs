@@ -34,13 +34,19 @@ pub struct Manifest {
 }
 
 fn positive<'de, D: Deserializer<'de>>(json: D) -> Result<i32, D::Error> {
-    Some(i32::deserialize(json)?).filter(|count| *count > 0).ok_or_else(|| serde::de::Error::custom("no partitions"))
+    Some(i32::deserialize(json)?)
+        .filter(|count| *count > 0)
+        .ok_or_else(|| serde::de::Error::custom("no partitions"))
 }
 
 impl Manifest {
     /// The record for Redirected.
     pub fn record(&self) -> Record {
-        Record { key: Some(KEY.into()), value: Some(to_json(self)), headers: Vec::new() }
+        Record {
+            key: Some(KEY.into()),
+            value: Some(to_json(self)),
+            headers: Vec::new(),
+        }
     }
 
     /// The partition of Retry and of Redirected that serves a Source partition.
@@ -67,7 +73,10 @@ impl Manifest {
         [
             ("--group", self.group.clone()),
             ("--pattern", self.pattern.to_string()),
-            ("the partition count of Retry and Redirected", self.partitions.to_string()),
+            (
+                "the partition count of Retry and Redirected",
+                self.partitions.to_string(),
+            ),
             ("--target", topic(&self.target)),
             ("--retry-topic", topic(&self.retry_topic)),
             ("--dead-letter-topic", topic(&self.dead_letter_topic)),

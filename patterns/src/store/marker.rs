@@ -55,12 +55,25 @@ impl Marker {
     /// Stands in for a marker that can't be read, so that an operator can see it and skip it.
     pub fn unreadable(fault: &Unreadable) -> Self {
         let (topic, code, reason) = ("?".into(), "unreadable-marker".into(), fault.to_string());
-        Self { topic, partition: 0, offset: -1, key: None, since: 0, attempts: 0, due: 0, code, reason }
+        Self {
+            topic,
+            partition: 0,
+            offset: -1,
+            key: None,
+            since: 0,
+            attempts: 0,
+            due: 0,
+            code,
+            reason,
+        }
     }
 
     /// The record for Redirected.
     pub fn record(&self, id: Uuid) -> Record {
-        Record { value: Some(to_json(self)), ..tombstone(id) }
+        Record {
+            value: Some(to_json(self)),
+            ..tombstone(id)
+        }
     }
 }
 
@@ -72,7 +85,10 @@ impl Keyed for Marker {
 
 /// The record which says that the event with this id is no longer parked.
 pub fn tombstone(id: Uuid) -> Record {
-    Record { key: Some(id.to_string().into()), ..Record::default() }
+    Record {
+        key: Some(id.to_string().into()),
+        ..Record::default()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,9 +110,30 @@ struct Json {
 
 impl From<Marker> for Json {
     fn from(marker: Marker) -> Self {
-        let Marker { topic, partition, offset, key, since, attempts, due, code, reason } = marker;
+        let Marker {
+            topic,
+            partition,
+            offset,
+            key,
+            since,
+            attempts,
+            due,
+            code,
+            reason,
+        } = marker;
         let (key, key_base64) = text::split(key.as_deref());
-        Self { topic, partition, offset, key, key_base64, since, attempts, due, code, reason }
+        Self {
+            topic,
+            partition,
+            offset,
+            key,
+            key_base64,
+            since,
+            attempts,
+            due,
+            code,
+            reason,
+        }
     }
 }
 
@@ -104,8 +141,29 @@ impl TryFrom<Json> for Marker {
     type Error = &'static str;
 
     fn try_from(json: Json) -> Result<Self, Self::Error> {
-        let Json { topic, partition, offset, key, key_base64, since, attempts, due, code, reason } = json;
+        let Json {
+            topic,
+            partition,
+            offset,
+            key,
+            key_base64,
+            since,
+            attempts,
+            due,
+            code,
+            reason,
+        } = json;
         let key = text::join(key, key_base64)?;
-        Ok(Self { topic, partition, offset, key, since, attempts, due, code, reason })
+        Ok(Self {
+            topic,
+            partition,
+            offset,
+            key,
+            since,
+            attempts,
+            due,
+            code,
+            reason,
+        })
     }
 }

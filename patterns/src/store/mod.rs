@@ -46,7 +46,14 @@ fn to_json(fields: &impl Serialize) -> Bytes {
         fields: &'a T,
     }
     let mut json = Vec::with_capacity(256);
-    serde_json::to_writer(&mut json, &Versioned { version: VERSION, fields }).expect("stored formats are JSON");
+    serde_json::to_writer(
+        &mut json,
+        &Versioned {
+            version: VERSION,
+            fields,
+        },
+    )
+    .expect("stored formats are JSON");
     json.into()
 }
 
@@ -55,11 +62,18 @@ fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
     struct Version {
         version: u32,
     }
-    let damaged =
-        |error: serde_json::Error| Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()));
+    let damaged = |error: serde_json::Error| {
+        Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()))
+    };
     // A restore reads millions of markers, so those that begin as ours do are parsed only once.
     let is_current = json.starts_with(br#"{"version":1,"#);
-    match if is_current { 1 } else { serde_json::from_slice::<Version>(json).map_err(damaged)?.version } {
+    match if is_current {
+        1
+    } else {
+        serde_json::from_slice::<Version>(json)
+            .map_err(damaged)?
+            .version
+    } {
         VERSION => serde_json::from_slice(json).map_err(damaged),
         0 => Err(Unreadable::Damaged("there is no version 0".into())),
         newer => Err(Unreadable::Newer(newer)),

@@ -29,7 +29,9 @@ pub struct Change<V> {
 
 impl<V> Default for ParkedSet<V> {
     fn default() -> Self {
-        Self { views: Map::default() }
+        Self {
+            views: Map::default(),
+        }
     }
 }
 

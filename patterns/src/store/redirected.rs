@@ -40,16 +40,30 @@ impl RedirectedRecord {
     pub fn read(key: Option<&[u8]>, value: Option<&[u8]>) -> Self {
         let key = key.unwrap_or_default();
         if let Some(id) = id(key) {
-            return value.map_or(Self::Tombstone(id), |json| Self::Marker(id, from_json(json)));
+            return value.map_or(Self::Tombstone(id), |json| {
+                Self::Marker(id, from_json(json))
+            });
         }
         match (Ticket::read(key), value) {
-            (Some(Ticket { action: Action::Replay, id }), Some(json)) => Self::Replay(id, request::replayed(id, json)),
+            (
+                Some(Ticket {
+                    action: Action::Replay,
+                    id,
+                }),
+                Some(json),
+            ) => Self::Replay(id, request::replayed(id, json)),
             (Some(ticket), Some(json)) => Self::Request(ticket, from_json(json)),
             (Some(ticket), None) => Self::Closed(ticket),
             (None, None) => Self::Erased,
-            (None, Some(json)) if key == manifest::KEY.as_bytes() => Self::Manifest(from_json(json)),
-            (None, Some(json)) if key.starts_with(claim::KEY_PREFIX.as_bytes()) => Self::Claim(from_json(json)),
-            (None, Some(json)) if key.starts_with(audit::KEY_PREFIX.as_bytes()) => Self::Audit(from_json(json)),
+            (None, Some(json)) if key == manifest::KEY.as_bytes() => {
+                Self::Manifest(from_json(json))
+            }
+            (None, Some(json)) if key.starts_with(claim::KEY_PREFIX.as_bytes()) => {
+                Self::Claim(from_json(json))
+            }
+            (None, Some(json)) if key.starts_with(audit::KEY_PREFIX.as_bytes()) => {
+                Self::Audit(from_json(json))
+            }
             (None, Some(_)) => Self::Foreign,
         }
     }

@@ -22,7 +22,8 @@ pub const LOST: &str = "skipped by an operator; its content was lost from the Re
 
 /// The failure on the dead letter of a skipped event. It keeps what the event had failed with.
 pub fn skipped(marker: &Marker) -> Failure {
-    Failure::new("skipped", "skipped by an operator").caused_by(Failure::new(&marker.code, &marker.reason))
+    Failure::new("skipped", "skipped by an operator")
+        .caused_by(Failure::new(&marker.code, &marker.reason))
 }
 
 /// The same, for an event whose record was lost.
@@ -68,20 +69,33 @@ pub struct Ticket {
 
 impl Ticket {
     pub(super) fn read(key: &[u8]) -> Option<Self> {
-        [Action::Retry, Action::Skip, Action::Replay].into_iter().find_map(|action| {
-            let id = key.strip_prefix(action.name().as_bytes())?.strip_prefix(b"/")?;
-            Some(Self { action, id: redirected::id(id)? })
-        })
+        [Action::Retry, Action::Skip, Action::Replay]
+            .into_iter()
+            .find_map(|action| {
+                let id = key
+                    .strip_prefix(action.name().as_bytes())?
+                    .strip_prefix(b"/")?;
+                Some(Self {
+                    action,
+                    id: redirected::id(id)?,
+                })
+            })
     }
 
     /// The record that closes the request.
     pub fn tombstone(self) -> Record {
-        Record { key: Some(format!("{}/{}", self.action.name(), self.id).into()), ..Record::default() }
+        Record {
+            key: Some(format!("{}/{}", self.action.name(), self.id).into()),
+            ..Record::default()
+        }
     }
 
     /// The request to retry or skip the event with this marker.
     pub fn about(self, marker: &Marker) -> Record {
-        Record { value: Some(to_json(marker)), ..self.tombstone() }
+        Record {
+            value: Some(to_json(marker)),
+            ..self.tombstone()
+        }
     }
 }
 
@@ -94,16 +108,41 @@ pub fn replay(id: Uuid, event: &Event) -> Record {
         timestamp: event.timestamp,
         record: JsonRecord::from(&event.record),
     };
-    Record { value: Some(to_json(&json)), ..Ticket { action: Action::Replay, id }.tombstone() }
+    Record {
+        value: Some(to_json(&json)),
+        ..Ticket {
+            action: Action::Replay,
+            id,
+        }
+        .tombstone()
+    }
 }
 
 /// The event of a replay request. Its idempotency key is new, so that a handler which stored its
 /// rejection looks at it afresh.
 pub fn replayed(id: Uuid, json: &[u8]) -> Result<Event, Unreadable> {
-    let Replay { topic, partition, offset, timestamp, record } = from_json(json)?;
-    let record = record.record(&Record::default()).map_err(|fault| Unreadable::Damaged(fault.into()))?;
-    let origin = Arc::new(Origin { topic, partition, idempotency: Idempotency::Whole(id.simple().to_string()) });
-    Ok(Event { origin, offset, timestamp, attempt: 0, record })
+    let Replay {
+        topic,
+        partition,
+        offset,
+        timestamp,
+        record,
+    } = from_json(json)?;
+    let record = record
+        .record(&Record::default())
+        .map_err(|fault| Unreadable::Damaged(fault.into()))?;
+    let origin = Arc::new(Origin {
+        topic,
+        partition,
+        idempotency: Idempotency::Whole(id.simple().to_string()),
+    });
+    Ok(Event {
+        origin,
+        offset,
+        timestamp,
+        attempt: 0,
+        record,
+    })
 }
 
 #[derive(Serialize, Deserialize)]

@@ -26,9 +26,18 @@ const LATE: Millis = 10 * 60_000;
 impl Demo {
     pub(super) async fn serve(&self, events: Vec<Record>) -> Result<()> {
         if self.handler.is_given() {
-            return self.serve_with(events, self.handler.start(&self.calls, true).await?).await;
+            return self
+                .serve_with(events, self.handler.start(&self.calls, true).await?)
+                .await;
         }
-        self.serve_with(events, Shop { opened: (clock::wall() + LATE).into(), ..Shop::default() }).await
+        self.serve_with(
+            events,
+            Shop {
+                opened: (clock::wall() + LATE).into(),
+                ..Shop::default()
+            },
+        )
+        .await
     }
 
     async fn serve_with(&self, events: Vec<Record>, handler: impl Callee) -> Result<()> {
@@ -37,9 +46,20 @@ impl Demo {
             trial.calls.backoff = "5s..1m".parse().unwrap_or(trial.calls.backoff);
         }
         let (pipeline, layout, _mock) = trial.stage(events).await?;
-        let (cluster, offset) = (Cluster::new(&pipeline.connection)?, Arc::<AtomicI64>::default());
+        let (cluster, offset) = (
+            Cluster::new(&pipeline.connection)?,
+            Arc::<AtomicI64>::default(),
+        );
         let handler = Arc::new(Caller::new(handler, &trial.calls, None)?);
-        let driver = Driver::new(&pipeline, &cluster, &layout, &pipeline.roles(false), handler, offset.clone()).await?;
+        let driver = Driver::new(
+            &pipeline,
+            &cluster,
+            &layout,
+            &pipeline.roles(false),
+            handler,
+            offset.clone(),
+        )
+        .await?;
         let connect = move || {
             let mut operator = Operator::connect(&pipeline.connection, &pipeline.group, None)?;
             operator.demo_offset = Some(offset.clone());
@@ -54,7 +74,11 @@ impl Demo {
 
 impl Observer for Arc<AtomicI64> {
     fn committed(&mut self, transaction: &Transaction, _: Duration) {
-        for share in transaction.shares.iter().filter(|share| &*share.partition.topic == "source") {
+        for share in transaction
+            .shares
+            .iter()
+            .filter(|share| &*share.partition.topic == "source")
+        {
             self.store(share.offset, Ordering::Relaxed);
         }
     }

@@ -27,7 +27,8 @@ use crate::trial::Trial;
 
 const EVENTS: &str = include_str!("../../../examples/stock/events.jsonl");
 
-const BEFORE: &str = "A shop books restocks and sales. The first restock of apples is still in transit, so its
+const BEFORE: &str =
+    "A shop books restocks and sales. The first restock of apples is still in transit, so its
 handler says \"not yet\" for a moment. One event for beans is malformed.
 ";
 const AFTER: &str = "
@@ -82,15 +83,23 @@ impl Demo {
         if self.console {
             return self.serve(events).await;
         }
-        let tells_story = !(self.json || self.events.is_some() || self.handler.is_given() || self.pattern.is_some());
+        let tells_story = !(self.json
+            || self.events.is_some()
+            || self.handler.is_given()
+            || self.pattern.is_some());
         if tells_story {
             print(BEFORE).map(drop)?;
         }
         let mut runs = Vec::new();
-        for pattern in self.pattern.map_or(Pattern::ALL.to_vec(), |pattern| vec![pattern]) {
+        for pattern in self
+            .pattern
+            .map_or(Pattern::ALL.to_vec(), |pattern| vec![pattern])
+        {
             let trial = self.trial(pattern);
             let report = if self.handler.is_given() {
-                trial.run_callee(events.clone(), self.handler.start(&self.calls, true).await?).await?
+                trial
+                    .run_callee(events.clone(), self.handler.start(&self.calls, true).await?)
+                    .await?
             } else {
                 trial.run_callee(events.clone(), Shop::default()).await?
             };
@@ -128,8 +137,16 @@ struct Shop {
 
 impl Handler for Shop {
     async fn handle(&self, event: Event) -> Outcome {
-        let (item, value) = (event.key().unwrap_or_default(), event.value().unwrap_or_default());
-        match self.ledger.book(&event.idempotency_key(), item, value, *self.opened.get_or_init(clock::wall)) {
+        let (item, value) = (
+            event.key().unwrap_or_default(),
+            event.value().unwrap_or_default(),
+        );
+        match self.ledger.book(
+            &event.idempotency_key(),
+            item,
+            value,
+            *self.opened.get_or_init(clock::wall),
+        ) {
             Ok(stock) => Outcome::output(event.output(format!(r#"{{"stock":{stock}}}"#))),
             Err(outcome) => outcome,
         }

@@ -42,14 +42,23 @@ impl Changing {
 
     pub fn check(&self) -> Result<()> {
         match (self.all, self.choice.is_empty()) {
-            (false, true) => Err(refused!("choose events with --key, --code, --id, --since or --until, or say --all")),
-            (true, false) => Err(refused!("--all can't be combined with a choice; leave one of them out")),
+            (false, true) => Err(refused!(
+                "choose events with --key, --code, --id, --since or --until, or say --all"
+            )),
+            (true, false) => Err(refused!(
+                "--all can't be combined with a choice; leave one of them out"
+            )),
             _ => Ok(()),
         }
     }
 
     /// Asks about `planned` events, makes the change, and says what it did.
-    pub fn conclude(&self, action: Action, planned: usize, make: impl FnOnce() -> Result<usize>) -> Result<()> {
+    pub fn conclude(
+        &self,
+        action: Action,
+        planned: usize,
+        make: impl FnOnce() -> Result<usize>,
+    ) -> Result<()> {
         let (noun, effect) = match action {
             Action::Retry => ("parked event", "made due now"),
             Action::Skip => ("parked event", "skipped to the dead-letter topic"),
@@ -58,7 +67,11 @@ impl Changing {
         };
         if !self.dry_run && !self.yes && planned > 0 && std::io::stdin().is_terminal() {
             eprint!("{} will be {effect}. Go on? [y/N] ", count(planned, noun));
-            let answer = std::io::stdin().lines().next().and_then(|line| line.ok()).unwrap_or_default();
+            let answer = std::io::stdin()
+                .lines()
+                .next()
+                .and_then(|line| line.ok())
+                .unwrap_or_default();
             if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
                 return Err(failed!("nothing was changed"));
             }

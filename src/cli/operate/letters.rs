@@ -96,15 +96,25 @@ pub struct Replay {
 impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
-            Self::List(Look { choice, reading }) => reading.with(|letters| list(letters, &choice, reading.format)),
-            Self::Groups(Look { choice, reading }) => reading.with(|letters| groups(letters, &choice, reading.format)),
-            Self::Show(Show { id, raw, reading }) => reading.with(|letters| show(letters, &id, raw, reading.format)),
+            Self::List(Look { choice, reading }) => {
+                reading.with(|letters| list(letters, &choice, reading.format))
+            }
+            Self::Groups(Look { choice, reading }) => {
+                reading.with(|letters| groups(letters, &choice, reading.format))
+            }
+            Self::Show(Show { id, raw, reading }) => {
+                reading.with(|letters| show(letters, &id, raw, reading.format))
+            }
             Self::Archive(change) => change.execute(Action::Archive, None),
             Self::Replay(Replay { value_file, change }) => {
                 let read = |path: PathBuf| {
-                    std::fs::read(&path).map_err(|error| refused!("cannot read {}: {error}", path.display()))
+                    std::fs::read(&path)
+                        .map_err(|error| refused!("cannot read {}: {error}", path.display()))
                 };
-                change.execute(Action::Replay, value_file.map(read).transpose()?.map(Into::into))
+                change.execute(
+                    Action::Replay,
+                    value_file.map(read).transpose()?.map(Into::into),
+                )
             }
         }
     }
@@ -113,9 +123,14 @@ impl Command {
 impl Place {
     fn queue(&self) -> Result<Option<DeadLetterQueue>> {
         if self.queue.is_some() && self.subject.group.is_some() {
-            return Err(refused!("both a group and a queue are set; say which is meant with --group or --queue"));
+            return Err(refused!(
+                "both a group and a queue are set; say which is meant with --group or --queue"
+            ));
         }
-        self.queue.as_deref().map(|queue| DeadLetterQueue::connect(&self.address, queue)).transpose()
+        self.queue
+            .as_deref()
+            .map(|queue| DeadLetterQueue::connect(&self.address, queue))
+            .transpose()
     }
 }
 
@@ -126,7 +141,8 @@ impl Change {
             return self.changing.execute(action, &self.place.subject, mended);
         };
         let ids = queue.plan(&self.changing.choice, &mended)?;
-        self.changing.conclude(action, ids.len(), || queue.change(action, &ids, &mended))
+        self.changing
+            .conclude(action, ids.len(), || queue.change(action, &ids, &mended))
     }
 }
 
@@ -154,15 +170,25 @@ fn origin(letter: &Letter) -> String {
         letter.partition.map(|partition| partition.to_string()),
         letter.offset.map(|offset| offset.to_string()),
     ];
-    shown(parts.into_iter().flatten().collect::<Vec<_>>().join(":"), 80)
+    shown(
+        parts.into_iter().flatten().collect::<Vec<_>>().join(":"),
+        80,
+    )
 }
 
 fn none(choice: &Choice) -> &'static str {
-    if choice.is_empty() { "There are no open dead letters." } else { "No open dead letter matches." }
+    if choice.is_empty() {
+        "There are no open dead letters."
+    } else {
+        "No open dead letter matches."
+    }
 }
 
 fn list(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<()> {
-    let mut listing = Listing::new(format.json, &["id", "key", "event", "when", "code", "reason"]);
+    let mut listing = Listing::new(
+        format.json,
+        &["id", "key", "event", "when", "code", "reason"],
+    );
     letters.read(choice, &mut |dead| {
         let DeadLetter { id, at, letter } = &dead;
         let row = || {
@@ -181,7 +207,10 @@ fn list(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<(
 }
 
 fn groups(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<()> {
-    let mut listing = Listing::new(format.json, &["code", "count", "first", "last", "last reason"]);
+    let mut listing = Listing::new(
+        format.json,
+        &["code", "count", "first", "last", "last reason"],
+    );
     for cause in Cause::all(letters, choice)? {
         let row = || {
             vec![
@@ -208,8 +237,13 @@ fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Resu
     if format.json {
         return crate::cli::output::print_json(&json::whole(&dead, is_closed)).map(drop);
     }
-    let mut fields = table(["id".into(), shown(&dead.id, 80) + if is_closed { " (closed)" } else { "" }]);
-    let attempts = letter.attempts.map_or("unknown".into(), |attempts| attempts.to_string());
+    let mut fields = table([
+        "id".into(),
+        shown(&dead.id, 80) + if is_closed { " (closed)" } else { "" },
+    ]);
+    let attempts = letter
+        .attempts
+        .map_or("unknown".into(), |attempts| attempts.to_string());
     let facts = [
         ("event", origin(letter)),
         ("when", when(dead.at)),
@@ -221,12 +255,26 @@ fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Resu
         ("reason", shown(&letter.reason, 2000)),
         ("key", nullable(&record.key, 1000)),
     ];
-    fields.add_rows(facts.into_iter().chain(texts).map(|(name, text)| [name.into(), text]));
     fields.add_rows(
-        record
-            .headers
-            .iter()
-            .map(|header| ["header".into(), format!("{}: {}", shown(&header.name, 200), nullable(&header.value, 300))]),
+        facts
+            .into_iter()
+            .chain(texts)
+            .map(|(name, text)| [name.into(), text]),
     );
-    print(format!("{}\n\n{}", fields.trim_fmt(), record.value.as_deref().map_or("(null)".into(), laid_out))).map(drop)
+    fields.add_rows(record.headers.iter().map(|header| {
+        [
+            "header".into(),
+            format!(
+                "{}: {}",
+                shown(&header.name, 200),
+                nullable(&header.value, 300)
+            ),
+        ]
+    }));
+    print(format!(
+        "{}\n\n{}",
+        fields.trim_fmt(),
+        record.value.as_deref().map_or("(null)".into(), laid_out)
+    ))
+    .map(drop)
 }

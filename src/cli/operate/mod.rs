@@ -29,8 +29,10 @@ pub struct Subject {
 
 impl Subject {
     pub fn connect(&self) -> Result<Operator> {
-        let group =
-            self.group.as_deref().ok_or_else(|| refused!("name the pipeline with --group, or its file with -c"))?;
+        let group = self
+            .group
+            .as_deref()
+            .ok_or_else(|| refused!("name the pipeline with --group, or its file with -c"))?;
         Operator::connect(&self.connection, group, self.redirected_topic.as_deref())
     }
 }
@@ -52,11 +54,17 @@ pub struct Trail {
 
 impl Trail {
     pub fn execute(self) -> Result<()> {
-        let mut listing = Listing::new(self.format.json, &["when", "who", "did", "choice", "count", "events"]);
+        let mut listing = Listing::new(
+            self.format.json,
+            &["when", "who", "did", "choice", "count", "events"],
+        );
         for run in self.subject.connect()?.audit_log()?.runs() {
             let row = || {
-                let did =
-                    if run.last { run.action.name().to_owned() } else { format!("{} (cut short)", run.action.name()) };
+                let did = if run.last {
+                    run.action.name().to_owned()
+                } else {
+                    format!("{} (cut short)", run.action.name())
+                };
                 vec![
                     when(run.at),
                     shown(&run.who, 60),

@@ -44,8 +44,12 @@ impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
             Self::List(list) => list.execute(),
-            Self::Retry(Change { changing, subject }) => changing.execute(Action::Retry, &subject, None),
-            Self::Skip(Change { changing, subject }) => changing.execute(Action::Skip, &subject, None),
+            Self::Retry(Change { changing, subject }) => {
+                changing.execute(Action::Retry, &subject, None)
+            }
+            Self::Skip(Change { changing, subject }) => {
+                changing.execute(Action::Skip, &subject, None)
+            }
         }
     }
 }
@@ -53,20 +57,41 @@ impl Command {
 impl List {
     fn execute(self) -> Result<()> {
         let parked = self.subject.connect()?.parked()?;
-        let mut listing =
-            Listing::new(self.format.json, &["key", "event", "parked", "attempts", "next call", "code", "reason"]);
+        let mut listing = Listing::new(
+            self.format.json,
+            &[
+                "key",
+                "event",
+                "parked",
+                "attempts",
+                "next call",
+                "code",
+                "reason",
+            ],
+        );
         let most = if self.first { 1 } else { usize::MAX };
-        for (queue, index) in
-            parked.queues().iter().flat_map(|queue| queue.clone().take(most).map(move |index| (queue, index)))
+        for (queue, index) in parked
+            .queues()
+            .iter()
+            .flat_map(|queue| queue.clone().take(most).map(move |index| (queue, index)))
         {
             let event = parked.event(index)?;
             if self.choice.takes_parked(&event)
-                && listing.add(|| json::parked(&event), || row(&event, index == queue.start))?.is_break()
+                && listing
+                    .add(
+                        || json::parked(&event),
+                        || row(&event, index == queue.start),
+                    )?
+                    .is_break()
             {
                 break;
             }
         }
-        listing.end(if self.choice.is_empty() { "Nothing is parked." } else { "No parked event matches." })
+        listing.end(if self.choice.is_empty() {
+            "Nothing is parked."
+        } else {
+            "No parked event matches."
+        })
     }
 }
 
@@ -77,7 +102,10 @@ fn row(ParkedEvent { marker, lost, .. }: &ParkedEvent, is_first: bool) -> Vec<St
         _ if marker.due <= crate::clock::wall() => "due now".into(),
         _ => when(marker.due),
     };
-    let event = shown(format!("{}:{}:{}", marker.topic, marker.partition, marker.offset), 80);
+    let event = shown(
+        format!("{}:{}:{}", marker.topic, marker.partition, marker.offset),
+        80,
+    );
     vec![
         nullable(&marker.key, 40),
         event,

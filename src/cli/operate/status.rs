@@ -45,13 +45,20 @@ fn on_running(status: &Status) -> Vec<String> {
     let mut advice = Vec::new();
     let is_main_absent = status.main_instances == Some(0);
     if is_main_absent {
-        let waiting = if status.lag.lag > 0 || status.requests > 0 { ", and work waits" } else { "" };
+        let waiting = if status.lag.lag > 0 || status.requests > 0 {
+            ", and work waits"
+        } else {
+            ""
+        };
         advice.push(format!(
             "No main app is running{waiting}. Start one with `siding run`, or see why it stopped in its log."
         ));
     }
     if status.retry_instances == Some(0) {
-        advice.push("No retry app is running, so nothing parked is called. Start one with `siding run`.".into());
+        advice.push(
+            "No retry app is running, so nothing parked is called. Start one with `siding run`."
+                .into(),
+        );
     }
     for stranger in &status.strangers {
         advice.push(format!(
@@ -77,7 +84,12 @@ fn on_running(status: &Status) -> Vec<String> {
         )),
         (None, None) => {}
     }
-    advice.extend(status.weak_topics.iter().map(|shortfall| format!("The {}.", shown(shortfall, 1000))));
+    advice.extend(
+        status
+            .weak_topics
+            .iter()
+            .map(|shortfall| format!("The {}.", shown(shortfall, 1000))),
+    );
     advice
 }
 
@@ -98,7 +110,9 @@ fn on_failures(status: &Status, causes: &[Cause]) -> Vec<String> {
         ));
     }
     if let Some(cause) = causes.first() {
-        let expiry = status.dead_letters_expire.map(|time| format!(", and the oldest expires {}", when(time)));
+        let expiry = status
+            .dead_letters_expire
+            .map(|time| format!(", and the oldest expires {}", when(time)));
         advice.push(format!(
             "{} open, {} with the code {}{}:\n    siding dead-letters groups{flags}",
             count(status.dead_letters, "dead letter"),
@@ -112,32 +126,66 @@ fn on_failures(status: &Status, causes: &[Cause]) -> Vec<String> {
 
 fn summary(status: &Status) -> String {
     let manifest = &status.manifest;
-    let sources = manifest.sources.keys().cloned().collect::<Vec<_>>().join(", ");
-    let instances = [("main", status.main_instances), ("retry", status.retry_instances)];
-    let instances: Vec<_> =
-        instances.iter().filter_map(|(name, members)| Some(format!("{} {name}", (*members)?))).collect();
-    let mut table = table(["pipeline".into(), shown(format!("{}, {}", manifest.group, manifest.pattern), 300)]);
+    let sources = manifest
+        .sources
+        .keys()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(", ");
+    let instances = [
+        ("main", status.main_instances),
+        ("retry", status.retry_instances),
+    ];
+    let instances: Vec<_> = instances
+        .iter()
+        .filter_map(|(name, members)| Some(format!("{} {name}", (*members)?)))
+        .collect();
+    let mut table = table([
+        "pipeline".into(),
+        shown(format!("{}, {}", manifest.group, manifest.pattern), 300),
+    ]);
     table.add_row([
         "flow".into(),
-        shown(format!("{sources} → {}", manifest.target.as_deref().unwrap_or("no Target")), 1000),
+        shown(
+            format!(
+                "{sources} → {}",
+                manifest.target.as_deref().unwrap_or("no Target")
+            ),
+            1000,
+        ),
     ]);
-    table.add_row_if(|_, _| !instances.is_empty(), ["instances".into(), instances.join(", ")]);
+    table.add_row_if(
+        |_, _| !instances.is_empty(),
+        ["instances".into(), instances.join(", ")],
+    );
     let counts = [
         ("lag", status.lag.lag as usize),
         ("parked", status.parked),
         ("held keys", status.held_keys),
         ("lost", status.lost),
     ];
-    let more = [("dead letters", status.dead_letters), ("requests waiting", status.requests)];
-    table.add_rows(counts.into_iter().chain(more).map(|(name, count)| [name.into(), count.to_string()]));
+    let more = [
+        ("dead letters", status.dead_letters),
+        ("requests waiting", status.requests),
+    ];
+    table.add_rows(
+        counts
+            .into_iter()
+            .chain(more)
+            .map(|(name, count)| [name.into(), count.to_string()]),
+    );
     table.trim_fmt()
 }
 
 /// The settings on this command line, for the next command. They are taken as they were parsed, so
 /// that a secret is left out however it was typed.
 fn flags() -> String {
-    let parsed = with_config_flag(crate::cli::Command::command()).ignore_errors(true).get_matches();
-    let Some((_, parsed)) = parsed.subcommand() else { return String::new() };
+    let parsed = with_config_flag(crate::cli::Command::command())
+        .ignore_errors(true)
+        .get_matches();
+    let Some((_, parsed)) = parsed.subcommand() else {
+        return String::new();
+    };
     let known = [
         ("config", "-c"),
         ("brokers", "-b"),
@@ -147,10 +195,20 @@ fn flags() -> String {
         ("redirected_topic", "--redirected-topic"),
     ];
     let mut flags = String::new();
-    for (id, flag) in known.into_iter().filter(|(id, _)| parsed.value_source(id) == Some(ValueSource::CommandLine)) {
-        for value in parsed.get_raw(id).into_iter().flatten().map(|value| value.to_string_lossy()) {
+    for (id, flag) in known
+        .into_iter()
+        .filter(|(id, _)| parsed.value_source(id) == Some(ValueSource::CommandLine))
+    {
+        for value in parsed
+            .get_raw(id)
+            .into_iter()
+            .flatten()
+            .map(|value| value.to_string_lossy())
+        {
             let word = match value.split_once('=') {
-                Some((name, secret)) if id == "property" && !may_be_shown(name, secret) => format!("{name}=…"),
+                Some((name, secret)) if id == "property" && !may_be_shown(name, secret) => {
+                    format!("{name}=…")
+                }
                 _ => shlex::try_quote(&value).unwrap_or_default().into_owned(),
             };
             flags += &format!(" {flag} {}", shown(word, usize::MAX));

@@ -37,7 +37,11 @@ pub struct Death {
 
 impl Death {
     fn at_stop() -> Self {
-        Self { status: None, cause: "siding is stopping".into(), read_all: false }
+        Self {
+            status: None,
+            cause: "siding is stopping".into(),
+            read_all: false,
+        }
     }
 }
 
@@ -68,14 +72,21 @@ impl Child {
         let stdin = pipe::Sender::from_owned_fd(OwnedFd::from(stdin))?;
         // In a group of its own, the child does not get the terminal's Ctrl-C while calls drain.
         let mut shell = Command::new("sh");
-        let mut process =
-            shell.args(["-c", command]).stdin(unread.try_clone()?).stdout(Stdio::piped()).process_group(0).spawn()?;
+        let mut process = shell
+            .args(["-c", command])
+            .stdin(unread.try_clone()?)
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
         let stdout = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let group = Group::led_by(process.id());
 
         let ((requests, queue), (died, death)) = (mpsc::unbounded_channel(), watch::channel(None));
         let (pending, doom) = (Arc::default(), CancellationToken::new());
-        let input = Arc::new(Input { reader: unread, written: 0.into() });
+        let input = Arc::new(Input {
+            reader: unread,
+            written: 0.into(),
+        });
         let stop = CancellationToken::new();
         let life = Life {
             process,
@@ -86,7 +97,14 @@ impl Child {
             stop: stop.clone(),
         };
         tokio::spawn(async move { died.send(Some(life.run(stdin, stdout, queue).await)) });
-        Ok(Arc::new(Self { requests, pending, death, input, _stop_on_drop: stop.drop_guard(), doom }))
+        Ok(Arc::new(Self {
+            requests,
+            pending,
+            death,
+            input,
+            _stop_on_drop: stop.drop_guard(),
+            doom,
+        }))
     }
 
     pub fn is_doomed(&self) -> bool {
@@ -94,7 +112,13 @@ impl Child {
     }
 
     pub async fn death(&self) -> Death {
-        let death = self.death.clone().wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
+        let death = self
+            .death
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|death| death.clone());
         death.unwrap_or_else(Death::at_stop)
     }
 
@@ -102,7 +126,11 @@ impl Child {
         let (id, mut reply, sent) = {
             let mut pending = lock(&self.pending);
             let (id, reply) = pending.add();
-            (id, reply, self.requests.send(line::request(id, event)).is_ok())
+            (
+                id,
+                reply,
+                self.requests.send(line::request(id, event)).is_ok(),
+            )
         };
         let mut wait = limit;
         loop {
@@ -115,9 +143,14 @@ impl Child {
             match lock(&self.pending).review(id, limit) {
                 Standing::Waiting(left) => wait = left,
                 Standing::Overtaken => return Ok(timed_out(limit)),
-                Standing::Blocking if self.input.unread() == self.input.written.load(Ordering::Relaxed) => {
+                Standing::Blocking
+                    if self.input.unread() == self.input.written.load(Ordering::Relaxed) =>
+                {
                     let cause = "the child has not read anything yet";
-                    return Ok(Outcome::Unavailable(Failure::logged("child-starting", cause)));
+                    return Ok(Outcome::Unavailable(Failure::logged(
+                        "child-starting",
+                        cause,
+                    )));
                 }
                 Standing::Blocking => {
                     error!(
@@ -157,7 +190,9 @@ impl Life {
                 writing.store(true, Ordering::Relaxed);
                 let mut rest = &line[..];
                 while !rest.is_empty() {
-                    self.input.written.fetch_add(stdin.write_buf(&mut rest).await? as u64, Ordering::Relaxed);
+                    self.input
+                        .written
+                        .fetch_add(stdin.write_buf(&mut rest).await? as u64, Ordering::Relaxed);
                 }
                 writing.store(false, Ordering::Relaxed);
             }
@@ -180,19 +215,31 @@ impl Life {
         let read_all = !writing.into_inner() && requests.is_empty() && self.input.unread() == 0;
         // A child that closed its output is about to exit, and its status says why.
         drop(stdin);
-        tokio::time::timeout(Duration::from_millis(50), self.process.wait()).await.ok();
+        tokio::time::timeout(Duration::from_millis(50), self.process.wait())
+            .await
+            .ok();
         group.kill();
         let status = self.process.wait().await.ok();
         let cause = fault.unwrap_or_else(|| {
-            format!("the child ended with {}", status.map_or("no status".into(), |status| status.to_string()))
+            format!(
+                "the child ended with {}",
+                status.map_or("no status".into(), |status| status.to_string())
+            )
         });
-        Death { status: status.and_then(|status| status.code()), cause, read_all }
+        Death {
+            status: status.and_then(|status| status.code()),
+            cause,
+            read_all,
+        }
     }
 }
 
 /// Hands out replies until the output ends, and says what was wrong with it.
 async fn read(stdout: ChildStdout, pending: &Mutex<Pending>) -> Option<String> {
-    let mut lines = FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE));
+    let mut lines = FramedRead::new(
+        stdout,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE),
+    );
     let mut warned = false;
     loop {
         let Ok(mut line) = lines.next().await? else {

@@ -29,21 +29,34 @@ pub struct Exec {
 impl Exec {
     /// Starts a command line with `sh -c`.
     pub async fn start(command: &str) -> Result<Self> {
-        let child = Child::spawn(command).map_err(|error| refused!("cannot start the --exec command: {error}"))?;
+        let child = Child::spawn(command)
+            .map_err(|error| refused!("cannot start the --exec command: {error}"))?;
         // These are the shell's statuses for a command that it can't run.
-        if let Ok(Death { status: Some(126 | 127), .. }) =
-            tokio::time::timeout(Duration::from_millis(100), child.death()).await
+        if let Ok(Death {
+            status: Some(126 | 127),
+            ..
+        }) = tokio::time::timeout(Duration::from_millis(100), child.death()).await
         {
-            return Err(refused!("the --exec command was not found, or is not executable; check its path"));
+            return Err(refused!(
+                "the --exec command was not found, or is not executable; check its path"
+            ));
         }
-        Ok(Self { command: command.to_owned(), child: Mutex::new(child), company: RwLock::new(()) })
+        Ok(Self {
+            command: command.to_owned(),
+            child: Mutex::new(child),
+            company: RwLock::new(()),
+        })
     }
 
     /// Fails if the child ends within a second.
     pub(crate) async fn reach(&self) -> Result<()> {
-        let death = tokio::time::timeout(Duration::from_secs(1), self.child.lock().await.death()).await;
+        let death =
+            tokio::time::timeout(Duration::from_secs(1), self.child.lock().await.death()).await;
         death.map_or(Ok(()), |death| {
-            Err(refused!("the --exec command must keep running and read lines, but {}", death.cause))
+            Err(refused!(
+                "the --exec command must keep running and read lines, but {}",
+                death.cause
+            ))
         })
     }
 
@@ -80,10 +93,18 @@ impl Exec {
         }
         drop(shared);
         let _alone = self.company.write().await;
-        self.ask(&event, limit).await.unwrap_or_else(|Death { cause, read_all, .. }| {
-            let failure = Failure::logged("child-died", cause);
-            // A child that dies before it reads the event has nothing against that event.
-            if read_all { Outcome::Failed(failure) } else { Outcome::Unavailable(failure) }
-        })
+        self.ask(&event, limit).await.unwrap_or_else(
+            |Death {
+                 cause, read_all, ..
+             }| {
+                let failure = Failure::logged("child-died", cause);
+                // A child that dies before it reads the event has nothing against that event.
+                if read_all {
+                    Outcome::Failed(failure)
+                } else {
+                    Outcome::Unavailable(failure)
+                }
+            },
+        )
     }
 }

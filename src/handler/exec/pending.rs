@@ -41,18 +41,27 @@ impl Pending {
             sender.send(line).ok();
             self.highest_answered = self.highest_answered.max(id);
             let now = Instant::now();
-            self.calls.range_mut(id..).for_each(|(_, (since, _))| *since = now);
+            self.calls
+                .range_mut(id..)
+                .for_each(|(_, (since, _))| *since = now);
         }
     }
 
     /// Gives the call up, unless it may wait.
     pub fn review(&mut self, id: u64, limit: Duration) -> Standing {
-        let left = self.calls.get(&id).map_or(limit, |(since, _)| limit.saturating_sub(since.elapsed()));
+        let left = self
+            .calls
+            .get(&id)
+            .map_or(limit, |(since, _)| limit.saturating_sub(since.elapsed()));
         let is_overtaken = self.highest_answered > id;
         if !left.is_zero() || (!is_overtaken && self.calls.range(..id).next().is_some()) {
             return Standing::Waiting(left.max(Duration::from_millis(10)));
         }
         self.calls.remove(&id);
-        if is_overtaken { Standing::Overtaken } else { Standing::Blocking }
+        if is_overtaken {
+            Standing::Overtaken
+        } else {
+            Standing::Blocking
+        }
     }
 }

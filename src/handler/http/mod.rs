@@ -32,36 +32,60 @@ impl Http {
     /// trust beside the system's. A connection that is not made within
     /// half of `timeout` counts as `unavailable`. No error quotes the URL or a header's value,
     /// since either may hold a secret.
-    pub fn new(url: &str, headers: &[String], roots: Option<&str>, timeout: Duration) -> Result<Self> {
+    pub fn new(
+        url: &str,
+        headers: &[String],
+        roots: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Self> {
         let client = Client::new(url, roots, timeout / 2);
-        let mut client = client.map_err(|cause| refused!("check --handler and --handler-ca: {cause}"))?;
-        let headers: HeaderMap = headers.iter().map(|line| header(line)).collect::<Result<_>>()?;
+        let mut client =
+            client.map_err(|cause| refused!("check --handler and --handler-ca: {cause}"))?;
+        let headers: HeaderMap = headers
+            .iter()
+            .map(|line| header(line))
+            .collect::<Result<_>>()?;
         client.headers.extend(headers);
-        Ok(Self { client, pass_headers: PassHeaders::All, keeps_outputs: true })
+        Ok(Self {
+            client,
+            pass_headers: PassHeaders::All,
+            keeps_outputs: true,
+        })
     }
 
     /// Sends only these of a record's headers.
     #[must_use]
     pub fn passing_headers(self, pass_headers: PassHeaders) -> Self {
-        Self { pass_headers, ..self }
+        Self {
+            pass_headers,
+            ..self
+        }
     }
 
     /// Ignores the body of a success, however large.
     #[must_use]
     pub fn discarding_outputs(self) -> Self {
-        Self { keeps_outputs: false, ..self }
+        Self {
+            keeps_outputs: false,
+            ..self
+        }
     }
 }
 
 impl Handler for Http {
     async fn handle(&self, event: Event) -> Outcome {
         let headers = request::headers(&event, &self.pass_headers);
-        let request = self.client.request(Method::POST, headers, event.record.value.clone().unwrap_or_default());
+        let request = self.client.request(
+            Method::POST,
+            headers,
+            event.record.value.clone().unwrap_or_default(),
+        );
         let excess = request::excess(request.headers());
 
         match self.client.send(request).await {
             Ok(response) => {
-                let outcome = reply::outcome(response, event, self.keeps_outputs, excess.as_deref()).await;
+                let outcome =
+                    reply::outcome(response, event, self.keeps_outputs, excess.as_deref()).await;
                 outcome.unwrap_or_else(|error| lost(&error, excess))
             }
             Err(error) if error.is_connect() => {
@@ -73,15 +97,25 @@ impl Handler for Http {
 }
 
 fn lost(error: &(dyn Error + 'static), excess: Option<String>) -> Outcome {
-    let excess = excess.map(|excess| format!("; {excess}")).unwrap_or_default();
-    Outcome::Unavailable(Failure::logged("connection-lost", format!("{}{excess}", root_cause(error))))
+    let excess = excess
+        .map(|excess| format!("; {excess}"))
+        .unwrap_or_default();
+    Outcome::Unavailable(Failure::logged(
+        "connection-lost",
+        format!("{}{excess}", root_cause(error)),
+    ))
 }
 
 fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {
     let parts = line.split_once(':');
-    let parsed = parts.and_then(|(name, value)| name.trim().parse().ok().zip(HeaderValue::from_str(value.trim()).ok()));
-    let (name, mut value) =
-        parsed.ok_or_else(|| refused!("--handler-header must be written 'Name: value', on one line"))?;
+    let parsed = parts.and_then(|(name, value)| {
+        name.trim()
+            .parse()
+            .ok()
+            .zip(HeaderValue::from_str(value.trim()).ok())
+    });
+    let (name, mut value) = parsed
+        .ok_or_else(|| refused!("--handler-header must be written 'Name: value', on one line"))?;
     value.set_sensitive(true);
     Ok((name, value))
 }

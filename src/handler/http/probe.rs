@@ -13,9 +13,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 impl Http {
     /// Sends `OPTIONS`, which servers route and authorize but do not hand to a `POST` handler.
     pub(crate) async fn probe(&self) -> Result<()> {
-        let request = self.client.request(Method::OPTIONS, HeaderMap::new(), Bytes::new());
+        let request = self
+            .client
+            .request(Method::OPTIONS, HeaderMap::new(), Bytes::new());
         let answer = tokio::time::timeout(TIMEOUT, self.client.send(request)).await;
-        let response = match answer.map_err(|_| failed!("the handler does not answer; check --handler"))? {
+        let response = match answer
+            .map_err(|_| failed!("the handler does not answer; check --handler"))?
+        {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
                 let cause = root_cause(&error);
@@ -36,7 +40,10 @@ impl Http {
         let body = body.ok().and_then(Result::ok).unwrap_or_default();
         let cure = match status.as_u16() {
             // Servers that want TLS say so in a page of their own.
-            400 if ["HTTPS", "TLS", "SSL"].iter().any(|word| String::from_utf8_lossy(&body).contains(word)) => {
+            400 if ["HTTPS", "TLS", "SSL"]
+                .iter()
+                .any(|word| String::from_utf8_lossy(&body).contains(word)) =>
+            {
                 "its port wants TLS, so write https://"
             }
             300..=399 => "siding follows no redirect, so give the final URL",

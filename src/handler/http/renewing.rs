@@ -26,11 +26,20 @@ struct State {
 
 impl Renewing {
     /// `build` is called again whenever a file that it has read changes.
-    pub fn new(build: impl Fn(&mut WatchedFiles) -> Result<Http> + Send + Sync + 'static) -> Result<Self> {
+    pub fn new(
+        build: impl Fn(&mut WatchedFiles) -> Result<Http> + Send + Sync + 'static,
+    ) -> Result<Self> {
         let mut files = WatchedFiles::default();
         let http = Arc::new(build(&mut files)?);
-        let state = Mutex::new(State { http, files, checked_at: Instant::now() });
-        Ok(Self { build: Box::new(build), state })
+        let state = Mutex::new(State {
+            http,
+            files,
+            checked_at: Instant::now(),
+        });
+        Ok(Self {
+            build: Box::new(build),
+            state,
+        })
     }
 
     pub fn current(&self) -> Arc<Http> {
@@ -43,15 +52,23 @@ impl Renewing {
     }
 
     fn renew(&self, state: &mut State) {
-        let Some(path) = state.files.changed() else { return };
+        let Some(path) = state.files.changed() else {
+            return;
+        };
         let mut files = WatchedFiles::default();
         match (self.build)(&mut files) {
             Ok(http) => {
-                info!("{} has changed, and calls use it from now on", path.display());
+                info!(
+                    "{} has changed, and calls use it from now on",
+                    path.display()
+                );
                 state.http = Arc::new(http);
                 state.files = files;
             }
-            Err(error) => warn!("{} has changed, but the old one stays in use: {error}", path.display()),
+            Err(error) => warn!(
+                "{} has changed, but the old one stays in use: {error}",
+                path.display()
+            ),
         }
     }
 }

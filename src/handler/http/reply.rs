@@ -38,14 +38,26 @@ pub async fn outcome(
     let (head, body) = response.into_parts();
     let (status, headers) = (head.status, head.headers);
     let kind = text(&headers, "siding-outcome").map_or_else(|| by_status(status), by_name);
-    let body = read(body, if kind == Kind::Ok && keeps_outputs { MAX_OUTPUT } else { MAX_OTHER }).await?;
+    let body = read(
+        body,
+        if kind == Kind::Ok && keeps_outputs {
+            MAX_OUTPUT
+        } else {
+            MAX_OTHER
+        },
+    )
+    .await?;
 
     let failure = || {
         let default = format!("http-{}", status.as_u16());
-        let code = text(&headers, "siding-error-code").filter(|code| !code.is_empty()).unwrap_or(&default);
+        let code = text(&headers, "siding-error-code")
+            .filter(|code| !code.is_empty())
+            .unwrap_or(&default);
         let reason = String::from_utf8_lossy(&body[..body.len().min(Failure::MAX_REASON + 3)]);
         let failure = match too_many_headers(status, &headers, excess) {
-            Some(cause) => Failure::new(code, format!("{cause}. {reason}").trim_end()).with_hint(cause),
+            Some(cause) => {
+                Failure::new(code, format!("{cause}. {reason}").trim_end()).with_hint(cause)
+            }
             None => Failure::new(code, reason.trim_end()),
         };
         failure.after(retry_after(&headers).unwrap_or_default())
@@ -68,7 +80,9 @@ pub async fn outcome(
 
 /// The body as a record. What describes it comes from the reply, and all else from the event.
 fn output(event: &Record, reply: &HeaderMap, body: Bytes) -> Record {
-    let key = reply.get(KEY).map(|key| percent_encoding::percent_decode(key.as_bytes()).collect());
+    let key = reply
+        .get(KEY)
+        .map(|key| percent_encoding::percent_decode(key.as_bytes()).collect());
     let mut output = event.output(key.or_else(|| event.key.clone()), Some(body));
 
     let mut described: Vec<Header> = Vec::new();
@@ -79,23 +93,42 @@ fn output(event: &Record, reply: &HeaderMap, body: Bytes) -> Record {
         }
     }
     // Nearly every reply has a type, so it is taken only by a stream whose records say theirs.
-    let has_type = |record: &Record| record.headers.iter().any(|header| header.is_named(CONTENT_TYPE.as_str()));
+    let has_type = |record: &Record| {
+        record
+            .headers
+            .iter()
+            .any(|header| header.is_named(CONTENT_TYPE.as_str()))
+    };
     let needs_type = !described.is_empty() || (has_type(event) && !has_type(&output));
-    for name in [CONTENT_ENCODING].into_iter().chain(needs_type.then_some(CONTENT_TYPE)) {
-        described.extend(reply.get(&name).map(|value| Header::new(name.to_string(), value.as_bytes().to_vec())));
+    for name in [CONTENT_ENCODING]
+        .into_iter()
+        .chain(needs_type.then_some(CONTENT_TYPE))
+    {
+        described.extend(
+            reply
+                .get(&name)
+                .map(|value| Header::new(name.to_string(), value.as_bytes().to_vec())),
+        );
     }
 
-    output.headers.retain(|old| !described.iter().any(|new| new.name.eq_ignore_ascii_case(&old.name)));
+    output.headers.retain(|old| {
+        !described
+            .iter()
+            .any(|new| new.name.eq_ignore_ascii_case(&old.name))
+    });
     output.headers.extend(described);
     output
 }
 
 /// Servers refuse large headers before the handler sees them, with 431 or a bare 400.
 fn too_many_headers(status: StatusCode, reply: &HeaderMap, excess: Option<&str>) -> Option<String> {
-    let is_handlers = reply.contains_key("siding-outcome") || reply.contains_key("siding-error-code");
+    let is_handlers =
+        reply.contains_key("siding-outcome") || reply.contains_key("siding-error-code");
     match status.as_u16() {
         _ if is_handlers => None,
-        431 => Some(format!("the request's headers are too large for the server; {CURE_FOR_EXCESS}")),
+        431 => Some(format!(
+            "the request's headers are too large for the server; {CURE_FOR_EXCESS}"
+        )),
         400 | 413 | 494 => excess.map(str::to_owned),
         _ => None,
     }
@@ -142,7 +175,12 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = text(headers, RETRY_AFTER.as_str())?;
     match value.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds.min(Failure::MAX_DELAY.as_secs_f64())).ok(),
-        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+        Ok(seconds) => {
+            Duration::try_from_secs_f64(seconds.min(Failure::MAX_DELAY.as_secs_f64())).ok()
+        }
+        Err(_) => httpdate::parse_http_date(value)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok(),
     }
 }

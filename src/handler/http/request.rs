@@ -3,7 +3,9 @@
 use std::fmt::Write;
 use std::str::FromStr;
 
-use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::de::IgnoredAny;
 use siding_patterns::event::Event;
@@ -23,7 +25,11 @@ const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const QUEUE: HeaderName = HeaderName::from_static("siding-queue");
 
 /// All but the characters that RFC 3986 leaves unreserved.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// The content codings of HTTP. AMQP's clients also put a character set there, which servers refuse.
 const CODINGS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
@@ -32,7 +38,8 @@ const CODINGS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress
 const USUAL_BYTES: usize = 8000;
 const USUAL_FIELDS: usize = 100;
 
-pub const CURE_FOR_EXCESS: &str = "raise the server's limit, or send fewer of the record's headers with --pass-headers";
+pub const CURE_FOR_EXCESS: &str =
+    "raise the server's limit, or send fewer of the record's headers with --pass-headers";
 
 /// Which of a record's headers an HTTP handler gets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,45 +64,77 @@ impl FromStr for PassHeaders {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let names: Vec<String> = text.split(',').map(|name| name.trim().to_lowercase()).collect();
+        let names: Vec<String> = text
+            .split(',')
+            .map(|name| name.trim().to_lowercase())
+            .collect();
         match names.as_slice() {
             [name] if name == "all" => Ok(Self::All),
             [name] if name == "none" => Ok(Self::Named(Vec::new())),
-            _ if names.iter().any(String::is_empty) => Err("give all, none, or names with commas between them"),
-            _ => Ok(Self::Named(text.split(',').map(|name| name.trim().to_owned()).collect())),
+            _ if names.iter().any(String::is_empty) => {
+                Err("give all, none, or names with commas between them")
+            }
+            _ => Ok(Self::Named(
+                text.split(',').map(|name| name.trim().to_owned()).collect(),
+            )),
         }
     }
 }
 
 pub fn headers(event: &Event, pass_headers: &PassHeaders) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(12);
-    headers.insert(if event.queue().is_some() { QUEUE } else { TOPIC }, encoded(event.topic().as_bytes(), None));
+    headers.insert(
+        if event.queue().is_some() {
+            QUEUE
+        } else {
+            TOPIC
+        },
+        encoded(event.topic().as_bytes(), None),
+    );
     if event.queue().is_none() {
         headers.insert(PARTITION, event.partition().into());
         headers.insert(OFFSET, event.offset.into());
     }
     headers.insert(TIMESTAMP, event.timestamp.into());
     headers.insert(ATTEMPT, event.attempt.into());
-    headers.insert(IDEMPOTENCY_KEY, encoded(event.idempotency_key().as_bytes(), None));
+    headers.insert(
+        IDEMPOTENCY_KEY,
+        encoded(event.idempotency_key().as_bytes(), None),
+    );
     if let Some(key) = event.key() {
         headers.insert(KEY, encoded(key, None));
     }
     if event.value().is_none() {
         headers.insert(NULL_VALUE, HeaderValue::from_static("true"));
     }
-    for header in event.record.headers.iter().filter(|header| pass_headers.passes(header)) {
+    for header in event
+        .record
+        .headers
+        .iter()
+        .filter(|header| pass_headers.passes(header))
+    {
         headers.append(HEADER, encoded(&header.name, header.value.as_deref()));
     }
     describe_body(event, &mut headers);
-    for (name, value) in spans::headers(event).into_iter().filter(|(_, value)| !value.is_empty()) {
-        headers.extend(HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()));
+    for (name, value) in spans::headers(event)
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+    {
+        headers.extend(
+            HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::try_from(value).ok()),
+        );
     }
     headers
 }
 
 /// Says how large the headers are, if a server may refuse them for that.
 pub fn excess(headers: &HeaderMap) -> Option<String> {
-    let bytes: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
+    let bytes: usize = headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len() + 4)
+        .sum();
     let fields = headers.len();
     (bytes > USUAL_BYTES || fields > USUAL_FIELDS).then(|| {
         format!("the request has {bytes} bytes of headers in {fields} fields, which may be too large for the server; {CURE_FOR_EXCESS}")
@@ -105,11 +144,19 @@ pub fn excess(headers: &HeaderMap) -> Option<String> {
 /// Frameworks parse a body only if they are told what it is.
 fn describe_body(event: &Event, headers: &mut HeaderMap) {
     let from_record = |name: HeaderName, is_valid: fn(&str) -> bool| {
-        let values = event.record.headers.iter().filter(|header| header.is_named(name.as_str()));
+        let values = event
+            .record
+            .headers
+            .iter()
+            .filter(|header| header.is_named(name.as_str()));
         let mut texts = values.filter_map(|header| str::from_utf8(header.value.as_deref()?).ok());
-        texts.rfind(|text| is_valid(text)).and_then(|text| HeaderValue::from_str(text).ok())
+        texts
+            .rfind(|text| is_valid(text))
+            .and_then(|text| HeaderValue::from_str(text).ok())
     };
-    if let Some(content_type) = from_record(CONTENT_TYPE, is_media_type).or_else(|| event.value().map(media_type)) {
+    if let Some(content_type) =
+        from_record(CONTENT_TYPE, is_media_type).or_else(|| event.value().map(media_type))
+    {
         headers.insert(CONTENT_TYPE, content_type);
     }
     if event.value().is_none_or(<[u8]>::is_empty) {
@@ -124,11 +171,17 @@ fn is_media_type(text: &str) -> bool {
 }
 
 fn is_coding(text: &str) -> bool {
-    text.split(',').all(|coding| CODINGS.iter().any(|known| known.eq_ignore_ascii_case(coding.trim())))
+    text.split(',').all(|coding| {
+        CODINGS
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(coding.trim()))
+    })
 }
 
 fn media_type(value: &[u8]) -> HeaderValue {
-    let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text.trim_start_matches('\u{feff}')).is_ok();
+    let is_json = |text: &str| {
+        serde_json::from_str::<IgnoredAny>(text.trim_start_matches('\u{feff}')).is_ok()
+    };
     HeaderValue::from_static(if str::from_utf8(value).is_ok_and(is_json) {
         "application/json"
     } else {

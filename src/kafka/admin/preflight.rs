@@ -76,11 +76,23 @@ impl<'a> Preflight<'a> {
     /// All that is wrong. It changes nothing.
     pub fn inspect(&mut self) -> Vec<Error> {
         let pipeline = self.pipeline;
-        let mut results: Vec<_> = pipeline.sources.iter().map(|name| self.find_source(name)).collect();
-        results.extend(pipeline.destinations().map(|(role, name)| self.find(role, &name)));
+        let mut results: Vec<_> = pipeline
+            .sources
+            .iter()
+            .map(|name| self.find_source(name))
+            .collect();
+        results.extend(
+            pipeline
+                .destinations()
+                .map(|(role, name)| self.find(role, &name)),
+        );
         // A topic that could not be looked at would seem to have no manifest.
         let is_all_seen = results.iter().all(Result::is_ok);
-        results.extend([self.check_partition_counts(), self.check_offset_metadata(), self.check_members()]);
+        results.extend([
+            self.check_partition_counts(),
+            self.check_offset_metadata(),
+            self.check_members(),
+        ]);
         results.extend(is_all_seen.then(|| self.check_manifest()));
         results.into_iter().filter_map(Result::err).collect()
     }
@@ -89,8 +101,13 @@ impl<'a> Preflight<'a> {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if let Some(wanted) = self.shape().durability {
-            let own = self.pipeline.destinations().filter(|(role, _)| *role != Destination::Target);
-            warnings.extend(own.filter_map(|(role, name)| wanted.shortfall(&name, self.found.get(&role)?)));
+            let own = self
+                .pipeline
+                .destinations()
+                .filter(|(role, _)| *role != Destination::Target);
+            warnings.extend(
+                own.filter_map(|(role, name)| wanted.shortfall(&name, self.found.get(&role)?)),
+            );
         }
         if self.has_run && self.stored.is_none() {
             warnings.push(format!(
@@ -108,21 +125,22 @@ impl<'a> Preflight<'a> {
             .pipeline
             .destinations()
             .filter(|(role, _)| *role != Destination::Target && !self.found.contains_key(role));
-        let creations = missing.map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.shape()));
+        let creations = missing
+            .map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.shape()));
         let (groups, layout) = (self.pipeline.groups(), self.layout());
         let source = self.sources.keys().next();
-        let commits =
-            groups.iter().map(|group| rights::check_commit(self.cluster, self.pipeline, &layout, group, source));
+        let commits = groups
+            .iter()
+            .map(|group| rights::check_commit(self.cluster, self.pipeline, &layout, group, source));
         let mut errors: Vec<_> = creations.chain(commits).filter_map(Result::err).collect();
         errors.dedup_by_key(|error| error.to_string());
         errors
     }
 
     fn find_source(&mut self, name: &str) -> Result<()> {
-        let topic = self
-            .admin
-            .describe(&self.lookup, name)?
-            .ok_or_else(|| refused!("the Source topic {name} does not exist; check --source, or create it"))?;
+        let topic = self.admin.describe(&self.lookup, name)?.ok_or_else(|| {
+            refused!("the Source topic {name} does not exist; check --source, or create it")
+        })?;
         self.sources.insert(name.to_owned(), topic);
         rights::check_topic(&self.lookup, name, rights::ON_SOURCE)
     }
@@ -133,17 +151,23 @@ impl<'a> Preflight<'a> {
         }
         match self.admin.describe(&self.lookup, name)? {
             Some(topic) => self.accept(role, name, topic),
-            None if role == Destination::Target => {
-                Err(refused!("the Target topic {name} does not exist; check --target, or create it"))
-            }
+            None if role == Destination::Target => Err(refused!(
+                "the Target topic {name} does not exist; check --target, or create it"
+            )),
             None => Ok(()),
         }
     }
 
     fn accept(&mut self, role: Destination, name: &str, topic: Topic) -> Result<()> {
         let faults = topic.faults(role);
-        let has: Vec<_> = faults.iter().map(|(setting, _)| format!("{setting}={}", topic.settings[*setting])).collect();
-        let needs: Vec<_> = faults.iter().map(|(setting, value)| format!("{setting}={value}")).collect();
+        let has: Vec<_> = faults
+            .iter()
+            .map(|(setting, _)| format!("{setting}={}", topic.settings[*setting]))
+            .collect();
+        let needs: Vec<_> = faults
+            .iter()
+            .map(|(setting, value)| format!("{setting}={value}"))
+            .collect();
         self.found.insert(role, topic);
         if faults.is_empty() {
             return Ok(());
@@ -158,25 +182,35 @@ impl<'a> Preflight<'a> {
 
     /// The partition count that Retry and Redirected share.
     fn partitions(&self) -> i32 {
-        let own = [Destination::Redirected, Destination::Retry].iter().find_map(|role| self.found.get(role));
+        let own = [Destination::Redirected, Destination::Retry]
+            .iter()
+            .find_map(|role| self.found.get(role));
         let of_sources = self.sources.values().map(|topic| topic.partitions).max();
-        own.map(|topic| topic.partitions).or(of_sources).unwrap_or(1)
+        own.map(|topic| topic.partitions)
+            .or(of_sources)
+            .unwrap_or(1)
     }
 
     fn shape(&self) -> Shape {
-        Shape { partitions: self.partitions(), durability: Durability::of_all(self.sources.values()) }
+        Shape {
+            partitions: self.partitions(),
+            durability: Durability::of_all(self.sources.values()),
+        }
     }
 
     /// A group that can't be described now is looked at again when it is joined.
     fn check_members(&self) -> Result<()> {
         let groups = self.pipeline.groups();
-        groups.iter().try_for_each(|group| strangers::refuse(group, &self.lookup.members(group).unwrap_or_default()))
+        groups.iter().try_for_each(|group| {
+            strangers::refuse(group, &self.lookup.members(group).unwrap_or_default())
+        })
     }
 
     fn check_partition_counts(&self) -> Result<()> {
-        let (Some(retry), Some(redirected)) =
-            (self.found.get(&Destination::Retry), self.found.get(&Destination::Redirected))
-        else {
+        let (Some(retry), Some(redirected)) = (
+            self.found.get(&Destination::Retry),
+            self.found.get(&Destination::Redirected),
+        ) else {
             return Ok(());
         };
         let mut both = [
@@ -198,15 +232,23 @@ impl<'a> Preflight<'a> {
         let (group, ours) = (&self.pipeline.group, self.pipeline.redirected_topic());
         let partitions: Vec<_> = (self.sources.iter())
             .flat_map(|(name, topic)| {
-                (0..topic.partitions).map(|index| Partition { topic: name.as_str().into(), index })
+                (0..topic.partitions).map(|index| Partition {
+                    topic: name.as_str().into(),
+                    index,
+                })
             })
             .collect();
         if partitions.is_empty() {
             return Ok(());
         }
-        let positions =
-            self.lookup.insist(&format!("Describe group {group}"), |lookup| lookup.committed(&partitions))?;
-        self.has_run = positions.iter().any(|position| position.metadata.starts_with(OFFSET_METADATA));
+        let positions = self
+            .lookup
+            .insist(&format!("Describe group {group}"), |lookup| {
+                lookup.committed(&partitions)
+            })?;
+        self.has_run = positions
+            .iter()
+            .any(|position| position.metadata.starts_with(OFFSET_METADATA));
         match positions
             .iter()
             .filter_map(|position| position.metadata.strip_prefix(OFFSET_METADATA))
@@ -221,11 +263,19 @@ impl<'a> Preflight<'a> {
 
     fn check_manifest(&mut self) -> Result<()> {
         // Retry first: an instance that starts beside this one writes the manifest before it parks.
-        let count = self.found.get(&Destination::Retry).map_or(0, |topic| topic.partitions);
+        let count = self
+            .found
+            .get(&Destination::Retry)
+            .map_or(0, |topic| topic.partitions);
         let retry = Scan::of(&self.lookup, &self.pipeline.retry_topic(), 0..count)?;
         let redirected = self.pipeline.redirected_topic();
         if self.found.contains_key(&Destination::Redirected) {
-            self.stored = read_manifest(self.cluster, &self.lookup, &self.pipeline.group, &redirected)?;
+            self.stored = read_manifest(
+                self.cluster,
+                &self.lookup,
+                &self.pipeline.group,
+                &redirected,
+            )?;
         }
         let Some(stored) = &self.stored else {
             if retry.ranges.values().all(|range| range.is_empty()) {
@@ -245,10 +295,18 @@ impl<'a> Preflight<'a> {
         if stored.changes(&self.layout().manifest).is_empty() {
             return Ok(());
         }
-        let Waiting { parked, replays, .. } =
-            waiting(self.cluster, &self.lookup, &stored.group, &redirected, self.partitions())?;
+        let Waiting {
+            parked, replays, ..
+        } = waiting(
+            self.cluster,
+            &self.lookup,
+            &stored.group,
+            &redirected,
+            self.partitions(),
+        )?;
         // Partitions can't be taken away again, so new ones are left unused until nothing waits.
-        self.kept_partitions = Some(stored.partitions).filter(|old| parked + replays > 0 && *old < self.partitions());
+        self.kept_partitions =
+            Some(stored.partitions).filter(|old| parked + replays > 0 && *old < self.partitions());
         let changes = stored.changes(&self.layout().manifest).join(", and ");
         // An instance of the last pattern may have parked events while the manifest was changed.
         if changes.is_empty() || parked == 0 || !stored.pattern.rules().parks {
@@ -271,13 +329,19 @@ impl<'a> Preflight<'a> {
 
     fn layout(&self) -> Layout {
         let original = |(name, topic): (&String, &Topic)| {
-            let count =
-                self.stored.as_ref().map_or(topic.partitions, |stored| stored.sources.get(name).copied().unwrap_or(0));
+            let count = self.stored.as_ref().map_or(topic.partitions, |stored| {
+                stored.sources.get(name).copied().unwrap_or(0)
+            });
             (name.clone(), count)
         };
-        let source_ids = self.sources.iter().map(|(name, topic)| (name.clone(), topic.id.clone()));
-        let other_ids =
-            self.pipeline.destinations().filter_map(|(role, name)| Some((name, self.found.get(&role)?.id.clone())));
+        let source_ids = self
+            .sources
+            .iter()
+            .map(|(name, topic)| (name.clone(), topic.id.clone()));
+        let other_ids = self
+            .pipeline
+            .destinations()
+            .filter_map(|(role, name)| Some((name, self.found.get(&role)?.id.clone())));
         Layout {
             manifest: self.pipeline.manifest(
                 self.sources.iter().map(original).collect(),
@@ -286,7 +350,12 @@ impl<'a> Preflight<'a> {
             redirected: self.pipeline.redirected_topic(),
             target: self.found.get(&Destination::Target).map(Topic::limits),
             topic_ids: TopicIds(source_ids.chain(other_ids).collect()),
-            batch_size: self.found.values().map(Topic::max_size).fold(Layout::BATCH_SIZE, usize::min).max(1),
+            batch_size: self
+                .found
+                .values()
+                .map(Topic::max_size)
+                .fold(Layout::BATCH_SIZE, usize::min)
+                .max(1),
         }
     }
 }

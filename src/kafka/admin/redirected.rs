@@ -15,14 +15,24 @@ use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
 
 /// The latest manifest that can be read. It is never written in a transaction, so none is waited for.
-pub fn read_manifest(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str) -> Result<Option<Manifest>> {
+pub fn read_manifest(
+    cluster: &Cluster,
+    lookup: &Lookup,
+    group: &str,
+    redirected: &str,
+) -> Result<Option<Manifest>> {
     let mut latest = Ok(None);
     Scan::of(lookup, redirected, [0])?.read(cluster, group, Isolation::Uncommitted, |fetched| {
-        let key = fetched.message.key().filter(|key| *key == manifest::KEY.as_bytes());
+        let key = fetched
+            .message
+            .key()
+            .filter(|key| *key == manifest::KEY.as_bytes());
         match RedirectedRecord::read(key, fetched.message.value()) {
             RedirectedRecord::Manifest(Ok(manifest)) => latest = Ok(Some(manifest)),
             RedirectedRecord::Manifest(Err(newer @ Unreadable::Newer(_))) => {
-                latest = Err(refused!("cannot read the manifest in topic {redirected}: {newer}"))
+                latest = Err(refused!(
+                    "cannot read the manifest in topic {redirected}: {newer}"
+                ))
             }
             _ => {}
         }
@@ -39,18 +49,35 @@ pub struct Waiting {
     pub replay_topics: BTreeSet<Arc<str>>,
 }
 
-pub fn waiting(cluster: &Cluster, lookup: &Lookup, group: &str, redirected: &str, partitions: i32) -> Result<Waiting> {
+pub fn waiting(
+    cluster: &Cluster,
+    lookup: &Lookup,
+    group: &str,
+    redirected: &str,
+    partitions: i32,
+) -> Result<Waiting> {
     let mut parked = ParkedSet::default();
     let mut replays = HashMap::new();
-    Scan::of(lookup, redirected, 0..partitions)?.read(cluster, group, Isolation::Committed, |fetched| {
-        let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
-        parked.apply(&record, |_, _| Some(()));
-        match record {
-            RedirectedRecord::Replay(id, Ok(event)) => _ = replays.insert(id, event.origin.topic.clone()),
-            RedirectedRecord::Closed(ticket) => _ = replays.remove(&ticket.id),
-            _ => {}
-        }
-        Ok(ControlFlow::Continue(()))
-    })?;
-    Ok(Waiting { parked: parked.len(), replays: replays.len(), replay_topics: replays.into_values().collect() })
+    Scan::of(lookup, redirected, 0..partitions)?.read(
+        cluster,
+        group,
+        Isolation::Committed,
+        |fetched| {
+            let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
+            parked.apply(&record, |_, _| Some(()));
+            match record {
+                RedirectedRecord::Replay(id, Ok(event)) => {
+                    _ = replays.insert(id, event.origin.topic.clone())
+                }
+                RedirectedRecord::Closed(ticket) => _ = replays.remove(&ticket.id),
+                _ => {}
+            }
+            Ok(ControlFlow::Continue(()))
+        },
+    )?;
+    Ok(Waiting {
+        parked: parked.len(),
+        replays: replays.len(),
+        replay_topics: replays.into_values().collect(),
+    })
 }

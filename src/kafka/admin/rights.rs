@@ -28,16 +28,26 @@ pub fn on(role: Destination) -> &'static [&'static str] {
 /// A broker that does not say what is allowed is given the benefit of the doubt.
 pub fn allows(topic: &TopicDescription, operation: &str) -> bool {
     let is_it = |known: &String| known.replace('_', "").eq_ignore_ascii_case(operation);
-    topic.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(is_it))
+    topic
+        .allowed
+        .as_ref()
+        .is_none_or(|allowed| allowed.iter().any(is_it))
 }
 
 pub fn check_topic(lookup: &Lookup, topic: &str, needed: &[&str]) -> Result<()> {
     let description = lookup.description(topic)?;
-    let missing: Vec<_> = needed.iter().copied().filter(|operation| !allows(&description, operation)).collect();
+    let missing: Vec<_> = needed
+        .iter()
+        .copied()
+        .filter(|operation| !allows(&description, operation))
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
-    Err(lookup::error(&format!("{} topic {topic}", missing.join(" and ")), Code::TopicAuthorizationFailed))
+    Err(lookup::error(
+        &format!("{} topic {topic}", missing.join(" and ")),
+        Code::TopicAuthorizationFailed,
+    ))
 }
 
 /// Sends an offset as a member that the group does not have, in a transaction that is never
@@ -51,15 +61,25 @@ pub fn check_commit(
 ) -> Result<()> {
     let id = format!("{}:check:{}", pipeline.group, Uuid::new_v4());
     let transactor = Transactor::start(cluster, layout, &id).map_err(|trouble| match trouble {
-        Trouble::Lasting(error) => refused!("{error}, for all ids that begin with {}:", pipeline.group),
+        Trouble::Lasting(error) => {
+            refused!("{error}, for all ids that begin with {}:", pipeline.group)
+        }
         passing => passing.into(),
     })?;
     let Some(source) = source else { return Ok(()) };
     let mut list = TopicPartitionList::new();
     list.add_partition_offset(source, 0, Offset::Offset(0)).ok();
-    let fence = Fence { generation: i32::MAX, member: "siding-check".into() };
+    let fence = Fence {
+        generation: i32::MAX,
+        member: "siding-check".into(),
+    };
 
-    match transactor.rehearse(Offsets { list, group, instance: None, fence: &fence }) {
+    match transactor.rehearse(Offsets {
+        list,
+        group,
+        instance: None,
+        fence: &fence,
+    }) {
         Err(error) if error.code == Code::GroupAuthorizationFailed => {
             Err(lookup::error(&format!("Read group {group}"), error.code))
         }

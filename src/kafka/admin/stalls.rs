@@ -18,13 +18,20 @@ pub struct Stalls(HashMap<Position, Instant>);
 impl Stalls {
     /// Notes the positions that are behind at this look.
     pub fn observe(&mut self, positions: Vec<Position>) {
-        let since = |position: &Position| self.0.get(position).copied().unwrap_or_else(Instant::now);
-        self.0 = positions.into_iter().map(|position| (position.clone(), since(&position))).collect();
+        let since =
+            |position: &Position| self.0.get(position).copied().unwrap_or_else(Instant::now);
+        self.0 = positions
+            .into_iter()
+            .map(|position| (position.clone(), since(&position)))
+            .collect();
     }
 
     /// The position that has stood for longest, and for how long.
     pub fn longest(&self) -> Option<(&Position, Duration)> {
-        let (position, since) = self.0.iter().min_by_key(|(position, since)| (*since, *position))?;
+        let (position, since) = self
+            .0
+            .iter()
+            .min_by_key(|(position, since)| (*since, *position))?;
         Some((position, since.elapsed()))
     }
 }
@@ -38,6 +45,13 @@ pub fn open_transactions(
 ) -> Result<Vec<Position>, Code> {
     let high_watermarks = uncommitted.ends(partitions)?;
     let last_stable = committed.ends(partitions)?;
-    let all = partitions.iter().cloned().zip(last_stable).zip(high_watermarks);
-    Ok(all.filter(|((_, stable), end)| stable < end).map(|(position, _)| position).collect())
+    let all = partitions
+        .iter()
+        .cloned()
+        .zip(last_stable)
+        .zip(high_watermarks);
+    Ok(all
+        .filter(|((_, stable), end)| stable < end)
+        .map(|(position, _)| position)
+        .collect())
 }

@@ -19,13 +19,21 @@ impl GroupMember {
     }
 
     pub fn name(&self) -> String {
-        format!("client {:?} on host {}", self.client_id, self.host.trim_start_matches('/'))
+        format!(
+            "client {:?} on host {}",
+            self.client_id,
+            self.host.trim_start_matches('/')
+        )
     }
 }
 
 /// Fails if the group has a member that is not siding.
 pub fn refuse(group: &str, members: &[GroupMember]) -> Result<()> {
-    let strangers: Vec<_> = members.iter().filter(|member| !member.is_siding()).map(GroupMember::name).collect();
+    let strangers: Vec<_> = members
+        .iter()
+        .filter(|member| !member.is_siding())
+        .map(GroupMember::name)
+        .collect();
     if strangers.is_empty() {
         return Ok(());
     }

@@ -11,7 +11,11 @@ use crate::kafka::client::cluster::Properties;
 /// A record that fitted Source must fit here with siding's headers added.
 pub const LARGE_RECORDS: (&str, &str) = ("max.message.bytes", "67108864");
 
-const KEEP_FOR_EVER: Properties = &[("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+const KEEP_FOR_EVER: Properties = &[
+    ("cleanup.policy", "delete"),
+    ("retention.ms", "-1"),
+    ("retention.bytes", "-1"),
+];
 
 pub const MIN_IN_SYNC: &str = "min.insync.replicas";
 
@@ -35,26 +39,33 @@ impl Topic {
     }
 
     pub fn max_size(&self) -> usize {
-        self.number(LARGE_RECORDS.0).map_or(usize::MAX, |size| size as usize)
+        self.number(LARGE_RECORDS.0)
+            .map_or(usize::MAX, |size| size as usize)
     }
 
     fn has_cleanup_policy(&self, policy: &str) -> bool {
-        self.settings.get("cleanup.policy").is_some_and(|policies| policies.contains(policy))
+        self.settings
+            .get("cleanup.policy")
+            .is_some_and(|policies| policies.contains(policy))
     }
 
     /// What it accepts, as a Target.
     pub fn limits(&self) -> TargetLimits {
         // Kafka 3 has one more setting, for both directions.
         let limit = |name| {
-            let limits = [name, "message.timestamp.difference.max.ms"].map(|name| self.number(name));
+            let limits =
+                [name, "message.timestamp.difference.max.ms"].map(|name| self.number(name));
             limits.into_iter().flatten().min().unwrap_or(Millis::MAX) - TIMESTAMP_MARGIN
         };
         // Retention counts from a record's timestamp, so an old one could go before it has been read.
-        let retention = self.number("retention.ms").filter(|time| *time >= 0 && self.has_cleanup_policy("delete"));
+        let retention = self
+            .number("retention.ms")
+            .filter(|time| *time >= 0 && self.has_cleanup_policy("delete"));
         TargetLimits {
             max_size: self.max_size(),
             needs_key: self.has_cleanup_policy("compact"),
-            max_age: limit("message.timestamp.before.max.ms").min(retention.map_or(Millis::MAX, |time| time / 2)),
+            max_age: limit("message.timestamp.before.max.ms")
+                .min(retention.map_or(Millis::MAX, |time| time / 2)),
             max_lead: limit("message.timestamp.after.max.ms"),
         }
     }
@@ -62,18 +73,28 @@ impl Topic {
     pub fn durability(&self) -> Durability {
         // Where the setting can't be seen, the usual choice stands in: two of three.
         let usual = if self.replicas >= 3 { 2 } else { 1 };
-        let in_sync = self.number(MIN_IN_SYNC).map_or(usual, |count| count as usize);
-        Durability { replicas: self.replicas, min_in_sync: in_sync.min(self.replicas) }
+        let in_sync = self
+            .number(MIN_IN_SYNC)
+            .map_or(usual, |count| count as usize);
+        Durability {
+            replicas: self.replicas,
+            min_in_sync: in_sync.min(self.replicas),
+        }
     }
 
     /// Each setting that would break a guarantee, with the value that mends it.
     pub fn faults(&self, role: Destination) -> Vec<(&'static str, &'static str)> {
-        let is_met = |(name, wanted): &(&str, &str)| match (self.number(name), wanted.parse::<i64>()) {
-            (Some(found), Ok(-1)) => found < 0 || found == i64::MAX,
-            (Some(found), Ok(least)) => found >= least,
-            _ => self.settings.get(*name).is_none_or(|found| found == wanted),
-        };
-        needed(role).iter().copied().filter(|need| !is_met(need)).collect()
+        let is_met =
+            |(name, wanted): &(&str, &str)| match (self.number(name), wanted.parse::<i64>()) {
+                (Some(found), Ok(-1)) => found < 0 || found == i64::MAX,
+                (Some(found), Ok(least)) => found >= least,
+                _ => self.settings.get(*name).is_none_or(|found| found == wanted),
+            };
+        needed(role)
+            .iter()
+            .copied()
+            .filter(|need| !is_met(need))
+            .collect()
     }
 }
 
@@ -90,7 +111,10 @@ impl Durability {
         topics
             .into_iter()
             .map(Topic::durability)
-            .reduce(|a, b| Self { replicas: a.replicas.max(b.replicas), min_in_sync: a.min_in_sync.max(b.min_in_sync) })
+            .reduce(|a, b| Self {
+                replicas: a.replicas.max(b.replicas),
+                min_in_sync: a.min_in_sync.max(b.min_in_sync),
+            })
     }
 
     /// Says how one of siding's own topics falls short of this, if it does.
@@ -125,7 +149,9 @@ fn needed(role: Destination) -> Properties<'static> {
 pub fn settings(role: Destination) -> Vec<(&'static str, &'static str)> {
     let more: Properties = match role {
         // The active segment is never compacted or deleted.
-        Destination::Redirected | Destination::Retry => &[("segment.ms", "3600000"), ("segment.bytes", "268435456")],
+        Destination::Redirected | Destination::Retry => {
+            &[("segment.ms", "3600000"), ("segment.bytes", "268435456")]
+        }
         Destination::DeadLetter => &KEEP_FOR_EVER[1..],
         Destination::Target => &[],
     };

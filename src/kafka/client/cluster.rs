@@ -53,15 +53,31 @@ impl Cluster {
         let mut properties = connection.resolve(&mut files)?;
         trust_system_roots(&mut properties);
         let is_secret = |name: &str| {
-            ["password", "secret", "key.pem", "passphrase", "oauthbearer.config"].iter().any(|word| name.contains(word))
+            [
+                "password",
+                "secret",
+                "key.pem",
+                "passphrase",
+                "oauthbearer.config",
+            ]
+            .iter()
+            .any(|word| name.contains(word))
         };
         // Striking out a very short one would garble every message, and so give it away.
         let secrets = (properties.iter())
             .filter(|(name, value)| is_secret(name) && value.len() >= 6)
             .map(|(_, value)| value.clone());
         let context = Context::new(secrets.collect(), Tokens::start(&mut properties)?);
-        let cluster = Self { context, properties, files, is_mock: connection.is_mock };
-        cluster.config(&[], &[]).create_native_config().map_err(|error| cluster.refusal(error))?;
+        let cluster = Self {
+            context,
+            properties,
+            files,
+            is_mock: connection.is_mock,
+        };
+        cluster
+            .config(&[], &[])
+            .create_native_config()
+            .map_err(|error| cluster.refusal(error))?;
         Ok(cluster)
     }
 
@@ -76,9 +92,14 @@ impl Cluster {
 
     /// `defaults` give way to the user's properties, and `fixed` do not.
     pub fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
-        let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let users = self
+            .properties
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
         let mut config = ClientConfig::new();
-        let layers = (DEFAULTS.iter().chain(defaults).copied()).chain(users).chain(FIXED.iter().chain(fixed).copied());
+        let layers = (DEFAULTS.iter().chain(defaults).copied())
+            .chain(users)
+            .chain(FIXED.iter().chain(fixed).copied());
         for (name, value) in layers {
             config.set(name, value);
         }
@@ -86,8 +107,14 @@ impl Cluster {
         config
     }
 
-    pub fn client<T: FromClientConfigAndContext<Context>>(&self, defaults: Properties, fixed: Properties) -> Result<T> {
-        self.config(defaults, fixed).create_with_context(self.context.clone()).map_err(|error| self.refusal(error))
+    pub fn client<T: FromClientConfigAndContext<Context>>(
+        &self,
+        defaults: Properties,
+        fixed: Properties,
+    ) -> Result<T> {
+        self.config(defaults, fixed)
+            .create_with_context(self.context.clone())
+            .map_err(|error| self.refusal(error))
     }
 
     /// The error for a client that could not be made. It leaves out the value that was refused,
@@ -97,14 +124,19 @@ impl Cluster {
             KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => cause,
             other => other.to_string(),
         };
-        refused!("bad Kafka properties: {}; see librdkafka's CONFIGURATION.md", self.context.redact(&cause))
+        refused!(
+            "bad Kafka properties: {}; see librdkafka's CONFIGURATION.md",
+            self.context.redact(&cause)
+        )
     }
 }
 
 /// The OpenSSL that is built in looks for roots only where `SSL_CERT_*` points. With `probe`,
 /// librdkafka looks where each system keeps them.
 fn trust_system_roots(properties: &mut Resolved) {
-    let has_variable = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+    let has_variable = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
     if !has_variable && !properties.keys().any(|name| name.starts_with("ssl.ca.")) {
         properties.insert("ssl.ca.location".into(), "probe".into());
     }

@@ -34,7 +34,11 @@ struct State {
 impl Context {
     /// `secrets` are struck from all that librdkafka says.
     pub fn new(secrets: Vec<String>, tokens: Option<Tokens>) -> Self {
-        Self(Arc::new(Shared { secrets, tokens, state: Mutex::default() }))
+        Self(Arc::new(Shared {
+            secrets,
+            tokens,
+            state: Mutex::default(),
+        }))
     }
 
     pub fn token(&self) -> Option<Arc<Token>> {
@@ -42,7 +46,9 @@ impl Context {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.0.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        self.0.secrets.iter().fold(text.to_owned(), |text, secret| {
+            text.replace(secret, "[hidden]")
+        })
     }
 
     /// `level` is a syslog level.
@@ -92,7 +98,10 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, text: &str) {
-        self.trouble(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail), text);
+        self.trouble(
+            error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail),
+            text,
+        );
     }
 }
 

@@ -16,7 +16,11 @@ pub struct FetchSize {
 
 impl FetchSize {
     pub fn new(most: usize, prefetch: usize) -> Self {
-        Self { bytes: LEAST, most: most.max(LEAST), prefetch }
+        Self {
+            bytes: LEAST,
+            most: most.max(LEAST),
+            prefetch,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -61,7 +65,10 @@ mod tests {
     fn a_fetch_fills_about_the_prefetch_whatever_the_compression() {
         for ratio in [1, 3, 10, 1000, 20_000] {
             let largest = read(&mut FetchSize::new(4 * MIB, 8 * MIB), ratio);
-            assert!((4 * MIB..=24 * MIB).contains(&largest), "{largest} bytes at a ratio of {ratio}");
+            assert!(
+                (4 * MIB..=24 * MIB).contains(&largest),
+                "{largest} bytes at a ratio of {ratio}"
+            );
         }
     }
 

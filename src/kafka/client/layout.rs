@@ -34,7 +34,9 @@ impl Layout {
     /// The topics that the pipeline writes to.
     pub fn topics(&self) -> impl Iterator<Item = (Destination, &str)> {
         use Destination::{DeadLetter, Redirected, Retry, Target};
-        [Target, Retry, Redirected, DeadLetter].into_iter().filter_map(|role| Some((role, self.topic(role)?)))
+        [Target, Retry, Redirected, DeadLetter]
+            .into_iter()
+            .filter_map(|role| Some((role, self.topic(role)?)))
     }
 
     /// Committed with every offset, so that the group itself says where its parked events are.

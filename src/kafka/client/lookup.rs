@@ -35,7 +35,14 @@ pub enum Isolation {
 
 impl Isolation {
     pub fn property(self) -> (&'static str, &'static str) {
-        ("isolation.level", if self == Self::Committed { "read_committed" } else { "read_uncommitted" })
+        (
+            "isolation.level",
+            if self == Self::Committed {
+                "read_committed"
+            } else {
+                "read_uncommitted"
+            },
+        )
     }
 }
 
@@ -56,20 +63,35 @@ pub struct Lookup {
 
 impl Lookup {
     pub fn new(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
-        let consumer: BaseConsumer<_> = cluster.client(&[], &[("group.id", group), isolation.property()])?;
+        let consumer: BaseConsumer<_> =
+            cluster.client(&[], &[("group.id", group), isolation.property()])?;
         let consumer = Arc::new(consumer);
         let queue = native::Queue::new(&consumer, BaseConsumer::client, &cluster.context);
-        Ok(Self { queue: Mutex::new(queue), consumer, is_mock: cluster.is_mock })
+        Ok(Self {
+            queue: Mutex::new(queue),
+            consumer,
+            is_mock: cluster.is_mock,
+        })
     }
 
     /// Makes sure that a broker answers, and otherwise says why none does.
     pub fn connect(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
-        let (lookup, began, brokers) = (Self::new(cluster, group, isolation)?, Instant::now(), cluster.brokers());
-        while lookup.consumer.fetch_metadata(Some("__consumer_offsets"), TRY / 4).is_err() {
+        let (lookup, began, brokers) = (
+            Self::new(cluster, group, isolation)?,
+            Instant::now(),
+            cluster.brokers(),
+        );
+        while lookup
+            .consumer
+            .fetch_metadata(Some("__consumer_offsets"), TRY / 4)
+            .is_err()
+        {
             lookup.serve();
             match cluster.context.last_trouble() {
                 Some((Code::Authentication, cause)) => {
-                    return Err(refused!("cannot log in to Kafka at {brokers}: {cause}; check the sasl.* properties"));
+                    return Err(refused!(
+                        "cannot log in to Kafka at {brokers}: {cause}; check the sasl.* properties"
+                    ));
                 }
                 // Under TLS 1.3 a client's certificate is refused only after the handshake.
                 Some((code, cause)) if code == Code::SSL || cause.contains("SSL alert") => {
@@ -116,12 +138,17 @@ impl Lookup {
 
     /// A topic's partition count, unless it does not exist.
     pub fn count(&self, topic: &str) -> Result<Option<i32>> {
-        self.insist(&format!("Describe topic {topic}"), |lookup| lookup.partitions(topic))
+        self.insist(&format!("Describe topic {topic}"), |lookup| {
+            lookup.partitions(topic)
+        })
     }
 
     /// The same, in one try.
     pub fn partitions(&self, topic: &str) -> Result<Option<i32>, Code> {
-        let metadata = self.consumer.fetch_metadata(Some(topic), TRY).map_err(code)?;
+        let metadata = self
+            .consumer
+            .fetch_metadata(Some(topic), TRY)
+            .map_err(code)?;
         let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
         match found.error().map(Code::from) {
             None => Ok(Some(found.partitions().len() as i32)),
@@ -134,7 +161,10 @@ impl Lookup {
     pub fn offsets(&self, topic: &str, index: i32) -> Result<(i64, i64), Code> {
         // The client's cache may be older than the partition, or than its leader.
         let refresh = |_: &Code| self.warm(topic);
-        self.consumer.fetch_watermarks(topic, index, TRY).map_err(code).inspect_err(refresh)
+        self.consumer
+            .fetch_watermarks(topic, index, TRY)
+            .map_err(code)
+            .inspect_err(refresh)
     }
 
     /// The end of each of these partitions, as this client's isolation shows it.
@@ -144,11 +174,16 @@ impl Lookup {
         }
         let mut list = TopicPartitionList::new();
         for partition in partitions {
-            list.add_partition_offset(&partition.topic, partition.index, Offset::End).map_err(code)?;
+            list.add_partition_offset(&partition.topic, partition.index, Offset::End)
+                .map_err(code)?;
         }
         // The client's cache may be older than a partition, or than its leader.
         let refresh = |_: &Code| self.warm(&partitions[0].topic);
-        let list = self.consumer.offsets_for_times(list, TRY).map_err(code).inspect_err(refresh)?;
+        let list = self
+            .consumer
+            .offsets_for_times(list, TRY)
+            .map_err(code)
+            .inspect_err(refresh)?;
         let end = |element: &TopicPartitionListElem<'_>| match element.offset() {
             Offset::Offset(end) => Ok(end),
             _ => Err(element.error().err().map_or(Code::Fail, code)),
@@ -160,7 +195,12 @@ impl Lookup {
     pub fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
         let topic: Arc<str> = topic.into();
         let count = self.count(&topic)?.unwrap_or(0);
-        Ok((0..count).map(|index| Partition { topic: topic.clone(), index }).collect())
+        Ok((0..count)
+            .map(|index| Partition {
+                topic: topic.clone(),
+                index,
+            })
+            .collect())
     }
 
     /// The offset of a partition's first record from this time on, if it has one.
@@ -169,9 +209,13 @@ impl Lookup {
             return Ok(Some(0));
         }
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(time)).map_err(code)?;
+        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(time))
+            .map_err(code)?;
         let list = self.consumer.offsets_for_times(list, TRY).map_err(code)?;
-        Ok(list.elements().iter().find_map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)))
+        Ok(list
+            .elements()
+            .iter()
+            .find_map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)))
     }
 
     /// The group's offsets. Under [`Isolation::Committed`] one open transaction holds up all of
@@ -185,7 +229,11 @@ impl Lookup {
         (list.elements().iter().zip(native::offset_metadata(&list)))
             .map(|(element, metadata)| {
                 element.error().map_err(code)?;
-                let offset = if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None };
+                let offset = if let Offset::Offset(offset) = element.offset() {
+                    Some(offset)
+                } else {
+                    None
+                };
                 Ok(Position { offset, metadata })
             })
             .collect()
@@ -194,12 +242,18 @@ impl Lookup {
     /// A topic's id, its replication and this user's rights on it.
     pub fn description(&self, topic: &str) -> Result<TopicDescription> {
         if self.is_mock {
-            return Ok(TopicDescription { allowed: Some(Vec::new()), ..TopicDescription::default() });
+            return Ok(TopicDescription {
+                allowed: Some(Vec::new()),
+                ..TopicDescription::default()
+            });
         }
         self.insist(&format!("Describe topic {topic}"), |lookup| {
             let request = DescribingTopics::send(lookup.consumer.client(), &[topic], None, TRY);
             let described = request.wait().inspect_err(|_| lookup.warm(topic))?;
-            described.into_iter().next().ok_or(Code::UnknownTopicOrPartition)?
+            described
+                .into_iter()
+                .next()
+                .ok_or(Code::UnknownTopicOrPartition)?
         })
     }
 
@@ -208,7 +262,10 @@ impl Lookup {
         let result = ids.compare(self.consumer.client(), None, TRY).wait();
         if let Err(Doubt::NoAnswer(_)) = result {
             // Fresh metadata names another broker to ask.
-            warm(self.consumer.client(), ids.0.keys().take(1).map(String::as_str));
+            warm(
+                self.consumer.client(),
+                ids.0.keys().take(1).map(String::as_str),
+            );
         }
         result
     }
@@ -216,15 +273,25 @@ impl Lookup {
     /// The names of all topics that this user may see.
     pub fn topics(&self) -> Result<Vec<String>, Code> {
         let metadata = self.consumer.fetch_metadata(None, TRY).map_err(code)?;
-        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+        Ok(metadata
+            .topics()
+            .iter()
+            .map(|topic| topic.name().to_owned())
+            .collect())
     }
 
     /// The members of a group, in one try.
     pub fn members(&self, group: &str) -> Result<Vec<GroupMember>, Code> {
         if self.is_mock {
-            return Ok(vec![GroupMember { client_id: "siding".into(), host: String::new() }]);
+            return Ok(vec![GroupMember {
+                client_id: "siding".into(),
+                host: String::new(),
+            }]);
         }
-        let metadata = self.consumer.fetch_metadata(Some("__consumer_offsets"), TRY).map_err(code)?;
+        let metadata = self
+            .consumer
+            .fetch_metadata(Some("__consumer_offsets"), TRY)
+            .map_err(code)?;
         let mut failure = Code::NotCoordinator;
         for broker in metadata.brokers() {
             match native::describe_group(self.consumer.client(), group, broker.id(), TRY) {
@@ -241,7 +308,10 @@ impl Lookup {
 /// Connects a new client and shows it its topics. Left to itself it would find that it has no
 /// connection, and try again a second later.
 pub fn warm<'a, C: ClientContext>(client: &Client<C>, topics: impl IntoIterator<Item = &'a str>) {
-    topics.into_iter().try_for_each(|topic| client.fetch_metadata(Some(topic), TRY / 2).map(drop)).ok();
+    topics
+        .into_iter()
+        .try_for_each(|topic| client.fetch_metadata(Some(topic), TRY / 2).map(drop))
+        .ok();
 }
 
 pub fn code(error: KafkaError) -> Code {

@@ -22,11 +22,17 @@ use super::native::{ClientError, Consumer, Message, Polled};
 use crate::error::{Error, Result, failed};
 
 /// For Source.
-pub const LARGE_FETCHES: Properties =
-    &[("queued.max.messages.kbytes", "8192"), ("queued.min.messages", "30000"), ("fetch.max.bytes", "4194304")];
+pub const LARGE_FETCHES: Properties = &[
+    ("queued.max.messages.kbytes", "8192"),
+    ("queued.min.messages", "30000"),
+    ("fetch.max.bytes", "4194304"),
+];
 /// For siding's own topics.
-pub const SMALL_FETCHES: Properties =
-    &[("queued.max.messages.kbytes", "2048"), ("queued.min.messages", "5000"), ("fetch.max.bytes", "1048576")];
+pub const SMALL_FETCHES: Properties = &[
+    ("queued.max.messages.kbytes", "2048"),
+    ("queued.min.messages", "5000"),
+    ("fetch.max.bytes", "1048576"),
+];
 
 const NO_SIZE_LIMITS: Properties = &[
     // This also limits what a batch of zstd may hold.
@@ -96,20 +102,41 @@ impl Reader {
         topics: &[&str],
         wake: Option<Arc<Notify>>,
     ) -> Result<Self> {
-        let config = cluster.config(fetches, &[NO_SIZE_LIMITS, &[("group.id", group), isolation.property()]].concat());
-        let consumer = Consumer::new(&config, cluster.context.clone(), wake).map_err(|error| cluster.refusal(error))?;
-        let number = |name| config.get(name).and_then(|value| value.parse::<usize>().ok()).unwrap_or(1);
-        let fetch_size = FetchSize::new(number("fetch.max.bytes"), number("queued.max.messages.kbytes") << 10);
+        let config = cluster.config(
+            fetches,
+            &[NO_SIZE_LIMITS, &[("group.id", group), isolation.property()]].concat(),
+        );
+        let consumer = Consumer::new(&config, cluster.context.clone(), wake)
+            .map_err(|error| cluster.refusal(error))?;
+        let number = |name| {
+            config
+                .get(name)
+                .and_then(|value| value.parse::<usize>().ok())
+                .unwrap_or(1)
+        };
+        let fetch_size = FetchSize::new(
+            number("fetch.max.bytes"),
+            number("queued.max.messages.kbytes") << 10,
+        );
         consumer.set_fetch_size(fetch_size.bytes());
         lookup::warm(consumer.client(), topics.iter().copied());
-        Ok(Self { consumer, feeds: Vec::new(), last: 0, fetch_size, meter: QueueMeter::default() })
+        Ok(Self {
+            consumer,
+            feeds: Vec::new(),
+            last: 0,
+            fetch_size,
+            meter: QueueMeter::default(),
+        })
     }
 
     pub fn start(&mut self, partition: Partition, from: Offset) -> Result<()> {
         self.stop(&partition)?;
         let mut list = TopicPartitionList::new();
         let listed = list.add_partition_offset(&partition.topic, partition.index, from);
-        checked(listed.map_err(|error| lookup::code(error).into()), &partition)?;
+        checked(
+            listed.map_err(|error| lookup::code(error).into()),
+            &partition,
+        )?;
         checked(self.consumer.assign(&list), &partition)?;
         self.feeds.push((partition, BytesMut::new()));
         Ok(())
@@ -131,7 +158,11 @@ impl Reader {
     }
 
     /// Gives `take` what comes next, and returns its result, or nothing if nothing came in time.
-    pub fn poll<T>(&mut self, timeout: Duration, take: impl FnOnce(Read<'_>) -> Result<T>) -> Result<Option<T>> {
+    pub fn poll<T>(
+        &mut self,
+        timeout: Duration,
+        take: impl FnOnce(Read<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
         if self.meter.bytes >= MEASURE_EVERY {
             self.review_fetch_size();
         }
@@ -142,20 +173,29 @@ impl Reader {
                     self.meter.records += 1;
                     self.meter.bytes += message.size() + RECORD_OVERHEAD;
                     let is_it = |(known, _): &(Partition, _)| {
-                        known.index == message.partition() && known.topic.as_bytes() == message.topic()
+                        known.index == message.partition()
+                            && known.topic.as_bytes() == message.topic()
                     };
                     if !self.feeds.get(self.last).is_some_and(is_it) {
-                        let Some(index) = self.feeds.iter().position(is_it) else { continue };
+                        let Some(index) = self.feeds.iter().position(is_it) else {
+                            continue;
+                        };
                         self.last = index;
                     }
                     let (partition, arena) = &mut self.feeds[self.last];
-                    Read::Record(Fetched { message, partition, arena })
+                    Read::Record(Fetched {
+                        message,
+                        partition,
+                        arena,
+                    })
                 }
                 Some(Polled::End(partition, offset)) => Read::End(partition, offset),
-                Some(Polled::Error(code, Some(partition), cause)) => match read_error(code, partition, &cause)? {
-                    Some(read) => read,
-                    None => continue,
-                },
+                Some(Polled::Error(code, Some(partition), cause)) => {
+                    match read_error(code, partition, &cause)? {
+                        Some(read) => read,
+                        None => continue,
+                    }
+                }
                 Some(Polled::Error(..) | Polled::Undelivered(..)) => continue,
             };
             return take(read).map(Some);
@@ -165,12 +205,20 @@ impl Reader {
     }
 
     fn review_fetch_size(&mut self) {
-        let QueueMeter { records, bytes, peak } = std::mem::take(&mut self.meter);
+        let QueueMeter {
+            records,
+            bytes,
+            peak,
+        } = std::mem::take(&mut self.meter);
         let queued = self.consumer.queue.len() * (bytes / records.max(1));
         self.meter.peak = peak.max(queued);
 
         let response = self.consumer.traffic().largest_fetch.swap(0, SeqCst);
-        if response > 0 && self.fetch_size.review(response, std::mem::take(&mut self.meter.peak)) {
+        if response > 0
+            && self
+                .fetch_size
+                .review(response, std::mem::take(&mut self.meter.peak))
+        {
             self.consumer.set_fetch_size(self.fetch_size.bytes());
         }
     }
@@ -180,15 +228,20 @@ impl Reader {
 fn read_error(code: Code, partition: Partition, cause: &str) -> Result<Option<Read<'static>>> {
     match code {
         // librdkafka gives this code for a truncation too, and names that only in its text.
-        Code::AutoOffsetReset if cause.contains("log truncation detected") => Err(Error::Halted(format!(
-            "halted at {partition}: its log was truncated, so records that siding has read are gone, and others may have taken their offsets: {cause}\nThis follows an unclean leader election or a damaged disk. If it is a Source topic, stop every instance and reset the group's offset there to the broker's end offset that is named above, or the new records behind it are passed over."
-        ))),
+        Code::AutoOffsetReset if cause.contains("log truncation detected") => {
+            Err(Error::Halted(format!(
+                "halted at {partition}: its log was truncated, so records that siding has read are gone, and others may have taken their offsets: {cause}\nThis follows an unclean leader election or a damaged disk. If it is a Source topic, stop every instance and reset the group's offset there to the broker's end offset that is named above, or the new records behind it are passed over."
+            )))
+        }
         Code::AutoOffsetReset => Ok(Some(Read::OutOfRange(partition))),
         // librdkafka would go on behind such a batch.
-        Code::BadMessage | Code::BadCompression | Code::NotImplemented => {
-            Err(failed!("a batch of {partition} is damaged, or can't be decoded: {cause}"))
-        }
-        _ if lookup::is_denial(code) => Err(lookup::error(&format!("Read topic {}", partition.topic), code)),
+        Code::BadMessage | Code::BadCompression | Code::NotImplemented => Err(failed!(
+            "a batch of {partition} is damaged, or can't be decoded: {cause}"
+        )),
+        _ if lookup::is_denial(code) => Err(lookup::error(
+            &format!("Read topic {}", partition.topic),
+            code,
+        )),
         _ => Ok(None),
     }
 }

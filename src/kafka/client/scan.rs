@@ -25,11 +25,21 @@ pub struct Scan {
 
 impl Scan {
     /// `lookup` must be [`Isolation::Uncommitted`], so that no committed record is left out.
-    pub fn of(lookup: &Lookup, topic: &str, partitions: impl IntoIterator<Item = i32>) -> Result<Self> {
+    pub fn of(
+        lookup: &Lookup,
+        topic: &str,
+        partitions: impl IntoIterator<Item = i32>,
+    ) -> Result<Self> {
         let what = format!("Describe topic {topic}");
-        let range =
-            |index| lookup.insist(&what, |lookup| lookup.offsets(topic, index)).map(|(start, end)| (index, start..end));
-        Ok(Self { topic: topic.to_owned(), ranges: partitions.into_iter().map(range).collect::<Result<_>>()? })
+        let range = |index| {
+            lookup
+                .insist(&what, |lookup| lookup.offsets(topic, index))
+                .map(|(start, end)| (index, start..end))
+        };
+        Ok(Self {
+            topic: topic.to_owned(),
+            ranges: partitions.into_iter().map(range).collect::<Result<_>>()?,
+        })
     }
 
     /// Shows `visit` each record, until it breaks off. Partitions are read side by side.
@@ -40,20 +50,31 @@ impl Scan {
         isolation: Isolation,
         mut visit: impl FnMut(Fetched<'_>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let mut ends: BTreeMap<i32, i64> = (self.ranges.iter().filter(|(_, range)| !range.is_empty()))
-            .map(|(index, range)| (*index, range.end))
-            .collect();
+        let mut ends: BTreeMap<i32, i64> =
+            (self.ranges.iter().filter(|(_, range)| !range.is_empty()))
+                .map(|(index, range)| (*index, range.end))
+                .collect();
         if ends.is_empty() {
             return Ok(());
         }
-        let partition = |index| Partition { topic: self.topic.as_str().into(), index };
+        let partition = |index| Partition {
+            topic: self.topic.as_str().into(),
+            index,
+        };
         let fetches = [SMALL_FETCHES, &[("fetch.wait.max.ms", "10")]].concat();
         let mut reader = Reader::new(cluster, group, isolation, &fetches, &[&self.topic], None)?;
         for index in ends.keys() {
             reader.start(partition(*index), Offset::Offset(self.ranges[index].start))?;
         }
-        let length = self.ranges.values().map(|range| (range.end - range.start).max(0) as u64).sum();
-        let (bar, mut idle_since) = (progress::bar(format!("reading {}", self.topic), length), None);
+        let length = self
+            .ranges
+            .values()
+            .map(|range| (range.end - range.start).max(0) as u64)
+            .sum();
+        let (bar, mut idle_since) = (
+            progress::bar(format!("reading {}", self.topic), length),
+            None,
+        );
         while !ends.is_empty() {
             let polled = reader.poll(Duration::from_millis(500), |read| match read {
                 Read::Record(fetched) => {
@@ -65,7 +86,9 @@ impl Scan {
                     };
                     Ok(flow.map_continue(|()| (index, Some(offset + 1))))
                 }
-                Read::End(partition, offset) => Ok(ControlFlow::Continue((partition.index, Some(offset)))),
+                Read::End(partition, offset) => {
+                    Ok(ControlFlow::Continue((partition.index, Some(offset))))
+                }
                 Read::OutOfRange(partition) => Ok(ControlFlow::Continue((partition.index, None))),
             })?;
             match polled {
@@ -79,7 +102,9 @@ impl Scan {
                     }
                 }
                 // Retention has overtaken the scan.
-                Some(ControlFlow::Continue((index, None))) => reader.start(partition(index), Offset::Beginning)?,
+                Some(ControlFlow::Continue((index, None))) => {
+                    reader.start(partition(index), Offset::Beginning)?
+                }
                 None if idle_since.get_or_insert_with(Instant::now).elapsed() >= STALLED => {
                     return Err(failed!(
                         "cannot read topic {} to its end: its leader is down, or a transaction is stuck there",

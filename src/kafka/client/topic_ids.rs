@@ -42,15 +42,21 @@ impl TopicIds {
         timeout: Duration,
     ) -> Comparison<'a> {
         let names: Vec<&str> = self.0.keys().map(String::as_str).collect();
-        let request = (!names.is_empty()).then(|| DescribingTopics::send(client, &names, broker, timeout));
-        Comparison { expected: self, request }
+        let request =
+            (!names.is_empty()).then(|| DescribingTopics::send(client, &names, broker, timeout));
+        Comparison {
+            expected: self,
+            request,
+        }
     }
 }
 
 impl Comparison<'_> {
     /// Blocks until the answer.
     pub fn wait(self) -> Result<(), Doubt> {
-        let Some(request) = self.request else { return Ok(()) };
+        let Some(request) = self.request else {
+            return Ok(());
+        };
         let topics = request.wait().map_err(Doubt::NoAnswer)?;
         let mut result = Ok(());
         for ((name, id), topic) in self.expected.0.iter().zip(topics) {

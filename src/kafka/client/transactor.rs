@@ -38,17 +38,22 @@ impl Transactor {
     /// Takes a transactional id from whoever had it.
     pub fn start(cluster: &Cluster, layout: &Layout, id: &str) -> Result<Self, Trouble> {
         let writer = Writer::new(cluster, layout, Some(id)).map_err(Trouble::Lasting)?;
-        let mut this = Self { writer: Some(writer), is_settled: true };
-        let Err(error) = this.writer().producer.init(STEP) else { return Ok(this) };
+        let mut this = Self {
+            writer: Some(writer),
+            is_settled: true,
+        };
+        let Err(error) = this.writer().producer.init(STEP) else {
+            return Ok(this);
+        };
 
         this.serve();
         Err(match error.code {
             code if lookup::is_denial(code) => {
                 Trouble::Lasting(lookup::error(&format!("Write transactional id {id}"), code))
             }
-            Code::InvalidTransactionTimeout => {
-                Trouble::Lasting(refused!("the broker refuses this transaction.timeout.ms: {error}"))
-            }
+            Code::InvalidTransactionTimeout => Trouble::Lasting(refused!(
+                "the broker refuses this transaction.timeout.ms: {error}"
+            )),
             _ => Trouble::Passing(error),
         })
     }
@@ -67,11 +72,24 @@ impl Transactor {
         // This is asked after the writes, so it vouches for the topics that took them. Under a
         // quota the answer waits as long as a write would.
         let producer = &writer.producer;
-        let comparison = writer.layout.topic_ids.compare(producer.client(), producer.last_broker(), STEP);
-        if let Some(Offsets { list, group, instance, fence }) = offsets {
+        let comparison =
+            writer
+                .layout
+                .topic_ids
+                .compare(producer.client(), producer.last_broker(), STEP);
+        if let Some(Offsets {
+            list,
+            group,
+            instance,
+            fence,
+        }) = offsets
+        {
             producer.send_offsets(list, (group, instance), fence, STEP)?;
         }
-        comparison.wait().map_err(|doubt| ClientError { code: Code::UnknownTopic, text: doubt.to_string() })?;
+        comparison.wait().map_err(|doubt| ClientError {
+            code: Code::UnknownTopic,
+            text: doubt.to_string(),
+        })?;
 
         producer.commit(STEP)?;
         self.is_settled = true;
@@ -79,9 +97,19 @@ impl Transactor {
     }
 
     /// Sends offsets in a transaction that is then aborted.
-    pub fn rehearse(mut self, Offsets { list, group, instance, fence }: Offsets<'_>) -> Result<(), ClientError> {
+    pub fn rehearse(
+        mut self,
+        Offsets {
+            list,
+            group,
+            instance,
+            fence,
+        }: Offsets<'_>,
+    ) -> Result<(), ClientError> {
         let producer = &self.writer().producer;
-        let sent = producer.begin().and_then(|()| producer.send_offsets(list, (group, instance), fence, STEP));
+        let sent = producer
+            .begin()
+            .and_then(|()| producer.send_offsets(list, (group, instance), fence, STEP));
         self.abort();
         sent
     }
@@ -110,7 +138,9 @@ impl Transactor {
     }
 
     fn writer(&mut self) -> &mut Writer {
-        self.writer.as_mut().expect("only the drop takes the writer")
+        self.writer
+            .as_mut()
+            .expect("only the drop takes the writer")
     }
 }
 

@@ -54,27 +54,52 @@ impl Writer {
     pub fn new(cluster: &Cluster, layout: &Layout, transactional_id: Option<&str>) -> Result<Self> {
         // A record that fitted Source, perhaps only compressed, is for the broker to refuse. A batch
         // must fit the smallest topic, or small records would be refused as too large.
-        let users_size = cluster.property("batch.size").and_then(|size| size.parse().ok());
-        let batch_size = layout.batch_size.min(users_size.unwrap_or(usize::MAX)).to_string();
-        let mut config = cluster.config(&[], &[("message.max.bytes", "1000000000"), ("batch.size", &batch_size)]);
+        let users_size = cluster
+            .property("batch.size")
+            .and_then(|size| size.parse().ok());
+        let batch_size = layout
+            .batch_size
+            .min(users_size.unwrap_or(usize::MAX))
+            .to_string();
+        let mut config = cluster.config(
+            &[],
+            &[
+                ("message.max.bytes", "1000000000"),
+                ("batch.size", &batch_size),
+            ],
+        );
         if let Some(id) = transactional_id {
             make_transactional(&mut config, id);
         }
-        let mut producer = Producer::new(&config, cluster.context.clone()).map_err(|error| cluster.refusal(error))?;
+        let mut producer = Producer::new(&config, cluster.context.clone())
+            .map_err(|error| cluster.refusal(error))?;
         // librdkafka keeps the settings that a topic was first opened with, and warming opens it.
         let mut topics = [None; 4];
         for (role, name) in layout.topics() {
-            topics[role as usize] = Some(producer.open(name, role != Destination::Target).map_err(Trouble::from)?);
+            topics[role as usize] = Some(
+                producer
+                    .open(name, role != Destination::Target)
+                    .map_err(Trouble::from)?,
+            );
         }
         lookup::warm(producer.client(), layout.topics().map(|(_, name)| name));
-        Ok(Self { producer, layout: layout.clone(), topics })
+        Ok(Self {
+            producer,
+            layout: layout.clone(),
+            topics,
+        })
     }
 
     /// Writes the records in order, and waits until the broker has them all.
-    pub fn write<'a>(&mut self, writes: impl IntoIterator<Item = &'a Write>) -> Result<(), Trouble> {
+    pub fn write<'a>(
+        &mut self,
+        writes: impl IntoIterator<Item = &'a Write>,
+    ) -> Result<(), Trouble> {
         // A send that is refused here does not fail the transaction, so each is checked.
         let now = clock::wall();
-        let queued = writes.into_iter().try_for_each(|write| self.send(write, now));
+        let queued = writes
+            .into_iter()
+            .try_for_each(|write| self.send(write, now));
         let began = Instant::now();
         loop {
             let flushed = queued.is_ok() && self.producer.flush(Duration::from_millis(50));
@@ -95,9 +120,16 @@ impl Writer {
             }
             Destination::Target | Destination::DeadLetter => {
                 let is_allowed = |timestamp: &Millis| {
-                    self.layout.target.is_some_and(|target| target.allows_timestamp(*timestamp, now))
+                    self.layout
+                        .target
+                        .is_some_and(|target| target.allows_timestamp(*timestamp, now))
                 };
-                self.producer.send_by_key(topic, write.partition, &write.record, write.timestamp.filter(is_allowed))
+                self.producer.send_by_key(
+                    topic,
+                    write.partition,
+                    &write.record,
+                    write.timestamp.filter(is_allowed),
+                )
             }
         }
     }
@@ -108,7 +140,9 @@ impl Writer {
         while let Some(polled) = self.producer.poll() {
             if let Polled::Undelivered(message, code) = polled {
                 match (trouble(&message, code, &self.layout), &worst) {
-                    (lasting @ Trouble::Lasting(_), Some(Trouble::Passing(_))) => worst = Some(lasting),
+                    (lasting @ Trouble::Lasting(_), Some(Trouble::Passing(_))) => {
+                        worst = Some(lasting)
+                    }
                     (first, None) => worst = Some(first),
                     _ => {}
                 }
@@ -122,22 +156,31 @@ fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
     let topic = String::from_utf8_lossy(message.topic());
     let cure = match code {
         Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => "raise its max.message.bytes",
-        Code::InvalidRecord | Code::InvalidTimestamp | Code::UnsupportedCompressionType => "check its settings",
+        Code::InvalidRecord | Code::InvalidTimestamp | Code::UnsupportedCompressionType => {
+            "check its settings"
+        }
         _ if lookup::is_denial(code) => {
             return Trouble::Lasting(lookup::error(&format!("Write topic {topic}"), code));
         }
         _ => {
-            return Trouble::Passing(ClientError { code, text: format!("topic {topic}: {code}") });
+            return Trouble::Passing(ClientError {
+                code,
+                text: format!("topic {topic}: {code}"),
+            });
         }
     };
     let is_ours = layout.topic(Destination::Target) != Some(&topic);
-    let envelope = message.record(&mut BytesMut::new()).and_then(|record| Envelope::open(record).ok());
+    let envelope = message
+        .record(&mut BytesMut::new())
+        .and_then(|record| Envelope::open(record).ok());
     Trouble::Lasting(match envelope.filter(|_| is_ours) {
-        Some(Envelope { event, .. }) => {
-            Error::Halted(format!("halted at {event}: topic {topic} refuses it: {code}; {cure}, and start again"))
-        }
+        Some(Envelope { event, .. }) => Error::Halted(format!(
+            "halted at {event}: topic {topic} refuses it: {code}; {cure}, and start again"
+        )),
         None => {
-            failed!("topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew")
+            failed!(
+                "topic {topic} refuses a record: {code}; {cure}, or start again so that siding reads them anew"
+            )
         }
     })
 }

@@ -47,12 +47,18 @@ impl AppClients {
     ) -> Result<Self> {
         let manifest = &layout.manifest;
         let (name, group, topics, fetches): (_, _, Vec<&str>, _) = match role {
-            Role::Main => {
-                ("main", manifest.group.clone(), manifest.sources.keys().map(String::as_str).collect(), LARGE_FETCHES)
-            }
-            Role::Retry => {
-                ("retry", manifest.retry_group(), manifest.retry_topic.as_deref().into_iter().collect(), SMALL_FETCHES)
-            }
+            Role::Main => (
+                "main",
+                manifest.group.clone(),
+                manifest.sources.keys().map(String::as_str).collect(),
+                LARGE_FETCHES,
+            ),
+            Role::Retry => (
+                "retry",
+                manifest.retry_group(),
+                manifest.retry_topic.as_deref().into_iter().collect(),
+                SMALL_FETCHES,
+            ),
         };
         let unique = instance.map_or_else(|| Uuid::new_v4().to_string(), str::to_owned);
         let committer = Committer {
@@ -77,7 +83,14 @@ impl AppClients {
             .spawn(commit)
             .map_err(|error| failed!("cannot start a thread: {error}"))?;
         let reader = |fetches, topics| {
-            Reader::new(cluster, &group, Isolation::Committed, fetches, topics, Some(sender.wake_up()))
+            Reader::new(
+                cluster,
+                &group,
+                Isolation::Committed,
+                fetches,
+                topics,
+                Some(sender.wake_up()),
+            )
         };
         Ok(Self {
             role,
@@ -99,12 +112,19 @@ impl AppClients {
         let mut any = false;
         while let Some(effect) = engine.next_effect(self.role) {
             any = true;
-            let redirected = |index| Partition { topic: self.redirected.clone(), index };
+            let redirected = |index| Partition {
+                topic: self.redirected.clone(),
+                index,
+            };
             match effect {
                 Effect::Ask(tenure, question) => self.ask(tenure, question),
-                Effect::Read(partition, offset) => self.events.start(partition, Offset::Offset(offset))?,
+                Effect::Read(partition, offset) => {
+                    self.events.start(partition, Offset::Offset(offset))?
+                }
                 Effect::Pause(partition) => self.events.stop(&partition)?,
-                Effect::Follow(index) => self.redirected_reader.start(redirected(index), Offset::Beginning)?,
+                Effect::Follow(index) => self
+                    .redirected_reader
+                    .start(redirected(index), Offset::Beginning)?,
                 Effect::Unfollow(index) => self.redirected_reader.stop(&redirected(index))?,
                 // If the committer has ended, its error is in the inbox.
                 Effect::Commit(transaction) => drop(self.transactions.send(transaction)),
@@ -116,7 +136,8 @@ impl AppClients {
     }
 
     pub fn ask(&self, tenure: Tenure, question: Question) {
-        let (role, offset_lookup, sender) = (self.role, self.offset_lookup.clone(), self.sender.clone());
+        let (role, offset_lookup, sender) =
+            (self.role, self.offset_lookup.clone(), self.sender.clone());
         tokio::spawn(async move {
             sender.send(match offset_lookup.ask(question.clone()).await {
                 Ok(Some(answer)) => Message::Answer(role, tenure, answer),
@@ -132,9 +153,12 @@ impl AppClients {
             return;
         }
         let refreshes = self.events.metadata_refreshes();
-        let (role, offset_lookup, sender) = (self.role, self.offset_lookup.clone(), self.sender.clone());
+        let (role, offset_lookup, sender) =
+            (self.role, self.offset_lookup.clone(), self.sender.clone());
         tokio::task::spawn_blocking(move || {
-            let result = offset_lookup.verify_topics().inspect_err(|_| std::thread::sleep(Duration::from_millis(200)));
+            let result = offset_lookup
+                .verify_topics()
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(200)));
             sender.send(Message::Verified(role, result.ok().map(|()| refreshes)));
         });
     }
@@ -165,11 +189,21 @@ impl AppClients {
         drain(&mut self.redirected_reader, most, |read| {
             match read {
                 Read::Record(fetched) => {
-                    let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
-                    engine.read_redirected(role, fetched.partition.index, fetched.message.offset(), &record);
+                    let record =
+                        RedirectedRecord::read(fetched.message.key(), fetched.message.value());
+                    engine.read_redirected(
+                        role,
+                        fetched.partition.index,
+                        fetched.message.offset(),
+                        &record,
+                    );
                 }
-                Read::End(partition, offset) => engine.redirected_reached(role, partition.index, offset),
-                Read::OutOfRange(partition) => engine.redirected_out_of_range(role, partition.index),
+                Read::End(partition, offset) => {
+                    engine.redirected_reached(role, partition.index, offset)
+                }
+                Read::OutOfRange(partition) => {
+                    engine.redirected_out_of_range(role, partition.index)
+                }
             }
             Ok(true)
         })
@@ -190,7 +224,13 @@ impl AppClients {
             match read {
                 Read::Record(mut fetched) => {
                     let (record, message) = (fetched.record()?, &fetched.message);
-                    return Ok(engine.read(role, fetched.partition, message.offset(), message.timestamp(), record));
+                    return Ok(engine.read(
+                        role,
+                        fetched.partition,
+                        message.offset(),
+                        message.timestamp(),
+                        record,
+                    ));
                 }
                 Read::End(partition, offset) => engine.reached(role, &partition, offset),
                 Read::OutOfRange(partition) => {
@@ -210,11 +250,15 @@ fn start_trimmer(cluster: Cluster) -> mpsc::Sender<(Partition, i64)> {
     let (trims, requests) = mpsc::channel::<(Partition, i64)>();
     std::thread::spawn(move || {
         while let Ok(first) = requests.recv() {
-            let Ok(admin) = Admin::new(&cluster) else { continue };
+            let Ok(admin) = Admin::new(&cluster) else {
+                continue;
+            };
             for (partition, below) in [first].into_iter().chain(requests.try_iter()) {
                 match admin.trim(&partition, below) {
                     Ok(()) => debug!("deleted the records of {partition} below offset {below}"),
-                    Err(code) => warn!("cannot Delete the finished records of {partition}, so it only grows: {code}"),
+                    Err(code) => warn!(
+                        "cannot Delete the finished records of {partition}, so it only grows: {code}"
+                    ),
                 }
             }
         }
@@ -223,7 +267,11 @@ fn start_trimmer(cluster: Cluster) -> mpsc::Sender<(Partition, i64)> {
 }
 
 /// Polls until `take` wants no more, and says whether the reader may have more.
-fn drain(reader: &mut Reader, most: usize, mut take: impl FnMut(Read<'_>) -> Result<bool>) -> Result<bool> {
+fn drain(
+    reader: &mut Reader,
+    most: usize,
+    mut take: impl FnMut(Read<'_>) -> Result<bool>,
+) -> Result<bool> {
     for _ in 0..most {
         match reader.poll(Duration::ZERO, &mut take)? {
             None => return Ok(false),

@@ -33,7 +33,10 @@ impl Committer {
         let mut early = None;
         let mut transactor = self.start(transactions, &mut early)?;
         loop {
-            let transaction = match early.take().map_or_else(|| transactions.recv_timeout(Duration::from_secs(1)), Ok) {
+            let transaction = match early
+                .take()
+                .map_or_else(|| transactions.recv_timeout(Duration::from_secs(1)), Ok)
+            {
                 Ok(transaction) => transaction,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => {
@@ -51,8 +54,15 @@ impl Committer {
         }
     }
 
-    fn attempt(&self, transactor: &mut Transactor, transaction: &Transaction) -> Result<Completion> {
-        let writes = transaction.shares.iter().flat_map(|share| &share.work.writes);
+    fn attempt(
+        &self,
+        transactor: &mut Transactor,
+        transaction: &Transaction,
+    ) -> Result<Completion> {
+        let writes = transaction
+            .shares
+            .iter()
+            .flat_map(|share| &share.work.writes);
         match transactor.commit(writes, Some(self.offsets(transaction)?)) {
             Ok(()) => Ok(Completion::Committed),
             Err(Trouble::Passing(error)) if is_fencing(error.code) && transactor.abort() => {
@@ -63,7 +73,9 @@ impl Committer {
                 Err(refused!("not allowed to commit: {error}"))
             }
             Err(Trouble::Passing(error)) => {
-                warn!("a transaction failed, and its partitions will be taken over afresh: {error}");
+                warn!(
+                    "a transaction failed, and its partitions will be taken over afresh: {error}"
+                );
                 Ok(Completion::Unknown)
             }
             Err(Trouble::Lasting(error)) => {
@@ -77,28 +89,42 @@ impl Committer {
         let mut list = TopicPartitionList::new();
         for share in &transaction.shares {
             let mut element = list.add_partition(&share.partition.topic, share.partition.index);
-            element.set_offset(Offset::Offset(share.offset)).map_err(|error| failed!("cannot commit: {error}"))?;
+            element
+                .set_offset(Offset::Offset(share.offset))
+                .map_err(|error| failed!("cannot commit: {error}"))?;
             element.set_metadata(self.layout.offset_metadata());
         }
-        Ok(Offsets { list, group: &self.group, instance: self.instance.as_deref(), fence: &transaction.fence })
+        Ok(Offsets {
+            list,
+            group: &self.group,
+            instance: self.instance.as_deref(),
+            fence: &transaction.fence,
+        })
     }
 
     /// Takes the transactional id, however long the brokers are away. A transaction that comes
     /// meanwhile is left in `early`.
-    fn start(&self, transactions: &Receiver<Transaction>, early: &mut Option<Transaction>) -> Result<Transactor> {
+    fn start(
+        &self,
+        transactions: &Receiver<Transaction>,
+        early: &mut Option<Transaction>,
+    ) -> Result<Transactor> {
         loop {
             match Transactor::start(&self.cluster, &self.layout, &self.transactional_id) {
                 Ok(transactor) => return Ok(transactor),
                 Err(Trouble::Lasting(error)) => return Err(error),
-                Err(Trouble::Passing(error)) => {
-                    self.cluster.context.warn(&format!("cannot begin transactions yet: {error}"))
-                }
+                Err(Trouble::Passing(error)) => self
+                    .cluster
+                    .context
+                    .warn(&format!("cannot begin transactions yet: {error}")),
             }
             std::thread::sleep(Duration::from_millis(200));
             match transactions.try_recv() {
                 Ok(transaction) => *early = Some(transaction),
                 Err(TryRecvError::Empty) => {}
-                Err(TryRecvError::Disconnected) => return Err(failed!("stopped before Kafka came back")),
+                Err(TryRecvError::Disconnected) => {
+                    return Err(failed!("stopped before Kafka came back"));
+                }
             }
         }
     }
@@ -106,5 +132,11 @@ impl Committer {
 
 /// Whether the group refused the offsets.
 fn is_fencing(code: Code) -> bool {
-    matches!(code, Code::IllegalGeneration | Code::UnknownMemberId | Code::RebalanceInProgress | Code::FencedInstanceId)
+    matches!(
+        code,
+        Code::IllegalGeneration
+            | Code::UnknownMemberId
+            | Code::RebalanceInProgress
+            | Code::FencedInstanceId
+    )
 }

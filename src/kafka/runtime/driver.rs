@@ -65,7 +65,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
         let open = |role| {
             let (cluster, layout, sender) = (cluster.clone(), layout.clone(), sender.clone());
             let instance = pipeline.instance_id.clone();
-            blocking(move || AppClients::open(role, &cluster, &layout, instance.as_deref(), &sender))
+            blocking(move || {
+                AppClients::open(role, &cluster, &layout, instance.as_deref(), &sender)
+            })
         };
         let apps = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
         let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
@@ -91,14 +93,19 @@ impl<C: Callee, W: Observer> Driver<C, W> {
     /// Runs until `stop` ends or the engine halts, commits what is finished, and leaves the groups.
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {
         let result = self.work(stop).await;
-        let result = self.engine.stop().map_or(result, |stop| Err(self.explain(stop)));
+        let result = self
+            .engine
+            .stop()
+            .map_or(result, |stop| Err(self.explain(stop)));
         // Closing a client has no deadline, and hangs when the broker is gone.
         let closed = self.apps.into_iter().map(|app| {
             let (done, closed) = tokio::sync::oneshot::channel::<()>();
             std::thread::spawn(move || drop((app, done)));
             closed
         });
-        tokio::time::timeout(CLOSE, futures_util::future::join_all(closed)).await.ok();
+        tokio::time::timeout(CLOSE, futures_util::future::join_all(closed))
+            .await
+            .ok();
         result
     }
 
@@ -118,7 +125,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             let wakes = self.engine.wakes().unwrap_or(Millis::MAX).min(now + IDLE);
             if !busy && (wakes < timer_at || timer.is_elapsed()) {
                 timer_at = wakes;
-                timer.as_mut().reset(tokio::time::Instant::now() + clock::until(wakes));
+                timer
+                    .as_mut()
+                    .reset(tokio::time::Instant::now() + clock::until(wakes));
             }
             tokio::select! {
                 biased;
@@ -199,7 +208,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
     /// Begins the calls that may be made, and says whether there may be more.
     fn call(&mut self) -> bool {
         for _ in 0..2 * BURST {
-            let Some((call, event)) = self.engine.next_call() else { return false };
+            let Some((call, event)) = self.engine.next_call() else {
+                return false;
+            };
             if let Some(outcome) = self.caller.call_now(event) {
                 if !matches!(outcome, Outcome::Ok(_)) {
                     self.engine.set_time(clock::monotonic());
@@ -207,7 +218,8 @@ impl<C: Callee, W: Observer> Driver<C, W> {
                 self.observer.called(&outcome, None);
                 self.engine.reply(call, outcome);
             } else {
-                let (caller, event, sender) = (self.caller.clone(), event.clone(), self.sender.clone());
+                let (caller, event, sender) =
+                    (self.caller.clone(), event.clone(), self.sender.clone());
                 tokio::spawn(async move {
                     let began = Instant::now();
                     let outcome = caller.call(event).await;
@@ -228,7 +240,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             )
         };
         match stop {
-            Stop::Halted { partition, offset, .. } => Error::Halted(format!(
+            Stop::Halted {
+                partition, offset, ..
+            } => Error::Halted(format!(
                 "{stop}\nMend the cause and start again, or stop every instance and pass over the event with:\n  {}",
                 reset(partition, &(offset + 1))
             )),

@@ -56,15 +56,34 @@ impl Gauges {
         let offsets = self.monitor.offsets();
         let (owned, offsets): (Vec<_>, Vec<_>) = offsets.into_iter().unzip();
         let ends = self.committed.ends(&owned)?;
-        metrics.lag.set(ends.iter().zip(offsets).map(|(end, offset)| (end - offset).max(0)).sum());
+        metrics.lag.set(
+            ends.iter()
+                .zip(offsets)
+                .map(|(end, offset)| (end - offset).max(0))
+                .sum(),
+        );
 
         let mut partitions = Vec::new();
         for topic in &self.topics {
-            let count = self.uncommitted.partitions(topic)?.ok_or(Code::UnknownTopicOrPartition)?;
-            partitions.extend((0..count).map(|index| Partition { topic: topic.as_str().into(), index }));
+            let count = self
+                .uncommitted
+                .partitions(topic)?
+                .ok_or(Code::UnknownTopicOrPartition)?;
+            partitions.extend((0..count).map(|index| Partition {
+                topic: topic.as_str().into(),
+                index,
+            }));
         }
-        self.transactions.observe(open_transactions(&self.committed, &self.uncommitted, &partitions)?);
-        metrics.open_transaction.set(self.transactions.longest().map_or(0, |(_, time)| time.as_secs() as i64));
+        self.transactions.observe(open_transactions(
+            &self.committed,
+            &self.uncommitted,
+            &partitions,
+        )?);
+        metrics.open_transaction.set(
+            self.transactions
+                .longest()
+                .map_or(0, |(_, time)| time.as_secs() as i64),
+        );
         Ok(())
     }
 }

@@ -32,7 +32,13 @@ pub struct Sender {
 impl Sender {
     pub fn new() -> (Self, Receiver<Message>) {
         let (sender, receiver) = channel();
-        (Self { channel: sender, wake_up: Arc::default() }, receiver)
+        (
+            Self {
+                channel: sender,
+                wake_up: Arc::default(),
+            },
+            receiver,
+        )
     }
 
     /// A message for a driver that has ended is dropped.

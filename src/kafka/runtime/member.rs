@@ -58,14 +58,22 @@ impl Member {
             closing: false.into(),
             static_id: instance.map(|_| Mutex::default()),
         };
-        let mut consumer: BaseConsumer<_> =
-            config.create_with_context(listener).map_err(|error| cluster.refusal(error))?;
+        let mut consumer: BaseConsumer<_> = config
+            .create_with_context(listener)
+            .map_err(|error| cluster.refusal(error))?;
         consumer.set_nonempty_callback(move || wake.notify_one());
         let consumer = Arc::new(consumer);
         let queue = native::Queue::new(&consumer, BaseConsumer::client, &cluster.context);
         lookup::warm(consumer.client(), topics.iter().copied());
-        consumer.subscribe(topics).map_err(|error| failed!("cannot join group {group}: {error}"))?;
-        Ok(Self { queue, consumer, group: group.to_owned(), revoking: false })
+        consumer
+            .subscribe(topics)
+            .map_err(|error| failed!("cannot join group {group}: {error}"))?;
+        Ok(Self {
+            queue,
+            consumer,
+            group: group.to_owned(),
+            revoking: false,
+        })
     }
 
     /// The next rebalance, if there has been one.
@@ -76,7 +84,13 @@ impl Member {
         while !self.queue.is_empty() {
             self.serve()?;
         }
-        let rebalance = self.consumer.context().rebalances.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
+        let rebalance = self
+            .consumer
+            .context()
+            .rebalances
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop_front();
         self.revoking |= matches!(rebalance, Some(Rebalance::Revoked(..)));
         Ok(rebalance)
     }
@@ -84,7 +98,12 @@ impl Member {
     fn serve(&self) -> Result<()> {
         if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
             let group = &self.group;
-            match self.consumer.client().fatal_error().unwrap_or_else(|| (lookup::code(error), String::new())) {
+            match self
+                .consumer
+                .client()
+                .fatal_error()
+                .unwrap_or_else(|| (lookup::code(error), String::new()))
+            {
                 (Code::FencedInstanceId, _) => {
                     return Err(failed!(
                         "another instance has joined group {group} with this --instance-id; give each its own. If there is no other, the coordinator has failed over, and it is safe to start again"
@@ -121,14 +140,20 @@ impl Member {
     /// Lets the rebalance that revoked partitions go on.
     pub fn release(&mut self) {
         if std::mem::take(&mut self.revoking) {
-            acknowledged(self.consumer.incremental_unassign(&TopicPartitionList::new()));
+            acknowledged(
+                self.consumer
+                    .incremental_unassign(&TopicPartitionList::new()),
+            );
         }
     }
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
-        self.consumer.context().closing.store(true, Ordering::Relaxed);
+        self.consumer
+            .context()
+            .closing
+            .store(true, Ordering::Relaxed);
         self.release();
     }
 }
@@ -147,20 +172,36 @@ impl Listener {
     ///
     /// librdkafka has no call for that, but it does join again when it is subscribed in mid-rebalance.
     fn finish_rebalance(&self, consumer: &BaseConsumer<Self>, id: &Arc<str>) -> KafkaResult<()> {
-        let Some(last) = &self.static_id else { return Ok(()) };
-        if std::mem::replace(&mut *last.lock().unwrap_or_else(PoisonError::into_inner), id.clone()) == *id {
+        let Some(last) = &self.static_id else {
+            return Ok(());
+        };
+        if std::mem::replace(
+            &mut *last.lock().unwrap_or_else(PoisonError::into_inner),
+            id.clone(),
+        ) == *id
+        {
             return Ok(());
         }
         let subscription = consumer.subscription()?;
         let topics = subscription.elements();
-        consumer.subscribe(&Vec::from_iter(topics.iter().map(|element| element.topic())))
+        consumer.subscribe(&Vec::from_iter(
+            topics.iter().map(|element| element.topic()),
+        ))
     }
 }
 
 impl ConsumerContext for Listener {
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        kind: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
         let partitions = (list.elements().iter())
-            .map(|element| Partition { topic: element.topic().into(), index: element.partition() })
+            .map(|element| Partition {
+                topic: element.topic().into(),
+                index: element.partition(),
+            })
             .collect();
         // The generation can't move on before the rebalance is acknowledged.
         let (fence, nothing) = (native::fence(consumer.client()), TopicPartitionList::new());
@@ -174,7 +215,10 @@ impl ConsumerContext for Listener {
         } else {
             Rebalance::Revoked(fence, partitions)
         };
-        self.rebalances.lock().unwrap_or_else(PoisonError::into_inner).push_back(rebalance);
+        self.rebalances
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push_back(rebalance);
     }
 }
 

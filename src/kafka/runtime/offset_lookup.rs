@@ -30,7 +30,9 @@ pub struct OffsetLookup {
 impl OffsetLookup {
     pub fn new(cluster: &Cluster, group: &str, layout: &Layout) -> Result<Arc<Self>> {
         let redirected = &layout.redirected;
-        let lookup = |isolation| Lookup::new(cluster, group, isolation).inspect(|lookup| lookup.warm(redirected));
+        let lookup = |isolation| {
+            Lookup::new(cluster, group, isolation).inspect(|lookup| lookup.warm(redirected))
+        };
         Ok(Arc::new(Self {
             committed: lookup(Isolation::Committed)?,
             uncommitted: lookup(Isolation::Uncommitted)?,
@@ -45,7 +47,8 @@ impl OffsetLookup {
     /// Asks once. Without an answer, it is time to ask again.
     pub async fn ask(self: Arc<Self>, question: Question) -> Result<Option<Answer>> {
         let (_permit, this) = (self.threads.acquire().await, self.clone());
-        let asked = tokio::task::spawn_blocking(move || (this.what(&question), this.answer(&question)));
+        let asked =
+            tokio::task::spawn_blocking(move || (this.what(&question), this.answer(&question)));
         match asked.await.map_err(|error| failed!("{error}"))? {
             (_, Ok(answer)) => Ok(Some(answer)),
             (what, Err(code)) if lookup::is_denial(code) => Err(lookup::error(&what, code)),
@@ -61,17 +64,29 @@ impl OffsetLookup {
         let offsets = |(start, end)| Answer::Offsets(start, end);
         match question {
             Question::Committed(partition) => {
-                let position = self.committed.committed(std::slice::from_ref(partition))?.pop();
+                let position = self
+                    .committed
+                    .committed(std::slice::from_ref(partition))?
+                    .pop();
                 Ok(Answer::Committed(position.ok_or(Code::Fail)?.offset))
             }
-            Question::LastStable(partition) => self.committed.offsets(&partition.topic, partition.index).map(offsets),
-            Question::HighWatermark(partition) => {
-                self.uncommitted.offsets(&partition.topic, partition.index).map(offsets)
-            }
-            Question::RedirectedEnd(index) => self.uncommitted.offsets(&self.redirected, *index).map(offsets),
+            Question::LastStable(partition) => self
+                .committed
+                .offsets(&partition.topic, partition.index)
+                .map(offsets),
+            Question::HighWatermark(partition) => self
+                .uncommitted
+                .offsets(&partition.topic, partition.index)
+                .map(offsets),
+            Question::RedirectedEnd(index) => self
+                .uncommitted
+                .offsets(&self.redirected, *index)
+                .map(offsets),
             Question::TopicId(topic) => {
                 self.verify_topics()?;
-                Ok(Answer::TopicId(self.topic_ids.0.get(&**topic).cloned().unwrap_or_default()))
+                Ok(Answer::TopicId(
+                    self.topic_ids.0.get(&**topic).cloned().unwrap_or_default(),
+                ))
             }
         }
     }

@@ -47,7 +47,9 @@ impl Watchdog {
     /// Ends when the pipeline must start afresh, or with an error when it must stop.
     pub async fn run(mut self, rebalanced: Arc<Notify>) -> Result<Restart> {
         loop {
-            self.must_see_members |= tokio::time::timeout(EVERY, rebalanced.notified()).await.is_ok();
+            self.must_see_members |= tokio::time::timeout(EVERY, rebalanced.notified())
+                .await
+                .is_ok();
             let restart;
             (restart, self) = blocking(move || Ok((self.look()?, self))).await?;
             if let Some(restart) = restart {
@@ -65,7 +67,10 @@ impl Watchdog {
             // A certificate and its key are not replaced at the same moment.
             match self.connect_anew() {
                 Ok(()) => return Ok(Some(Restart(format!("{} has changed", path.display())))),
-                Err(error) => warn!("{} has changed, but the old login stays in use: {error}", path.display()),
+                Err(error) => warn!(
+                    "{} has changed, but the old login stays in use: {error}",
+                    path.display()
+                ),
             }
         }
 
@@ -80,7 +85,9 @@ impl Watchdog {
     /// Says whether the members of all groups could be seen.
     fn see_members(&self) -> Result<bool> {
         for group in self.pipeline.groups() {
-            let Ok(members) = self.lookup.members(&group) else { return Ok(false) };
+            let Ok(members) = self.lookup.members(&group) else {
+                return Ok(false);
+            };
             strangers::refuse(&group, &members)?;
         }
         Ok(true)
@@ -92,8 +99,15 @@ impl Watchdog {
             return None;
         }
         // The brokers may just have come back where they were.
-        let is_silent = |_| matches!(self.lookup.verify(&self.layout.topic_ids), Err(Doubt::NoAnswer(_)));
-        (0..2).all(is_silent).then(|| Restart("the brokers have new addresses".into()))
+        let is_silent = |_| {
+            matches!(
+                self.lookup.verify(&self.layout.topic_ids),
+                Err(Doubt::NoAnswer(_))
+            )
+        };
+        (0..2)
+            .all(is_silent)
+            .then(|| Restart("the brokers have new addresses".into()))
     }
 
     fn connect_anew(&self) -> Result<()> {

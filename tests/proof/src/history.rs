@@ -85,18 +85,41 @@ pub struct History {
 impl History {
     /// A line for each thing that happened to the events of one key, up to this event.
     pub fn story(&self, event: Id) -> String {
-        let key = self.source.iter().find(|stored| stored.id == event).map(|stored| &stored.record.key);
-        let of_key =
-            |stored: &&Stored| stored.id.0 == event.0 && stored.id.1 <= event.1 + 2 && Some(&stored.record.key) == key;
+        let key = self
+            .source
+            .iter()
+            .find(|stored| stored.id == event)
+            .map(|stored| &stored.record.key);
+        let of_key = |stored: &&Stored| {
+            stored.id.0 == event.0 && stored.id.1 <= event.1 + 2 && Some(&stored.record.key) == key
+        };
         let mut events: Vec<_> = self.source.iter().filter(of_key).collect();
         events.drain(..events.len().saturating_sub(4));
         let facts = crate::checks::Facts::of(self);
         let mut lines = Vec::new();
         for stored in events {
-            lines.push(format!("event {:?} {:?}: {:?}", stored.id, stored.record.value, facts.results.get(&stored.id)));
-            let calls: Vec<_> = self.calls.iter().enumerate().filter(|(_, call)| call.event == stored.id).collect();
-            for (serial, Call { attempt, at, said, .. }) in &calls[calls.len().saturating_sub(6)..] {
-                lines.push(format!("  call {serial} at {at}: attempt {attempt}, {said:?}"));
+            lines.push(format!(
+                "event {:?} {:?}: {:?}",
+                stored.id,
+                stored.record.value,
+                facts.results.get(&stored.id)
+            ));
+            let calls: Vec<_> = self
+                .calls
+                .iter()
+                .enumerate()
+                .filter(|(_, call)| call.event == stored.id)
+                .collect();
+            for (
+                serial,
+                Call {
+                    attempt, at, said, ..
+                },
+            ) in &calls[calls.len().saturating_sub(6)..]
+            {
+                lines.push(format!(
+                    "  call {serial} at {at}: attempt {attempt}, {said:?}"
+                ));
             }
         }
         lines.join("\n")

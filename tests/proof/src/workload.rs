@@ -24,13 +24,33 @@ pub fn event(random: &mut fastrand::Rng, keys: u32, odds: u32, pattern: Pattern)
         (0, _) => Some(format!("retry {}", random.u8(1..5))),
     };
     let headers = match random.u8(..8) {
-        0 => vec![Header::new("siding.topic", "theirs"), Header::new("siding.attempts", "9")],
-        1 => vec![Header { name: "a".into(), value: None }, Header::new("a", vec![0xff]), Header::new("a", "")],
+        0 => vec![
+            Header::new("siding.topic", "theirs"),
+            Header::new("siding.attempts", "9"),
+        ],
+        1 => vec![
+            Header {
+                name: "a".into(),
+                value: None,
+            },
+            Header::new("a", vec![0xff]),
+            Header::new("a", ""),
+        ],
         _ => Vec::new(),
     };
     // The first key is empty, and the last is null.
-    let key = (key < keys).then(|| if key == 0 { String::new() } else { format!("k{key}") });
-    Record { key: key.map(Into::into), value: value.map(Into::into), headers }
+    let key = (key < keys).then(|| {
+        if key == 0 {
+            String::new()
+        } else {
+            format!("k{key}")
+        }
+    });
+    Record {
+        key: key.map(Into::into),
+        value: value.map(Into::into),
+        headers,
+    }
 }
 
 /// The state of the handler as a whole.
@@ -56,8 +76,11 @@ pub struct Handler {
 impl Handler {
     /// Decides on a call, whatever its `said` is, and returns its serial number too.
     pub fn call(&mut self, mut call: Call) -> (usize, Said) {
-        let value = str::from_utf8(call.record.value.as_deref().unwrap_or_default()).unwrap_or_default();
-        let (word, times) = value.split_once(' ').map_or((value, 0), |(word, times)| (word, times.parse().unwrap()));
+        let value =
+            str::from_utf8(call.record.value.as_deref().unwrap_or_default()).unwrap_or_default();
+        let (word, times) = value
+            .split_once(' ')
+            .map_or((value, 0), |(word, times)| (word, times.parse().unwrap()));
         let seen = self.seen.entry(call.event).or_default();
         *seen += u32::from(self.mood == Mood::Working);
         call.said = match (self.mood, word) {

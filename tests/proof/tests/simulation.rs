@@ -20,27 +20,54 @@ fn two_thousand_seeds_keep_every_guarantee() {
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
-        assert_eq!(format!("{:?}", sim::run(seed)), format!("{:?}", sim::run(seed)));
+        assert_eq!(
+            format!("{:?}", sim::run(seed)),
+            format!("{:?}", sim::run(seed))
+        );
     }
 }
 
 #[test]
 fn each_check_notices_a_history_that_breaks_its_guarantee() {
-    let has_retries = |history: &History| history.retry.len() > 20 && history.calls.iter().any(|call| call.attempt > 2);
-    let good = (1..).step_by(2).map(|seed| sim::run(seed).unwrap()).find(has_retries).unwrap();
+    let has_retries = |history: &History| {
+        history.retry.len() > 20 && history.calls.iter().any(|call| call.attempt > 2)
+    };
+    let good = (1..)
+        .step_by(2)
+        .map(|seed| sim::run(seed).unwrap())
+        .find(has_retries)
+        .unwrap();
     let damages: [fn(&mut History); 8] = [
         |history| history.target.push(history.target[0].clone()),
         |history| history.target.reverse(),
         |history| drop(history.target.pop()),
-        |history| history.calls.iter_mut().filter(|call| call.attempt > 1).for_each(|call| call.at = 0),
-        |history| history.redirected.retain(|record| record.record.value.is_some()),
+        |history| {
+            history
+                .calls
+                .iter_mut()
+                .filter(|call| call.attempt > 1)
+                .for_each(|call| call.at = 0)
+        },
+        |history| {
+            history
+                .redirected
+                .retain(|record| record.record.value.is_some())
+        },
         |history| history.retry[0].record.value = Some("other".into()),
-        |history| history.calls.iter_mut().for_each(|call| call.said = Said::Unavailable),
+        |history| {
+            history
+                .calls
+                .iter_mut()
+                .for_each(|call| call.said = Said::Unavailable)
+        },
         |history| history.gauges[0].peak = usize::MAX,
     ];
     for ((name, check), damage) in GUARANTEES.into_iter().zip(damages) {
         let mut bad = good.clone();
         damage(&mut bad);
-        assert!(check(&Facts::of(&good)).is_ok() && check(&Facts::of(&bad)).is_err(), "{name}");
+        assert!(
+            check(&Facts::of(&good)).is_ok() && check(&Facts::of(&bad)).is_err(),
+            "{name}"
+        );
     }
 }

@@ -31,7 +31,11 @@ pub fn shared() -> &'static Kafka {
             return (Kafka::at(&brokers), None);
         }
         let docker = |args: &[&str]| {
-            Command::new("docker").args(args).current_dir(root()).output().is_ok_and(|output| output.status.success())
+            Command::new("docker")
+                .args(args)
+                .current_dir(root())
+                .output()
+                .is_ok_and(|output| output.status.success())
         };
         if docker(&["info"]) && docker(&["compose", "up", "--detach", "--wait", "kafka"]) {
             return (Kafka::at("localhost:9092"), None);
@@ -39,7 +43,10 @@ pub fn shared() -> &'static Kafka {
         // A static is never dropped, so its files are left for the next run to delete.
         let left_behind = root().join("target/shared-broker");
         std::fs::remove_dir_all(&left_behind).ok();
-        let cluster = Cluster::start(&Plan { parent: left_behind, ..Plan::default() });
+        let cluster = Cluster::start(&Plan {
+            parent: left_behind,
+            ..Plan::default()
+        });
         (cluster.client(), Some(cluster))
     });
     &SHARED.0
@@ -102,7 +109,11 @@ impl Node {
     /// From its next start on, it listens on this port.
     pub fn move_to(&mut self, port: u16) {
         let properties = std::fs::read_to_string(&self.properties).unwrap();
-        std::fs::write(&self.properties, properties.replace(&format!(":{}", self.port), &format!(":{port}"))).unwrap();
+        std::fs::write(
+            &self.properties,
+            properties.replace(&format!(":{}", self.port), &format!(":{port}")),
+        )
+        .unwrap();
         self.port = port;
     }
     pub fn kill(&mut self) {
@@ -110,7 +121,8 @@ impl Node {
     }
 
     pub fn start(&mut self) {
-        self.process.get_or_insert_with(|| Process::start(&self.command));
+        self.process
+            .get_or_insert_with(|| Process::start(&self.command));
     }
 }
 
@@ -119,30 +131,51 @@ impl Cluster {
         std::fs::create_dir_all(&plan.parent).unwrap();
         let directory = tempfile::tempdir_in(&plan.parent).unwrap();
         let controllers: Vec<_> = (0..plan.nodes).map(|_| free_port()).collect();
-        let voters: Vec<_> =
-            controllers.iter().enumerate().map(|(id, port)| format!("{id}@127.0.0.1:{port}")).collect();
+        let voters: Vec<_> = controllers
+            .iter()
+            .enumerate()
+            .map(|(id, port)| format!("{id}@127.0.0.1:{port}"))
+            .collect();
         let (replicas, in_sync) = (plan.nodes, plan.nodes.min(2));
         let node = |id: usize| {
             let (port, proxied_port) = (free_port(), free_port());
             let mut listeners = vec![("DIRECT", "PLAINTEXT", port, port)];
-            listeners.extend(plan.proxies.get(id).map(|proxy| ("PROXIED", "PLAINTEXT", proxied_port, *proxy)));
-            listeners.extend(plan.listeners.iter().map(|(name, protocol, port)| (*name, *protocol, *port, *port)));
-            let list = |entry: &dyn Fn(&Listener) -> String| listeners.iter().map(entry).collect::<Vec<_>>().join(",");
+            listeners.extend(
+                plan.proxies
+                    .get(id)
+                    .map(|proxy| ("PROXIED", "PLAINTEXT", proxied_port, *proxy)),
+            );
+            listeners.extend(
+                plan.listeners
+                    .iter()
+                    .map(|(name, protocol, port)| (*name, *protocol, *port, *port)),
+            );
+            let list = |entry: &dyn Fn(&Listener) -> String| {
+                listeners.iter().map(entry).collect::<Vec<_>>().join(",")
+            };
             let properties = [
-                format!("process.roles=broker,controller\nnode.id={id}\ncontroller.quorum.voters={}", voters.join(",")),
+                format!(
+                    "process.roles=broker,controller\nnode.id={id}\ncontroller.quorum.voters={}",
+                    voters.join(",")
+                ),
                 "controller.listener.names=CONTROLLER\ninter.broker.listener.name=DIRECT".into(),
                 format!(
                     "listeners=CONTROLLER://127.0.0.1:{},{}",
                     controllers[id],
                     list(&|(name, _, port, _)| format!("{name}://127.0.0.1:{port}"))
                 ),
-                format!("advertised.listeners={}", list(&|(name, .., port)| format!("{name}://127.0.0.1:{port}"))),
+                format!(
+                    "advertised.listeners={}",
+                    list(&|(name, .., port)| format!("{name}://127.0.0.1:{port}"))
+                ),
                 format!(
                     "listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}",
                     list(&|(name, protocol, ..)| format!("{name}:{protocol}"))
                 ),
                 format!("log.dirs={}/{id}", directory.path().display()),
-                format!("default.replication.factor={replicas}\noffsets.topic.replication.factor={replicas}"),
+                format!(
+                    "default.replication.factor={replicas}\noffsets.topic.replication.factor={replicas}"
+                ),
                 format!("transaction.state.log.replication.factor={replicas}"),
                 format!("min.insync.replicas={in_sync}\ntransaction.state.log.min.isr={in_sync}"),
                 QUICK.into(),
@@ -151,7 +184,10 @@ impl Cluster {
             let file = directory.path().join(format!("{id}.properties"));
             std::fs::write(&file, properties.join("\n")).unwrap();
             let mut format = java_of(&plan.version, QUICK_START, "kafka.tools.StorageTool");
-            format.args(["format", "-t", "c2lkaW5nLXRlc3QtcmlnAA", "-c"]).arg(&file).args(&plan.format_args);
+            format
+                .args(["format", "-t", "c2lkaW5nLXRlc3QtcmlnAA", "-c"])
+                .arg(&file)
+                .args(&plan.format_args);
             Process::start(&format).wait().expect(0, &[]);
             let mut command = java_of(&plan.version, plan.java_options, "kafka.Kafka");
             command.arg(&file);
@@ -164,13 +200,23 @@ impl Cluster {
                 command,
             }
         };
-        let mut cluster = Self { nodes: (0..plan.nodes).map(node).collect(), _directory: directory };
+        let mut cluster = Self {
+            nodes: (0..plan.nodes).map(node).collect(),
+            _directory: directory,
+        };
         cluster.nodes.iter_mut().for_each(Node::start);
         cluster.client().wait_for_brokers(plan.nodes);
         cluster
     }
 
     pub fn client(&self) -> Kafka {
-        Kafka::at(&self.nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect::<Vec<_>>().join(","))
+        Kafka::at(
+            &self
+                .nodes
+                .iter()
+                .map(|node| format!("127.0.0.1:{}", node.port))
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }

@@ -36,7 +36,11 @@ pub struct Rec {
 }
 
 pub fn rec(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Rec {
-    Rec { key: Some(key.as_ref().into()), value: Some(value.as_ref().into()), ..Rec::default() }
+    Rec {
+        key: Some(key.as_ref().into()),
+        value: Some(value.as_ref().into()),
+        ..Rec::default()
+    }
 }
 
 pub fn text(bytes: &Bytes) -> String {
@@ -49,18 +53,29 @@ pub fn values(records: &[Rec]) -> Vec<String> {
 
 impl Rec {
     pub fn on(self, partition: i32) -> Self {
-        Self { partition: Some(partition), ..self }
+        Self {
+            partition: Some(partition),
+            ..self
+        }
     }
 
     pub fn with(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
-        self.headers.push((name.into(), Some(value.as_ref().into())));
+        self.headers
+            .push((name.into(), Some(value.as_ref().into())));
         self
     }
 
     /// The last header of this name, as text.
     #[track_caller]
     pub fn header(&self, name: &str) -> String {
-        text(&self.headers.iter().rfind(|(known, _)| known == name.as_bytes()).unwrap_or_else(|| panic!("no {name}")).1)
+        text(
+            &self
+                .headers
+                .iter()
+                .rfind(|(known, _)| known == name.as_bytes())
+                .unwrap_or_else(|| panic!("no {name}"))
+                .1,
+        )
     }
 }
 
@@ -85,14 +100,28 @@ pub type Writer = ThreadedProducer<MustDeliver>;
 /// Queues a record.
 pub fn queue(writer: &Writer, topic: &str, record: &Rec) {
     let mut base = BaseRecord::<[u8], [u8]>::to(topic).timestamp(record.timestamp);
-    (base.key, base.payload, base.partition) = (record.key.as_deref(), record.value.as_deref(), record.partition);
+    (base.key, base.payload, base.partition) = (
+        record.key.as_deref(),
+        record.value.as_deref(),
+        record.partition,
+    );
     for (name, value) in &record.headers {
         // SAFETY: the crate only passes the name's address and length on.
-        let header = Header { key: unsafe { str::from_utf8_unchecked(name) }, value: value.as_ref() };
-        base.headers = Some(base.headers.unwrap_or_else(OwnedHeaders::new).insert(header));
+        let header = Header {
+            key: unsafe { str::from_utf8_unchecked(name) },
+            value: value.as_ref(),
+        };
+        base.headers = Some(
+            base.headers
+                .unwrap_or_else(OwnedHeaders::new)
+                .insert(header),
+        );
     }
     while let Err((error, again)) = writer.send(base) {
-        assert_eq!(error.rdkafka_error_code(), Some(rdkafka::error::RDKafkaErrorCode::QueueFull));
+        assert_eq!(
+            error.rdkafka_error_code(),
+            Some(rdkafka::error::RDKafkaErrorCode::QueueFull)
+        );
         crate::sleep_ms(5);
         base = again;
     }
@@ -100,7 +129,10 @@ pub fn queue(writer: &Writer, topic: &str, record: &Rec) {
 
 pub fn flush(writer: &Writer) {
     // SAFETY: the client is alive. The crate's own flush takes 100 ms.
-    assert_eq!(unsafe { bindings::rd_kafka_flush(writer.client().native_ptr(), 300_000) } as i32, 0);
+    assert_eq!(
+        unsafe { bindings::rd_kafka_flush(writer.client().native_ptr(), 300_000) } as i32,
+        0
+    );
 }
 
 pub struct Kafka {
@@ -111,7 +143,11 @@ pub struct Kafka {
 
 impl Kafka {
     pub fn at(brokers: &str) -> Self {
-        Self { brokers: brokers.into(), admin: config(brokers, &[]).create().unwrap(), writer: OnceLock::new() }
+        Self {
+            brokers: brokers.into(),
+            admin: config(brokers, &[]).create().unwrap(),
+            writer: OnceLock::new(),
+        }
     }
 
     pub fn config(&self, properties: &[(&str, &str)]) -> ClientConfig {
@@ -130,93 +166,156 @@ impl Kafka {
 
     /// The leader of each partition, or nothing if there is no such topic.
     pub fn leaders(&self, topic: &str) -> Vec<i32> {
-        let metadata = wait_for("metadata", || self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok());
-        metadata.topics()[0].partitions().iter().map(|partition| partition.leader()).collect()
+        let metadata = wait_for("metadata", || {
+            self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok()
+        });
+        metadata.topics()[0]
+            .partitions()
+            .iter()
+            .map(|partition| partition.leader())
+            .collect()
     }
 
     fn wait_for_partitions(&self, topic: &str, count: i32) {
         wait_until("partitions", || {
-            self.leaders(topic).iter().filter(|leader| **leader >= 0).count() == count as usize
+            self.leaders(topic)
+                .iter()
+                .filter(|leader| **leader >= 0)
+                .count()
+                == count as usize
         });
         self.end(topic, count - 1);
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let new =
-            NewTopic { config: settings.to_vec(), ..NewTopic::new(topic, partitions, TopicReplication::Fixed(-1)) };
-        block_on(self.admin.create_topics([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
+        let new = NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(topic, partitions, TopicReplication::Fixed(-1))
+        };
+        block_on(self.admin.create_topics([&new], &AdminOptions::new()))
+            .unwrap()
+            .pop()
+            .unwrap()
+            .unwrap();
         self.wait_for_partitions(topic, partitions);
     }
 
     /// A topic whose partitions each have one replica, on these nodes.
     pub fn create_on(&self, topic: &str, nodes: &[&[i32]]) {
-        let new =
-            NewTopic::new(topic, nodes.len() as i32, TopicReplication::Variable(nodes)).set("min.insync.replicas", "1");
-        block_on(self.admin.create_topics([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
+        let new = NewTopic::new(topic, nodes.len() as i32, TopicReplication::Variable(nodes))
+            .set("min.insync.replicas", "1");
+        block_on(self.admin.create_topics([&new], &AdminOptions::new()))
+            .unwrap()
+            .pop()
+            .unwrap()
+            .unwrap();
         self.wait_for_partitions(topic, nodes.len() as i32);
     }
 
     pub fn replicas(&self, topic: &str) -> usize {
-        let metadata = wait_for("metadata", || self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok());
+        let metadata = wait_for("metadata", || {
+            self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok()
+        });
         metadata.topics()[0].partitions()[0].replicas().len()
     }
 
     /// Deletes a topic of one partition, and makes it anew with the same settings.
     pub fn make_anew(&self, topic: &str) {
         let entries = self.entries(topic);
-        let own = entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
-        let settings: Vec<_> = own.map(|entry| (entry.name.as_str(), entry.value.as_deref().unwrap())).collect();
+        let own = entries
+            .iter()
+            .filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let settings: Vec<_> = own
+            .map(|entry| (entry.name.as_str(), entry.value.as_deref().unwrap()))
+            .collect();
         self.delete(topic);
         self.create(topic, 1, &settings);
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
         let new = NewPartitions::new(topic, partitions as usize);
-        block_on(self.admin.create_partitions([&new], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
+        block_on(self.admin.create_partitions([&new], &AdminOptions::new()))
+            .unwrap()
+            .pop()
+            .unwrap()
+            .unwrap();
         self.wait_for_partitions(topic, partitions);
     }
 
     pub fn delete(&self, topic: &str) {
-        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
+        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new()))
+            .unwrap()
+            .pop()
+            .unwrap()
+            .unwrap();
         wait_until("a topic to go", || self.leaders(topic).is_empty());
     }
 
     pub fn delete_group(&self, group: &str) {
         wait_for("a group to go", || {
-            block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).ok()?.pop()?.ok()
+            block_on(self.admin.delete_groups(&[group], &AdminOptions::new()))
+                .ok()?
+                .pop()?
+                .ok()
         });
     }
 
     pub fn delete_records(&self, topic: &str, partition: i32, below: i64) {
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, partition, Offset::Offset(below)).unwrap();
-        block_on(self.admin.delete_records(&list, &AdminOptions::new())).unwrap().elements()[0].error().unwrap();
+        list.add_partition_offset(topic, partition, Offset::Offset(below))
+            .unwrap();
+        block_on(self.admin.delete_records(&list, &AdminOptions::new()))
+            .unwrap()
+            .elements()[0]
+            .error()
+            .unwrap();
     }
 
     fn entries(&self, topic: &str) -> Vec<ConfigEntry> {
-        block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()))
-            .unwrap()
-            .pop()
-            .unwrap()
-            .unwrap()
-            .entries
+        block_on(
+            self.admin
+                .describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()),
+        )
+        .unwrap()
+        .pop()
+        .unwrap()
+        .unwrap()
+        .entries
     }
 
     pub fn setting(&self, topic: &str, name: &str) -> String {
-        self.entries(topic).into_iter().find(|entry| entry.name == name).unwrap().value.unwrap()
+        self.entries(topic)
+            .into_iter()
+            .find(|entry| entry.name == name)
+            .unwrap()
+            .value
+            .unwrap()
     }
 
     /// Changes some of a topic's settings, and keeps the others.
     pub fn alter(&self, topic: &str, changes: &[(&str, &str)]) {
         let entries = self.entries(topic);
-        let own = entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let own = entries
+            .iter()
+            .filter(|entry| entry.source == ConfigSource::DynamicTopic);
         let entries = own
             .map(|entry| (entry.name.as_str(), entry.value.as_deref().unwrap()))
             .chain(changes.iter().copied())
             .collect();
-        let alter = AlterConfig { specifier: ResourceSpecifier::Topic(topic), entries };
-        block_on(self.admin.alter_configs([&alter], &AdminOptions::new())).unwrap().pop().unwrap().unwrap();
-        wait_until("a setting", || changes.iter().all(|(name, value)| self.setting(topic, name) == *value));
+        let alter = AlterConfig {
+            specifier: ResourceSpecifier::Topic(topic),
+            entries,
+        };
+        block_on(self.admin.alter_configs([&alter], &AdminOptions::new()))
+            .unwrap()
+            .pop()
+            .unwrap()
+            .unwrap();
+        wait_until("a setting", || {
+            changes
+                .iter()
+                .all(|(name, value)| self.setting(topic, name) == *value)
+        });
     }
 
     pub fn writer(&self, properties: &[(&str, &str)]) -> Writer {
@@ -226,12 +325,16 @@ impl Kafka {
             ("message.max.bytes", "100000000"),
             ("batch.size", "500000"),
         ];
-        self.config(&[&usual, properties].concat()).create_with_context(MustDeliver).unwrap()
+        self.config(&[&usual, properties].concat())
+            .create_with_context(MustDeliver)
+            .unwrap()
     }
 
     pub fn send(&self, topic: &str, records: impl IntoIterator<Item = Rec>) {
         let writer = self.writer(&[]);
-        records.into_iter().for_each(|record| queue(&writer, topic, &record));
+        records
+            .into_iter()
+            .for_each(|record| queue(&writer, topic, &record));
         flush(&writer);
         // Dropping a producer takes 100 ms.
         std::thread::spawn(move || drop(writer));
@@ -239,7 +342,10 @@ impl Kafka {
 
     /// A partition's high watermark.
     pub fn end(&self, topic: &str, partition: i32) -> i64 {
-        let client = self.writer.get_or_init(|| self.writer(&[("isolation.level", "read_uncommitted")])).client();
+        let client = self
+            .writer
+            .get_or_init(|| self.writer(&[("isolation.level", "read_uncommitted")]))
+            .client();
         wait_for("an end offset", || {
             client.fetch_metadata(Some(topic), TIMEOUT).ok()?;
             Some(client.fetch_watermarks(topic, partition, TIMEOUT).ok()?.1)
@@ -255,10 +361,13 @@ impl Kafka {
             ("fetch.queue.backoff.ms", "5"),
         ];
         let consumer: BaseConsumer = self.config(&properties).create().unwrap();
-        wait_for("metadata", || consumer.fetch_metadata(Some(topic), TIMEOUT).ok());
+        wait_for("metadata", || {
+            consumer.fetch_metadata(Some(topic), TIMEOUT).ok()
+        });
         let mut list = TopicPartitionList::new();
         for partition in 0..partitions {
-            list.add_partition_offset(topic, partition as i32, Offset::Beginning).unwrap();
+            list.add_partition_offset(topic, partition as i32, Offset::Beginning)
+                .unwrap();
         }
         consumer.assign(&list).unwrap();
         consumer
@@ -269,7 +378,10 @@ impl Kafka {
         let mut ended = vec![false; self.leaders(topic).len()];
         let consumer = self.reader(topic, ended.len());
         while ended.contains(&false) {
-            match consumer.poll(Duration::from_secs(60)).expect("a record or the end of a partition") {
+            match consumer
+                .poll(Duration::from_secs(60))
+                .expect("a record or the end of a partition")
+            {
                 Ok(message) => visit(&message),
                 Err(KafkaError::PartitionEOF(partition)) => ended[partition as usize] = true,
                 Err(_) => {}
@@ -292,7 +404,12 @@ impl Kafka {
         let records = wait_for(&format!("{count} records on {topic}"), || {
             Some(self.read(topic)).filter(|all| all.len() >= count)
         });
-        assert_eq!(records.len(), count, "{topic}: {:?}", values(&records[..records.len().min(20)]));
+        assert_eq!(
+            records.len(),
+            count,
+            "{topic}: {:?}",
+            values(&records[..records.len().min(20)])
+        );
         records
     }
 
@@ -301,7 +418,11 @@ impl Kafka {
         let mut live = BTreeMap::new();
         self.scan(topic, |message| {
             let id = String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned();
-            if id.len() == 36 && id.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit()) {
+            if id.len() == 36
+                && id
+                    .bytes()
+                    .all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
+            {
                 match message.payload() {
                     Some(value) => live.insert(id, value.to_vec()),
                     None => live.remove(&id),
@@ -315,7 +436,10 @@ impl Kafka {
     pub fn group(&self, group: &str) -> Group<'_> {
         Group {
             kafka: self,
-            consumer: self.config(&[("group.id", group), ("isolation.level", "read_uncommitted")]).create().unwrap(),
+            consumer: self
+                .config(&[("group.id", group), ("isolation.level", "read_uncommitted")])
+                .create()
+                .unwrap(),
         }
     }
 
@@ -323,7 +447,10 @@ impl Kafka {
     pub fn members(&self, group: &str) -> Option<usize> {
         let client: BaseConsumer = self.config(&[]).create().unwrap();
         let list = client.fetch_group_list(Some(group), TIMEOUT).ok()?;
-        list.groups().iter().find(|group| group.state() == "Stable").map(|group| group.members().len())
+        list.groups()
+            .iter()
+            .find(|group| group.state() == "Stable")
+            .map(|group| group.members().len())
     }
 
     /// One of Kafka's own tools, such as `consumer.ConsoleConsumer`.
@@ -349,9 +476,16 @@ impl Group<'_> {
             self.consumer
                 .committed_offsets(list, TIMEOUT)
                 .ok()
-                .filter(|list| list.elements().iter().all(|element| element.error().is_ok()))
+                .filter(|list| {
+                    list.elements()
+                        .iter()
+                        .all(|element| element.error().is_ok())
+                })
         });
-        list.elements().iter().map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)).collect()
+        list.elements()
+            .iter()
+            .map(|element| element.offset().to_raw().filter(|offset| *offset >= 0))
+            .collect()
     }
 
     pub fn lag(&self, topic: &str) -> i64 {
@@ -364,8 +498,11 @@ impl Group<'_> {
     pub fn set_offset(&self, topic: &str, partition: i32, offset: i64) {
         wait_for("an offset to be set", || {
             let mut list = TopicPartitionList::new();
-            list.add_partition_offset(topic, partition, Offset::Offset(offset)).unwrap();
-            self.consumer.commit(&list, rdkafka::consumer::CommitMode::Sync).ok()
+            list.add_partition_offset(topic, partition, Offset::Offset(offset))
+                .unwrap();
+            self.consumer
+                .commit(&list, rdkafka::consumer::CommitMode::Sync)
+                .ok()
         });
     }
 }
@@ -379,7 +516,11 @@ fn config(brokers: &str, properties: &[(&str, &str)]) -> ClientConfig {
         ("reconnect.backoff.max.ms", "500"),
         ("retry.backoff.ms", "10"),
     ];
-    usual.iter().chain(properties).map(|(name, value)| (name.to_string(), value.to_string())).collect()
+    usual
+        .iter()
+        .chain(properties)
+        .map(|(name, value)| (name.to_string(), value.to_string()))
+        .collect()
 }
 
 /// The crate panics on a header name that is not UTF-8. A name is cut at a NUL.
@@ -395,7 +536,8 @@ pub fn copy(message: &BorrowedMessage<'_>) -> Rec {
         for index in 0..count {
             let (mut name, mut value, mut size) = (std::ptr::null(), std::ptr::null(), 0);
             bindings::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
-            let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+            let value = (!value.is_null())
+                .then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
             headers.push((CStr::from_ptr(name).to_bytes().to_vec(), value));
         }
     }

@@ -21,7 +21,11 @@ pub struct Call {
 impl Call {
     #[track_caller]
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).unwrap_or_else(|| panic!("no {name}")).to_str().unwrap()
+        self.headers
+            .get(name)
+            .unwrap_or_else(|| panic!("no {name}"))
+            .to_str()
+            .unwrap()
     }
 
     pub fn number(&self, name: &str) -> i64 {
@@ -33,7 +37,9 @@ impl Call {
     }
 
     pub fn key(&self) -> Option<Vec<u8>> {
-        self.headers.get("siding-key").map(|key| percent_encoding::percent_decode(key.as_bytes()).collect())
+        self.headers
+            .get("siding-key")
+            .map(|key| percent_encoding::percent_decode(key.as_bytes()).collect())
     }
 
     pub fn value(&self) -> &str {
@@ -55,21 +61,31 @@ pub struct Reply {
 }
 
 pub fn status(status: u16) -> Reply {
-    Reply { status: status.try_into().unwrap(), ..Reply::default() }
+    Reply {
+        status: status.try_into().unwrap(),
+        ..Reply::default()
+    }
 }
 
 impl Reply {
     pub fn body(self, body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), ..self }
+        Self {
+            body: body.into(),
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
-        self.headers.insert(HeaderName::from_static(name), value.parse().unwrap());
+        self.headers
+            .insert(HeaderName::from_static(name), value.parse().unwrap());
         self
     }
 
     pub fn after_ms(self, millis: u64) -> Self {
-        Self { delay: Duration::from_millis(millis), ..self }
+        Self {
+            delay: Duration::from_millis(millis),
+            ..self
+        }
     }
 }
 
@@ -87,13 +103,28 @@ impl Server {
         Self::on(free_port(), true, script)
     }
 
-    pub fn on(port: u16, remembers: bool, script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
-        let (script, calls) = (Arc::new(Mutex::new(Arc::new(script) as Script)), Arc::new(Mutex::new(Vec::new())));
+    pub fn on(
+        port: u16,
+        remembers: bool,
+        script: impl Fn(&Call) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        let (script, calls) = (
+            Arc::new(Mutex::new(Arc::new(script) as Script)),
+            Arc::new(Mutex::new(Vec::new())),
+        );
         let (current, log) = (script.clone(), calls.clone());
         let handle = move |method: Method, headers: HeaderMap, body: Bytes| {
-            let call = Call { headers, body, at: now() };
+            let call = Call {
+                headers,
+                body,
+                at: now(),
+            };
             let is_event = method == Method::POST;
-            let reply = if is_event { current.lock().unwrap()(&call) } else { status(405) };
+            let reply = if is_event {
+                current.lock().unwrap()(&call)
+            } else {
+                status(405)
+            };
             if remembers && is_event {
                 log.lock().unwrap().push(call);
             }
@@ -104,11 +135,20 @@ impl Server {
                 (reply.status, reply.headers, reply.body)
             }
         };
-        let app = axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable());
-        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+        let app = axum::Router::new()
+            .fallback(handle)
+            .layer(DefaultBodyLimit::disable());
+        let listener = RUNTIME
+            .block_on(tokio::net::TcpListener::bind(("127.0.0.1", port)))
+            .unwrap();
         let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
         let task = RUNTIME.spawn(async { axum::serve(listener, app).await.unwrap() });
-        Self { url: format!("http://127.0.0.1:{port}/"), script, calls, task }
+        Self {
+            url: format!("http://127.0.0.1:{port}/"),
+            script,
+            calls,
+            task,
+        }
     }
 
     /// Changes how it answers from now on.
@@ -121,7 +161,13 @@ impl Server {
     }
 
     pub fn calls_of(&self, value: &str) -> Vec<Call> {
-        self.calls.lock().unwrap().iter().filter(|call| call.value() == value).cloned().collect()
+        self.calls
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|call| call.value() == value)
+            .cloned()
+            .collect()
     }
 
     /// The attempt number of each call with this value.
@@ -131,7 +177,9 @@ impl Server {
 
     #[track_caller]
     pub fn wait_for_calls(&self, value: &str, count: usize) -> Vec<Call> {
-        wait_until(&format!("{count} calls of {value}"), || self.calls_of(value).len() >= count);
+        wait_until(&format!("{count} calls of {value}"), || {
+            self.calls_of(value).len() >= count
+        });
         self.calls_of(value)
     }
 }

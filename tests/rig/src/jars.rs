@@ -16,10 +16,21 @@ fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
     if !directory.exists() {
         let partial = root().join(format!("target/jars/{name}-{}", std::process::id()));
         let mut maven = Command::new("mvn");
-        maven.args(["-q", "-B", "-f"]).arg(pom).arg("dependency:copy-dependencies").args(properties);
-        let output = maven.arg(format!("-DoutputDirectory={}", partial.display())).output();
-        let output = output.expect("these tests need real Apache Kafka: install Java 17 or later and Maven");
-        assert!(output.status.success(), "Maven could not fetch {name}: {}", String::from_utf8_lossy(&output.stdout));
+        maven
+            .args(["-q", "-B", "-f"])
+            .arg(pom)
+            .arg("dependency:copy-dependencies")
+            .args(properties);
+        let output = maven
+            .arg(format!("-DoutputDirectory={}", partial.display()))
+            .output();
+        let output =
+            output.expect("these tests need real Apache Kafka: install Java 17 or later and Maven");
+        assert!(
+            output.status.success(),
+            "Maven could not fetch {name}: {}",
+            String::from_utf8_lossy(&output.stdout)
+        );
         std::fs::rename(partial, &directory).ok();
     }
     directory
@@ -30,8 +41,15 @@ fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
 pub fn compiled(directory: &str, options: &[&str], class: &str) -> Command {
     static DONE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let directory = root().join(directory);
-    let jars = fetch(directory.file_name().unwrap().to_str().unwrap(), &directory.join("pom.xml"), &[]);
-    let (path, mut done) = (format!("{0}:{0}/*:{1}", jars.display(), directory.display()), DONE.lock().unwrap());
+    let jars = fetch(
+        directory.file_name().unwrap().to_str().unwrap(),
+        &directory.join("pom.xml"),
+        &[],
+    );
+    let (path, mut done) = (
+        format!("{0}:{0}/*:{1}", jars.display(), directory.display()),
+        DONE.lock().unwrap(),
+    );
     if done.insert(directory.clone()) {
         let sources = directory
             .read_dir()
@@ -39,11 +57,25 @@ pub fn compiled(directory: &str, options: &[&str], class: &str) -> Command {
             .map(|entry| entry.unwrap().path())
             .filter(|path| path.extension() == Some("java".as_ref()));
         let mut javac = Command::new("javac");
-        javac.args(["-Xlint:all,-classfile,-path,-processing", "-Werror", "-cp", &path, "-d"]).arg(&jars).args(sources);
+        javac
+            .args([
+                "-Xlint:all,-classfile,-path,-processing",
+                "-Werror",
+                "-cp",
+                &path,
+                "-d",
+            ])
+            .arg(&jars)
+            .args(sources);
         Process::start(&javac).wait_long(120).expect(0, &[]);
     }
     let mut java = Command::new("java");
-    java.args(options).args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", &path, class]);
+    java.args(options).args([
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
+        "-cp",
+        &path,
+        class,
+    ]);
     java
 }
 
@@ -56,8 +88,11 @@ pub const NEWEST_KAFKA: &str = "4.4.0";
 
 /// The class path of a Kafka release.
 fn kafka(version: &str) -> String {
-    let jars =
-        fetch(&format!("kafka-{version}"), &root().join("tests/rig/pom.xml"), &[format!("-Dkafka.version={version}")]);
+    let jars = fetch(
+        &format!("kafka-{version}"),
+        &root().join("tests/rig/pom.xml"),
+        &[format!("-Dkafka.version={version}")],
+    );
     format!("{}/*", jars.display())
 }
 
@@ -72,6 +107,11 @@ pub fn java(options: &[&str], class: &str) -> Command {
 /// The same, from this release.
 pub fn java_of(version: &str, options: &[&str], class: &str) -> Command {
     let mut java = Command::new("java");
-    java.args(options).args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &kafka(version), class]);
+    java.args(options).args([
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        "-cp",
+        &kafka(version),
+        class,
+    ]);
     java
 }

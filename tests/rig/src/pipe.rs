@@ -29,7 +29,11 @@ pub use under;
 
 /// Something that Cargo has built beside the running test.
 fn built(name: &str) -> std::path::PathBuf {
-    std::env::current_exe().unwrap().parent().unwrap().with_file_name(name)
+    std::env::current_exe()
+        .unwrap()
+        .parent()
+        .unwrap()
+        .with_file_name(name)
 }
 
 pub fn binary() -> Command {
@@ -39,7 +43,10 @@ pub fn binary() -> Command {
 /// A command that runs `inner` through a wrapper such as `unshare`, whose arguments come first.
 pub fn wrapped(wrapper: &[&str], inner: &Command) -> Command {
     let mut command = Command::new(wrapper[0]);
-    command.args(&wrapper[1..]).arg(inner.get_program()).args(inner.get_args());
+    command
+        .args(&wrapper[1..])
+        .arg(inner.get_program())
+        .args(inner.get_args());
     command
 }
 
@@ -50,7 +57,10 @@ pub fn siding(args: &[&str]) -> Exit {
 /// The binary of one of the examples, which `cargo test` builds.
 pub fn example(name: &str) -> Command {
     let path = built("examples").join(name);
-    assert!(path.exists(), "build the examples first: cargo build --examples");
+    assert!(
+        path.exists(),
+        "build the examples first: cargo build --examples"
+    );
     Command::new(path)
 }
 
@@ -85,8 +95,18 @@ impl<'a> Pipe<'a> {
     pub fn unmade(kafka: &'a Kafka, pattern: &'static str) -> Self {
         let group = format!("g{:012x}", fastrand::u64(..1 << 48));
         let [source, target, retry, redirected, dead] =
-            ["source", "target", "retry", "redirected", "dead-letter"].map(|role| format!("{group}-{role}"));
-        Self { kafka, pattern, group, source, target, retry, redirected, dead }
+            ["source", "target", "retry", "redirected", "dead-letter"]
+                .map(|role| format!("{group}-{role}"));
+        Self {
+            kafka,
+            pattern,
+            group,
+            source,
+            target,
+            retry,
+            redirected,
+            dead,
+        }
     }
 
     pub fn on(kafka: &'a Kafka, pattern: &'static str, partitions: i32) -> Self {
@@ -98,7 +118,10 @@ impl<'a> Pipe<'a> {
 
     /// Sends events named like `A1`, whose key is the first letter.
     pub fn send(&self, names: &str) {
-        self.kafka.send(&self.source, names.split(' ').map(|name| rec(&name[..1], name)));
+        self.kafka.send(
+            &self.source,
+            names.split(' ').map(|name| rec(&name[..1], name)),
+        );
     }
 
     pub fn flags(&self) -> [&str; 10] {
@@ -131,23 +154,34 @@ impl<'a> Pipe<'a> {
     /// The same with this handler. Unless `args` say otherwise, delays are short and exact, and the
     /// instance has a stable id, so that a restart need not wait for the group.
     pub fn run(&self, handler: &Server, args: &[&str]) -> Process {
-        let usual =
-            [["--handler", handler.url.as_str()], ["--backoff", "200ms"], ["--jitter", "0"], ["--instance-id", "one"]];
-        let usual = usual.iter().filter(|[flag, _]| !args.contains(flag)).flatten();
+        let usual = [
+            ["--handler", handler.url.as_str()],
+            ["--backoff", "200ms"],
+            ["--jitter", "0"],
+            ["--instance-id", "one"],
+        ];
+        let usual = usual
+            .iter()
+            .filter(|[flag, _]| !args.contains(flag))
+            .flatten();
         self.start(&usual.chain(args).copied().collect::<Vec<_>>())
     }
 
     /// One of the operator's commands on this pipeline, such as `parked list`.
     pub fn command(&self, words: &str) -> Command {
         let mut command = binary();
-        command.args(words.split(' ')).args(["-b", &self.kafka.brokers, "--group", &self.group]);
+        command
+            .args(words.split(' '))
+            .args(["-b", &self.kafka.brokers, "--group", &self.group]);
         command
     }
 
     /// Runs it with `--json`, and gives its lines.
     #[track_caller]
     pub fn ask(&self, words: &str) -> Vec<serde_json::Value> {
-        Process::start(self.command(words).arg("--json")).wait_long(180).json()
+        Process::start(self.command(words).arg("--json"))
+            .wait_long(180)
+            .json()
     }
 
     /// Waits for this many records on Target, and gives their values.
@@ -163,8 +197,9 @@ impl<'a> Pipe<'a> {
 
     pub fn markers(&self) -> Vec<serde_json::Value> {
         let markers = self.kafka.markers(&self.redirected).into_values();
-        let mut markers: Vec<serde_json::Value> =
-            markers.map(|json| serde_json::from_slice(&json).unwrap_or_default()).collect();
+        let mut markers: Vec<serde_json::Value> = markers
+            .map(|json| serde_json::from_slice(&json).unwrap_or_default())
+            .collect();
         markers.sort_by_key(|marker| marker["offset"].as_i64());
         markers
     }
@@ -172,7 +207,9 @@ impl<'a> Pipe<'a> {
     /// Waits until this many events are parked.
     #[track_caller]
     pub fn parked(&self, count: usize) -> Vec<serde_json::Value> {
-        wait_for(&format!("{count} parked events"), || Some(self.markers()).filter(|markers| markers.len() == count))
+        wait_for(&format!("{count} parked events"), || {
+            Some(self.markers()).filter(|markers| markers.len() == count)
+        })
     }
 
     pub fn offset(&self) -> Option<i64> {
@@ -187,10 +224,15 @@ impl<'a> Pipe<'a> {
 
     #[track_caller]
     pub fn drained_within(&self, seconds: u64) {
-        for (group, topic) in [(&self.group, &self.source), (&format!("{}-retry", self.group), &self.retry)] {
+        for (group, topic) in [
+            (&self.group, &self.source),
+            (&format!("{}-retry", self.group), &self.retry),
+        ] {
             if !self.kafka.leaders(topic).is_empty() {
                 let group = self.kafka.group(group);
-                crate::wait_long(&format!("no lag on {topic}"), seconds, || (group.lag(topic) == 0).then_some(()));
+                crate::wait_long(&format!("no lag on {topic}"), seconds, || {
+                    (group.lag(topic) == 0).then_some(())
+                });
             }
         }
         self.parked(0);
@@ -200,23 +242,47 @@ impl<'a> Pipe<'a> {
 /// A handler that gives `refusal` to events with these values, and echoes the others.
 pub fn refusing(names: &'static str, refusal: u16) -> impl Fn(&Call) -> crate::handler::Reply {
     move |call| {
-        if names.split(' ').any(|name| name == call.value()) { status(refusal).body("no") } else { call.echo() }
+        if names.split(' ').any(|name| name == call.value()) {
+            status(refusal).body("no")
+        } else {
+            call.echo()
+        }
     }
 }
 
 /// Runs the command that an error message gives, with Kafka's own tool.
 pub fn follow_advice(message: &str, offset: &str) {
-    let line = message.lines().find(|line| line.contains(".sh --bootstrap-server")).expect("a command");
-    let mut words = line.split_whitespace().map(|word| if word == "OFFSET" { offset } else { word });
+    let line = message
+        .lines()
+        .find(|line| line.contains(".sh --bootstrap-server"))
+        .expect("a command");
+    let mut words = line
+        .split_whitespace()
+        .map(|word| if word == "OFFSET" { offset } else { word });
     let classes: &[&str] = match words.next().unwrap() {
-        "kafka-consumer-groups.sh" => &["org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"],
+        "kafka-consumer-groups.sh" => {
+            &["org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"]
+        }
         "kafka-topics.sh" => &["org.apache.kafka.tools.TopicCommand"],
         // These have moved between releases.
-        "kafka-acls.sh" => &["org.apache.kafka.tools.AclCommand", "kafka.admin.AclCommand"],
-        _ => &["org.apache.kafka.tools.ConfigCommand", "kafka.admin.ConfigCommand"],
+        "kafka-acls.sh" => &[
+            "org.apache.kafka.tools.AclCommand",
+            "kafka.admin.AclCommand",
+        ],
+        _ => &[
+            "org.apache.kafka.tools.ConfigCommand",
+            "kafka.admin.ConfigCommand",
+        ],
     };
-    let run =
-        |class: &&str| Process::start(crate::jars::java(crate::jars::QUICK_START, class).args(words.clone())).wait();
-    let exit = classes.iter().map(run).find(|exit| !exit.stderr.contains("ClassNotFound")).unwrap().expect(0, &[]);
+    let run = |class: &&str| {
+        Process::start(crate::jars::java(crate::jars::QUICK_START, class).args(words.clone()))
+            .wait()
+    };
+    let exit = classes
+        .iter()
+        .map(run)
+        .find(|exit| !exit.stderr.contains("ClassNotFound"))
+        .unwrap()
+        .expect(0, &[]);
     assert!(!exit.stdout.contains("Error"), "{}", exit.stdout);
 }

@@ -24,7 +24,13 @@ impl Pki {
             done"
         );
         let directory = tempfile::tempdir().unwrap();
-        Process::start(Command::new("sh").args(["-ec", &script]).current_dir(&directory)).wait().expect(0, &[]);
+        Process::start(
+            Command::new("sh")
+                .args(["-ec", &script])
+                .current_dir(&directory),
+        )
+        .wait()
+        .expect(0, &[]);
         Self(directory)
     }
 

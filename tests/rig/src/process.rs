@@ -11,7 +11,8 @@ use crate::wait_for;
 
 /// The shell becomes the program. Its watcher kills that when the test's end of the pipe closes
 /// without a word.
-const WATCHED: &str = r#"exec 3<&0; (read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
+const WATCHED: &str =
+    r#"exec 3<&0; (read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
 
 pub struct Process {
     child: Child,
@@ -35,7 +36,11 @@ impl Exit {
     pub fn expect(self, status: i32, words: &[&str]) -> Self {
         assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
         for word in words {
-            assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
+            assert!(
+                self.stderr.contains(word),
+                "{word:?} is not in: {}",
+                self.stderr
+            );
         }
         self
     }
@@ -43,7 +48,11 @@ impl Exit {
     /// Each line of a success's standard output, as JSON.
     #[track_caller]
     pub fn json(self) -> Vec<serde_json::Value> {
-        self.expect(0, &[]).stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.expect(0, &[])
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -51,8 +60,15 @@ impl Process {
     pub fn start(command: &Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let mut shell = Command::new("sh");
-        shell.args(["-c", WATCHED, "sh"]).arg(command.get_program()).args(command.get_args());
-        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+            .args(["-c", WATCHED, "sh"])
+            .arg(command.get_program())
+            .args(command.get_args());
+        shell.envs(
+            command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         shell.current_dir(command.get_current_dir().unwrap_or(crate::root()));
         let child = shell
             .stdin(Stdio::piped())
@@ -60,7 +76,12 @@ impl Process {
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap();
-        Self { child, name: command.get_program().to_string_lossy().into_owned(), stdout, stderr }
+        Self {
+            child,
+            name: command.get_program().to_string_lossy().into_owned(),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn run(program: impl AsRef<OsStr>, args: &[&str]) -> Exit {
@@ -81,7 +102,9 @@ impl Process {
 
     #[track_caller]
     pub fn wait_for_log(&self, words: &str) {
-        crate::wait_until(&format!("{words:?} in the log"), || self.stderr().contains(words));
+        crate::wait_until(&format!("{words:?} in the log"), || {
+            self.stderr().contains(words)
+        });
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -105,14 +128,22 @@ impl Process {
 
     #[track_caller]
     pub fn wait_long(&mut self, seconds: u64) -> Exit {
-        crate::wait_long(&format!("{} to end", self.name), seconds, || (!self.is_running()).then_some(()));
-        Exit { status: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() }
+        crate::wait_long(&format!("{} to end", self.name), seconds, || {
+            (!self.is_running()).then_some(())
+        });
+        Exit {
+            status: self.child.wait().unwrap().code(),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
-        wait_for("a killed process to end", || (!self.is_running()).then_some(()));
+        wait_for("a killed process to end", || {
+            (!self.is_running()).then_some(())
+        });
     }
 
     /// SIGTERM, after which the process must exit with 0.
@@ -127,15 +158,32 @@ impl Process {
     pub fn peak_mib(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         // A process that is ending has no memory left to speak of.
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0");
-        peak.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .unwrap_or("0");
+        peak.split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
     }
 
     /// The processor time that it has used. Linux only.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
-        let ticks = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
-        ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+        let ticks = stat
+            .rsplit(')')
+            .next()
+            .unwrap()
+            .split_whitespace()
+            .skip(11)
+            .take(2);
+        ticks
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>()
+            / 100.0
     }
 }
 
@@ -144,8 +192,17 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let log = self.stderr();
-            let last: Vec<_> = log.lines().rev().take(25).map(|line| &line[..line.floor_char_boundary(300)]).collect();
-            eprintln!("--- the last words of {}\n{}", self.name, last.into_iter().rev().collect::<Vec<_>>().join("\n"));
+            let last: Vec<_> = log
+                .lines()
+                .rev()
+                .take(25)
+                .map(|line| &line[..line.floor_char_boundary(300)])
+                .collect();
+            eprintln!(
+                "--- the last words of {}\n{}",
+                self.name,
+                last.into_iter().rev().collect::<Vec<_>>().join("\n")
+            );
         }
     }
 }

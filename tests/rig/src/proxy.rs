@@ -49,7 +49,12 @@ struct State {
 impl Proxy {
     /// Forwards one more port. A plan applies to all of them.
     pub fn forward(&self, port: u16, to: u16) {
-        let (listener, state) = (RUNTIME.block_on(TcpListener::bind(("127.0.0.1", port))).unwrap(), self.0.clone());
+        let (listener, state) = (
+            RUNTIME
+                .block_on(TcpListener::bind(("127.0.0.1", port)))
+                .unwrap(),
+            self.0.clone(),
+        );
         RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(relay(client, to, state.clone()));
@@ -64,7 +69,10 @@ impl Proxy {
 
     /// Returns as soon as the next EndTxn has been passed on, or after `patience`.
     pub fn wait_for_commit(&self, patience: Duration) {
-        let (before, began) = (self.0.commits.load(Ordering::Relaxed), std::time::Instant::now());
+        let (before, began) = (
+            self.0.commits.load(Ordering::Relaxed),
+            std::time::Instant::now(),
+        );
         while self.0.commits.load(Ordering::Relaxed) == before && began.elapsed() < patience {
             std::thread::sleep(Duration::from_micros(100));
         }
@@ -89,8 +97,14 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
             request.resize(4 + size as usize, 0);
             from_client.read_exact(&mut request[4..]).await?;
             let api = i16::from_be_bytes([request[4], request[5]]);
-            let planned = state.planned.lock().unwrap().take_if(|(planned, _)| *planned == api);
-            state.done.fetch_add(planned.iter().len(), Ordering::Relaxed);
+            let planned = state
+                .planned
+                .lock()
+                .unwrap()
+                .take_if(|(planned, _)| *planned == api);
+            state
+                .done
+                .fetch_add(planned.iter().len(), Ordering::Relaxed);
             match planned {
                 Some((_, Harm::Delay(delay))) => tokio::time::sleep(delay).await,
                 Some((_, harm)) => return io::Result::Ok((request, harm)),
@@ -101,7 +115,9 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
             to_broker.write_all(&request).await?;
-            state.commits.fetch_add(usize::from(api == END_TXN), Ordering::Relaxed);
+            state
+                .commits
+                .fetch_add(usize::from(api == END_TXN), Ordering::Relaxed);
         }
     };
     let (request, harm) = tokio::select! {
@@ -116,10 +132,14 @@ async fn relay(client: TcpStream, to: u16, state: Arc<State>) -> io::Result<()> 
         Harm::Strand(delay) => tokio::time::sleep(delay).await,
         Harm::Ambush => {
             let sprung = ends.wait_for(|count| *count >= before + 2);
-            tokio::time::timeout(Duration::from_secs(20), sprung).await.map(drop)?;
+            tokio::time::timeout(Duration::from_secs(20), sprung)
+                .await
+                .map(drop)?;
         }
         Harm::LoseResponse | Harm::Delay(_) => {}
     }
     to_broker.write_all(&request).await?;
-    tokio::time::timeout(Duration::from_secs(5), from_broker.read_u32()).await?.map(drop)
+    tokio::time::timeout(Duration::from_secs(5), from_broker.read_u32())
+        .await?
+        .map(drop)
 }

@@ -29,7 +29,16 @@ fn installation() -> PathBuf {
     let prefix = root().join(format!("target/rabbitmq-{version}"));
     if !prefix.join("bin/rabbitmq-server").exists() {
         let mut install = Command::new("micromamba");
-        install.args(["create", "-qy", "-c", "conda-forge", &format!("rabbitmq-server={version}"), "-p"]).arg(&prefix);
+        install
+            .args([
+                "create",
+                "-qy",
+                "-c",
+                "conda-forge",
+                &format!("rabbitmq-server={version}"),
+                "-p",
+            ])
+            .arg(&prefix);
         assert!(
             install.status().is_ok_and(|status| status.success()),
             "these tests need real RabbitMQ: install micromamba"
@@ -46,21 +55,36 @@ impl Rabbit {
     /// With more lines for `rabbitmq.conf`, and with plugins.
     pub fn with(more_settings: &str, plugins: &[&str]) -> Self {
         let management_port = free_port();
-        let (directory, pki, prefix) = (tempfile::tempdir().unwrap(), Pki::create(), installation());
-        let ([port, tls_port, names, peers], home) =
-            ([(); 4].map(|()| free_port()), directory.path().display().to_string());
+        let (directory, pki, prefix) =
+            (tempfile::tempdir().unwrap(), Pki::create(), installation());
+        let ([port, tls_port, names, peers], home) = (
+            [(); 4].map(|()| free_port()),
+            directory.path().display().to_string(),
+        );
         let settings = format!(
             "listeners.tcp.1 = 127.0.0.1:{port}\nlisteners.ssl.1 = 127.0.0.1:{tls_port}\ndistribution.listener.interface = 127.0.0.1\n\
              ssl_options.certfile = {}\nssl_options.keyfile = {}\ndefault_user = siding\ndefault_pass = {PASSWORD}\nlog.console = false\n",
             pki.path("server.pem"),
             pki.path("server.key"),
         );
-        let management = format!("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {management_port}\n");
+        let management =
+            format!("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {management_port}\n");
         let settings = settings + more_settings + if plugins.is_empty() { "" } else { &management };
         std::fs::write(directory.path().join("rabbitmq.conf"), settings).unwrap();
-        std::fs::write(directory.path().join("plugins"), format!("[{}].", plugins.join(","))).unwrap();
+        std::fs::write(
+            directory.path().join("plugins"),
+            format!("[{}].", plugins.join(",")),
+        )
+        .unwrap();
         let environment = vec![
-            ("PATH", format!("{}/bin:{}", prefix.display(), std::env::var("PATH").unwrap())),
+            (
+                "PATH",
+                format!(
+                    "{}/bin:{}",
+                    prefix.display(),
+                    std::env::var("PATH").unwrap()
+                ),
+            ),
             ("RABBITMQ_NODENAME", "test@localhost".into()),
             ("RABBITMQ_CONFIG_FILE", format!("{home}/rabbitmq.conf")),
             ("RABBITMQ_ENABLED_PLUGINS_FILE", format!("{home}/plugins")),
@@ -95,8 +119,11 @@ impl Rabbit {
 
     pub fn revive(&mut self) {
         let mut server = Command::new("rabbitmq-server");
-        let process =
-            self.process.insert(Process::start(server.envs(self.environment.clone()).current_dir(&self.directory)));
+        let process = self.process.insert(Process::start(
+            server
+                .envs(self.environment.clone())
+                .current_dir(&self.directory),
+        ));
         wait_long("RabbitMQ", 120, || {
             assert!(process.is_running(), "{}", process.stdout());
             std::net::TcpStream::connect(("127.0.0.1", self.tls_port)).ok()
@@ -112,13 +139,22 @@ impl Rabbit {
     }
 
     pub fn control(&self, args: &[&str]) -> Exit {
-        Process::start(Command::new("rabbitmqctl").args(args).envs(self.environment.clone())).wait().expect(0, &[])
+        Process::start(
+            Command::new("rabbitmqctl")
+                .args(args)
+                .envs(self.environment.clone()),
+        )
+        .wait()
+        .expect(0, &[])
     }
 
     /// Runs one command of `pika_client.py`.
     pub fn pika(&self, url: &str, command: Value) -> Value {
         let python = root().join("target/venv/bin/python");
-        assert!(python.exists(), "these tests need pika, which tests/run installs");
+        assert!(
+            python.exists(),
+            "these tests need pika, which tests/run installs"
+        );
         let (_file, path) = crate::pipe::file(command.to_string());
         Process::start(Command::new(python).args(["tests/rig/pika_client.py", url, &path]))
             .wait_long(180)
@@ -135,16 +171,27 @@ impl Rabbit {
 
     pub fn publish(&self, queue: &str, bodies: impl IntoIterator<Item = impl ToString>) {
         let bodies: Vec<_> = bodies.into_iter().map(|body| body.to_string()).collect();
-        self.pika(&self.url(), json!({"do": "publish", "queue": queue, "bodies": bodies}));
+        self.pika(
+            &self.url(),
+            json!({"do": "publish", "queue": queue, "bodies": bodies}),
+        );
     }
 
     /// Takes messages until there have been this many different bodies.
     #[track_caller]
     pub fn take(&self, queue: &str, count: usize) -> Vec<Value> {
-        self.pika(&self.url(), json!({"do": "take", "queue": queue, "count": count})).as_array().unwrap().clone()
+        self.pika(
+            &self.url(),
+            json!({"do": "take", "queue": queue, "count": count}),
+        )
+        .as_array()
+        .unwrap()
+        .clone()
     }
 
     pub fn length(&self, queue: &str) -> u64 {
-        self.pika(&self.url(), json!({"do": "length", "queue": queue})).as_u64().unwrap()
+        self.pika(&self.url(), json!({"do": "length", "queue": queue}))
+            .as_u64()
+            .unwrap()
     }
 }

@@ -7,10 +7,17 @@ use std::net::TcpStream;
 pub fn fetch(url: &str, headers: &[&str], body: Option<&str>) -> (u16, String) {
     let rest = url.strip_prefix("http://").unwrap();
     let (host, path) = rest.split_at(rest.find('/').unwrap());
-    let Ok(mut stream) = TcpStream::connect(host) else { return (0, String::new()) };
-    let own_host = (!headers.iter().any(|header| header.starts_with("Host:"))).then(|| format!("Host: {host}"));
-    let headers: String =
-        headers.iter().copied().chain(own_host.as_deref()).map(|header| format!("{header}\r\n")).collect();
+    let Ok(mut stream) = TcpStream::connect(host) else {
+        return (0, String::new());
+    };
+    let own_host = (!headers.iter().any(|header| header.starts_with("Host:")))
+        .then(|| format!("Host: {host}"));
+    let headers: String = headers
+        .iter()
+        .copied()
+        .chain(own_host.as_deref())
+        .map(|header| format!("{header}\r\n"))
+        .collect();
     let (method, body) = body.map_or(("GET", ""), |body| ("POST", body));
     let request = format!(
         "{method} {path} HTTP/1.0\r\n{headers}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
@@ -19,7 +26,10 @@ pub fn fetch(url: &str, headers: &[&str], body: Option<&str>) -> (u16, String) {
     stream.write_all(request.as_bytes()).unwrap();
     let mut response = String::new();
     stream.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    (
+        response[9..12].parse().unwrap(),
+        response.split_once("\r\n\r\n").unwrap().1.to_owned(),
+    )
 }
 
 pub fn get(url: &str) -> (u16, String) {
@@ -29,6 +39,8 @@ pub fn get(url: &str) -> (u16, String) {
 /// The value of the first metric whose line begins with `name` and has `label`.
 pub fn metric(address: &str, name: &str, label: &str) -> Option<f64> {
     let text = get(&format!("http://{address}/metrics")).1;
-    let line = text.lines().find(|line| line.starts_with(&format!("{name}{{")) && line.contains(label))?;
+    let line = text
+        .lines()
+        .find(|line| line.starts_with(&format!("{name}{{")) && line.contains(label))?;
     line.rsplit(' ').next()?.parse().ok()
 }

@@ -95,7 +95,11 @@ impl MainLane {
 
     /// Decides on an event whose turn has come.
     fn admit(&mut self, slot: u64, cx: &mut Context) {
-        let Some(key) = self.window.key(slot).filter(|_| cx.rules().order == Order::HeldKey) else {
+        let Some(key) = self
+            .window
+            .key(slot)
+            .filter(|_| cx.rules().order == Order::HeldKey)
+        else {
             return self.callable.push(Reverse(slot));
         };
         match ordered_redirect::admit(key, &self.parked.held) {
@@ -127,18 +131,27 @@ impl MainLane {
                 work.end(&event, End::Parked);
                 let marker = Marker::new(&event, &failure, cx.to_wall(cx.now), parking.due);
                 work.write(Destination::Redirected, index, marker.record(parking.id));
-                work.write(Destination::Retry, index, cx.seal(event, failure, Some(parking)));
+                work.write(
+                    Destination::Retry,
+                    index,
+                    cx.seal(event, failure, Some(parking)),
+                );
             }
             Some((failure, None)) => {
                 work.end(&event, End::DeadLetter);
-                work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
+                work.write(
+                    Destination::DeadLetter,
+                    source,
+                    cx.seal(event, failure, None),
+                );
             }
         }
     }
 
     /// With too many outputs in memory, only the call that lets them out may be made.
     fn may_call(&self, slot: u64, room: Load) -> bool {
-        self.output_bytes < room.bytes || self.window.front().is_some_and(|(first, _)| first == slot)
+        self.output_bytes < room.bytes
+            || self.window.front().is_some_and(|(first, _)| first == slot)
     }
 }
 
@@ -165,10 +178,17 @@ impl Lane for MainLane {
             {
                 self.claimed = Some(claim.topic_id.clone());
             }
-            RedirectedRecord::Replay(id, Ok(event)) if self.partition.is(event.topic(), event.partition()) => {
-                self.replays.request(*id, event).unwrap_or_else(|stop| cx.halt(stop));
+            RedirectedRecord::Replay(id, Ok(event))
+                if self.partition.is(event.topic(), event.partition()) =>
+            {
+                self.replays
+                    .request(*id, event)
+                    .unwrap_or_else(|stop| cx.halt(stop));
             }
-            RedirectedRecord::Closed(Ticket { action: Action::Replay, id }) => self.replays.close(*id),
+            RedirectedRecord::Closed(Ticket {
+                action: Action::Replay,
+                id,
+            }) => self.replays.close(*id),
             _ => {}
         }
     }
@@ -190,12 +210,27 @@ impl Lane for MainLane {
         self.position = start::position(&self.partition, facts, claimed, &cx.settings)?;
         self.anchored = claimed;
         if !claimed {
-            let claim = Claim { topic: topic.to_string(), partition: index, topic_id: facts.topic_id.clone() };
-            self.finished.write(Destination::Redirected, self.redirected(cx), claim.record());
+            let claim = Claim {
+                topic: topic.to_string(),
+                partition: index,
+                topic_id: facts.topic_id.clone(),
+            };
+            self.finished
+                .write(Destination::Redirected, self.redirected(cx), claim.record());
         }
-        let scope = format!("{}\0{topic}\0{}", cx.settings.manifest.group, facts.topic_id);
-        let prefix = format!("{}-{index}", Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple());
-        self.origin = Some(Arc::new(Origin { topic, partition: index, idempotency: Idempotency::Prefix(prefix) }));
+        let scope = format!(
+            "{}\0{topic}\0{}",
+            cx.settings.manifest.group, facts.topic_id
+        );
+        let prefix = format!(
+            "{}-{index}",
+            Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple()
+        );
+        self.origin = Some(Arc::new(Origin {
+            topic,
+            partition: index,
+            idempotency: Idempotency::Prefix(prefix),
+        }));
         Ok(self.position)
     }
 
@@ -204,9 +239,21 @@ impl Lane for MainLane {
     }
 
     fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) {
-        let origin = self.origin.clone().expect("a lane reads only after it has begun");
+        let origin = self
+            .origin
+            .clone()
+            .expect("a lane reads only after it has begun");
         self.position = offset + 1;
-        self.push(Event { origin, offset, timestamp, attempt: 0, record }, cx);
+        self.push(
+            Event {
+                origin,
+                offset,
+                timestamp,
+                attempt: 0,
+                record,
+            },
+            cx,
+        );
     }
 
     fn reached(&mut self, position: i64, _: &mut Context) {
@@ -237,13 +284,18 @@ impl Lane for MainLane {
             let slot = match self.window.next_unblocked() {
                 // At the limit, events that were looked at still go on: some behind them count as
                 // parked, and can't reach Retry before they end.
-                None if self.callable.is_empty() && cx.parked < cx.settings.max_parked => self.window.next_unseen(),
+                None if self.callable.is_empty() && cx.parked < cx.settings.max_parked => {
+                    self.window.next_unseen()
+                }
                 unblocked => unblocked,
             };
             match slot {
                 Some(slot) => self.admit(slot, cx),
                 None => {
-                    return self.callable.peek().is_some_and(|Reverse(slot)| self.may_call(*slot, room));
+                    return self
+                        .callable
+                        .peek()
+                        .is_some_and(|Reverse(slot)| self.may_call(*slot, room));
                 }
             }
         }
@@ -253,7 +305,10 @@ impl Lane for MainLane {
     fn take_turn(&mut self, _: &mut Context) -> Option<Turn> {
         let Reverse(slot) = self.callable.pop()?;
         self.window.event(slot).attempt = 1;
-        Some(Turn { slot, key: self.window.key(slot) })
+        Some(Turn {
+            slot,
+            key: self.window.key(slot),
+        })
     }
 
     fn event(&mut self, slot: u64) -> &mut Event {
@@ -261,17 +316,30 @@ impl Lane for MainLane {
     }
 
     fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
-        let failed = |failure, parking| Ended { outputs: Vec::new(), failure: Some(Box::new((failure, parking))) };
+        let failed = |failure, parking| Ended {
+            outputs: Vec::new(),
+            failure: Some(Box::new((failure, parking))),
+        };
         let ended = match decision {
             Decision::Deliver(outputs) => {
                 self.output_bytes += outputs.iter().map(Record::weight).sum::<usize>();
-                Ended { outputs, failure: None }
+                Ended {
+                    outputs,
+                    failure: None,
+                }
             }
             Decision::Park(failure, due) => {
                 let id = cx.new_id();
-                self.parked.park(id, cx.keys.held_by(self.window.event(slot)));
+                self.parked
+                    .park(id, cx.keys.held_by(self.window.event(slot)));
                 cx.parked += 1;
-                failed(failure, Some(Parking { id, due: cx.to_wall(due) }))
+                failed(
+                    failure,
+                    Some(Parking {
+                        id,
+                        due: cx.to_wall(due),
+                    }),
+                )
             }
             Decision::DeadLetter(failure) => failed(failure, None),
             Decision::Wait(..) | Decision::Halt(_) => return,
@@ -281,7 +349,15 @@ impl Lane for MainLane {
             self.write(event, end, cx);
             if let Some((_, id, _)) = self.replaying.pop_front_if(|(replay, ..)| *replay == slot) {
                 let index = self.redirected(cx);
-                self.finished.write(Destination::Redirected, index, Ticket { action: Action::Replay, id }.tombstone());
+                self.finished.write(
+                    Destination::Redirected,
+                    index,
+                    Ticket {
+                        action: Action::Replay,
+                        id,
+                    }
+                    .tombstone(),
+                );
             }
             if let Some(offset) = self.offset() {
                 self.finished.allow_split(offset);
@@ -290,7 +366,10 @@ impl Lane for MainLane {
     }
 
     fn unfinished(&self) -> Load {
-        Load { events: self.window.len(), bytes: self.event_bytes }
+        Load {
+            events: self.window.len(),
+            bytes: self.event_bytes,
+        }
     }
 
     fn finished(&self) -> &Work {
@@ -314,7 +393,9 @@ impl Lane for MainLane {
     }
 
     fn wakes(&self) -> Option<Millis> {
-        self.linger_budget.ends().filter(|_| !self.lingering.is_empty())
+        self.linger_budget
+            .ends()
+            .filter(|_| !self.lingering.is_empty())
     }
 
     fn parked(&self) -> usize {
@@ -322,6 +403,10 @@ impl Lane for MainLane {
     }
 
     fn statistics(&self) -> Statistics {
-        Statistics { parked: self.parked.len(), held_keys: self.parked.held.count(), ..Statistics::default() }
+        Statistics {
+            parked: self.parked.len(),
+            held_keys: self.parked.held.count(),
+            ..Statistics::default()
+        }
     }
 }

@@ -33,7 +33,9 @@ impl Parked {
         now: Millis,
     ) -> Option<KeyId> {
         let change = self.events.apply(record, |_, marker| match marker {
-            Ok(marker) => ours.is(&marker.topic, marker.partition).then(|| keys.held_by(marker)),
+            Ok(marker) => ours
+                .is(&marker.topic, marker.partition)
+                .then(|| keys.held_by(marker)),
             // Every key is then held until its tombstone. The retry app knows the true key from
             // the event itself, and keeps the order.
             Err(_) => Some(Some(KeyId::WHOLE_PARTITION)),
@@ -72,12 +74,20 @@ mod tests {
     /// The parked events, and whether keys A and B are held, after these records.
     fn after(records: &[RedirectedRecord]) -> (usize, [bool; 2]) {
         let keys = OrderKeys::new(Order::HeldKey, 1);
-        let partition = Partition { topic: "orders".into(), index: 0 };
+        let partition = Partition {
+            topic: "orders".into(),
+            index: 0,
+        };
         let mut parked = Parked::default();
         for record in records {
             parked.read(record, &partition, &keys, 5);
         }
-        let is_held = |key| parked.held.hold(keys.of(&Event::new("orders", key, "")).unwrap()).is_some();
+        let is_held = |key| {
+            parked
+                .held
+                .hold(keys.of(&Event::new("orders", key, "")).unwrap())
+                .is_some()
+        };
         (parked.len(), ["A", "B"].map(is_held))
     }
 
@@ -93,15 +103,27 @@ mod tests {
     #[test]
     fn a_marker_read_twice_needs_one_tombstone() {
         let tombstone = || RedirectedRecord::Tombstone(ID);
-        assert_eq!(after(&[marker("orders"), marker("orders")]), (1, [true, false]));
-        assert_eq!(after(&[marker("orders"), marker("orders"), tombstone()]), (0, [false, false]));
-        assert_eq!(after(&[marker("orders"), tombstone(), tombstone()]), (0, [false, false]));
+        assert_eq!(
+            after(&[marker("orders"), marker("orders")]),
+            (1, [true, false])
+        );
+        assert_eq!(
+            after(&[marker("orders"), marker("orders"), tombstone()]),
+            (0, [false, false])
+        );
+        assert_eq!(
+            after(&[marker("orders"), tombstone(), tombstone()]),
+            (0, [false, false])
+        );
     }
 
     #[test]
     fn an_unreadable_marker_holds_every_key_until_more_is_known() {
         assert_eq!(after(&[damaged()]), (1, [true, true]));
-        assert_eq!(after(&[damaged(), RedirectedRecord::Tombstone(ID)]), (0, [false, false]));
+        assert_eq!(
+            after(&[damaged(), RedirectedRecord::Tombstone(ID)]),
+            (0, [false, false])
+        );
         assert_eq!(after(&[damaged(), marker("orders")]), (1, [true, false]));
         assert_eq!(after(&[marker("orders"), damaged()]), (1, [true, false]));
         assert_eq!(after(&[damaged(), marker("other")]), (0, [false, false]));

@@ -20,12 +20,20 @@ pub(super) struct Replays {
 
 impl Replays {
     pub fn new(spool: Box<dyn Spool>) -> Self {
-        Self { spool, queue: BTreeMap::new(), turns: Map::default(), requested: 0 }
+        Self {
+            spool,
+            queue: BTreeMap::new(),
+            turns: Map::default(),
+            requested: 0,
+        }
     }
 
     pub fn request(&mut self, id: Uuid, event: &Event) -> Result<(), Stop> {
         self.close(id);
-        let place = self.spool.put(0, &request::replay(id, event)).map_err(broken)?;
+        let place = self
+            .spool
+            .put(0, &request::replay(id, event))
+            .map_err(broken)?;
         self.requested += 1;
         self.queue.insert(self.requested, (id, place));
         self.turns.insert(id, self.requested);
@@ -33,7 +41,11 @@ impl Replays {
     }
 
     pub fn close(&mut self, id: Uuid) {
-        if let Some((_, place)) = self.turns.remove(&id).and_then(|turn| self.queue.remove(&turn)) {
+        if let Some((_, place)) = self
+            .turns
+            .remove(&id)
+            .and_then(|turn| self.queue.remove(&turn))
+        {
             self.spool.free(place);
         }
     }
@@ -44,10 +56,15 @@ impl Replays {
 
     /// Takes the oldest.
     pub fn take(&mut self) -> Result<Option<(Uuid, Event)>, Stop> {
-        let Some((_, &(id, place))) = self.queue.first_key_value() else { return Ok(None) };
+        let Some((_, &(id, place))) = self.queue.first_key_value() else {
+            return Ok(None);
+        };
         let (_, record) = self.spool.get(place).map_err(broken)?;
         self.close(id);
-        Ok(Some((id, request::replayed(id, &record.value.unwrap_or_default()).map_err(broken)?)))
+        Ok(Some((
+            id,
+            request::replayed(id, &record.value.unwrap_or_default()).map_err(broken)?,
+        )))
     }
 }
 

@@ -33,13 +33,24 @@ struct Slot<E, R> {
 
 impl<E, R> Default for Window<E, R> {
     fn default() -> Self {
-        Self { slots: VecDeque::new(), first: 0, unseen: 0, last_of_key: Map::default(), unblocked: BinaryHeap::new() }
+        Self {
+            slots: VecDeque::new(),
+            first: 0,
+            unseen: 0,
+            last_of_key: Map::default(),
+            unblocked: BinaryHeap::new(),
+        }
     }
 }
 
 impl<E, R> Window<E, R> {
     pub fn push(&mut self, event: E, key: Option<KeyId>) -> u64 {
-        self.slots.push_back(Slot { event, key, next_of_key: None, result: None });
+        self.slots.push_back(Slot {
+            event,
+            key,
+            next_of_key: None,
+            result: None,
+        });
         self.first + self.slots.len() as u64 - 1
     }
 

@@ -99,17 +99,32 @@ impl RetryLane {
         })
     }
 
-    fn index(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) -> Result<(), Unreadable> {
+    fn index(
+        &mut self,
+        offset: i64,
+        timestamp: Millis,
+        record: Record,
+        cx: &mut Context,
+    ) -> Result<(), Unreadable> {
         let (event, parking) = open(record.clone(), cx)?;
         let first = (event.attempt, parking.due);
         let progress = self.reconciliation.meet(parking.id, first);
-        let Some((attempts, due)) = progress.or((offset >= self.fresh_from).then_some(first)) else {
+        let Some((attempts, due)) = progress.or((offset >= self.fresh_from).then_some(first))
+        else {
             return Ok(());
         };
         match self.spool.put(timestamp, &record) {
             Ok(place) => {
                 let queue = cx.keys.queue(parking.id, &event);
-                self.schedule.push(queue, Entry { offset, place, attempts, due: cx.to_monotonic(due) });
+                self.schedule.push(
+                    queue,
+                    Entry {
+                        offset,
+                        place,
+                        attempts,
+                        due: cx.to_monotonic(due),
+                    },
+                );
             }
             Err(error) => self.break_down(&error, cx),
         }
@@ -117,16 +132,47 @@ impl RetryLane {
     }
 
     /// Brings a head's event back from the spool, with its calls so far.
-    fn load(&mut self, queue: KeyId, Entry { place, attempts, .. }: Entry, cx: &mut Context) -> Option<Called> {
-        let loaded = self.spool.get(place).map_err(|error| error.to_string()).and_then(|(since, record)| {
-            let (event, parking) = open(record, cx).map_err(|fault| fault.to_string())?;
-            Ok(Called { event: Event { attempt: attempts, ..event }, parking, since, queue, place })
-        });
+    fn load(
+        &mut self,
+        queue: KeyId,
+        Entry {
+            place, attempts, ..
+        }: Entry,
+        cx: &mut Context,
+    ) -> Option<Called> {
+        let loaded = self
+            .spool
+            .get(place)
+            .map_err(|error| error.to_string())
+            .and_then(|(since, record)| {
+                let (event, parking) = open(record, cx).map_err(|fault| fault.to_string())?;
+                Ok(Called {
+                    event: Event {
+                        attempt: attempts,
+                        ..event
+                    },
+                    parking,
+                    since,
+                    queue,
+                    place,
+                })
+            });
         loaded.inspect_err(|error| self.break_down(error, cx)).ok()
     }
 
     /// Writes down what became of a head that was taken.
-    fn end(&mut self, Called { event, parking, since, queue, place }: Called, decision: Decision, cx: &Context) {
+    fn end(
+        &mut self,
+        Called {
+            event,
+            parking,
+            since,
+            queue,
+            place,
+        }: Called,
+        decision: Decision,
+        cx: &Context,
+    ) {
         self.allow_split();
         let (work, source, here) = (&mut self.finished, event.partition(), self.partition.index);
         match decision {
@@ -147,7 +193,11 @@ impl RetryLane {
             }
             Decision::DeadLetter(failure) => {
                 work.end(&event, End::DeadLetter);
-                work.write(Destination::DeadLetter, source, cx.seal(event, failure, None));
+                work.write(
+                    Destination::DeadLetter,
+                    source,
+                    cx.seal(event, failure, None),
+                );
             }
             Decision::Wait(..) | Decision::Halt(_) => return,
         }
@@ -198,10 +248,15 @@ impl RetryLane {
 
 fn open(record: Record, cx: &Context) -> Result<(Event, Parking), Unreadable> {
     match Envelope::open(record)? {
-        Envelope { event, group, parking: Some(parking), .. } if group == cx.settings.manifest.group => {
-            Ok((event, parking))
-        }
-        _ => Err(Unreadable::Damaged("it is not a parked event of this group".into())),
+        Envelope {
+            event,
+            group,
+            parking: Some(parking),
+            ..
+        } if group == cx.settings.manifest.group => Ok((event, parking)),
+        _ => Err(Unreadable::Damaged(
+            "it is not a parked event of this group".into(),
+        )),
     }
 }
 
@@ -221,7 +276,13 @@ impl Lane for RetryLane {
         match (record, &self.stage) {
             (RedirectedRecord::Tombstone(id), Stage::Indexing | Stage::Running) => self.forget(*id),
             (RedirectedRecord::Request(ticket, Ok(marker)), _) => {
-                self.requests.insert(*ticket, Request { marker: marker.clone(), first_missed: None });
+                self.requests.insert(
+                    *ticket,
+                    Request {
+                        marker: marker.clone(),
+                        first_missed: None,
+                    },
+                );
             }
             (RedirectedRecord::Closed(ticket), _) => drop(self.requests.remove(ticket)),
             _ => {}
@@ -271,11 +332,18 @@ impl Lane for RetryLane {
         let key = cx.keys.of(event);
         self.called_bytes += event.record.weight();
         self.called.insert(entry.offset as u64, called);
-        Some(Turn { slot: entry.offset as u64, key })
+        Some(Turn {
+            slot: entry.offset as u64,
+            key,
+        })
     }
 
     fn event(&mut self, slot: u64) -> &mut Event {
-        &mut self.called.get_mut(&slot).expect("an event is kept until it is settled").event
+        &mut self
+            .called
+            .get_mut(&slot)
+            .expect("an event is kept until it is settled")
+            .event
     }
 
     fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
@@ -286,11 +354,24 @@ impl Lane for RetryLane {
     }
 
     fn withdraw(&mut self, slot: u64, cx: &mut Context) -> bool {
-        let ticket = Ticket { action: Action::Skip, id: self.called[&slot].parking.id };
-        let Some(request) = self.requests.remove(&ticket) else { return false };
+        let ticket = Ticket {
+            action: Action::Skip,
+            id: self.called[&slot].parking.id,
+        };
+        let Some(request) = self.requests.remove(&ticket) else {
+            return false;
+        };
         self.event(slot).attempt -= 1;
-        self.settle(slot, Decision::DeadLetter(request::skipped(&request.marker)), cx);
-        self.finished.write(Destination::Redirected, self.partition.index, ticket.tombstone());
+        self.settle(
+            slot,
+            Decision::DeadLetter(request::skipped(&request.marker)),
+            cx,
+        );
+        self.finished.write(
+            Destination::Redirected,
+            self.partition.index,
+            ticket.tombstone(),
+        );
         true
     }
 
@@ -304,7 +385,11 @@ impl Lane for RetryLane {
     }
 
     fn offset(&self) -> Option<i64> {
-        (self.stage == Stage::Running).then(|| self.schedule.oldest().map_or(self.position, |(offset, _)| offset))
+        (self.stage == Stage::Running).then(|| {
+            self.schedule
+                .oldest()
+                .map_or(self.position, |(offset, _)| offset)
+        })
     }
 
     fn finished_mut(&mut self) -> &mut Work {
@@ -321,17 +406,32 @@ impl Lane for RetryLane {
             return None;
         }
         self.checkpoint.get_or_insert((self.committed, cx.now));
-        (self.trimmed, _) = self.checkpoint.take_if(|(_, at)| cx.now - *at >= TRIM_AFTER)?;
+        (self.trimmed, _) = self
+            .checkpoint
+            .take_if(|(_, at)| cx.now - *at >= TRIM_AFTER)?;
         Some(self.trimmed)
     }
 
     fn wakes(&self) -> Option<Millis> {
-        self.schedule.next_due().filter(|_| self.stage == Stage::Running)
+        self.schedule
+            .next_due()
+            .filter(|_| self.stage == Stage::Running)
     }
 
     fn statistics(&self) -> Statistics {
-        let lost = if self.stage == Stage::Running { self.reconciliation.unmet.len() } else { 0 };
-        let oldest_parked = self.schedule.oldest().and_then(|(_, place)| Some(self.spool.get(place).ok()?.0));
-        Statistics { lost, oldest_parked, ..Statistics::default() }
+        let lost = if self.stage == Stage::Running {
+            self.reconciliation.unmet.len()
+        } else {
+            0
+        };
+        let oldest_parked = self
+            .schedule
+            .oldest()
+            .and_then(|(_, place)| Some(self.spool.get(place).ok()?.0));
+        Statistics {
+            lost,
+            oldest_parked,
+            ..Statistics::default()
+        }
     }
 }

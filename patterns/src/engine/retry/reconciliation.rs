@@ -26,7 +26,9 @@ impl Reconciliation {
     pub fn restore(&mut self, record: &RedirectedRecord, keys: &OrderKeys) {
         let change = self.unmet.apply(record, |id, marker| {
             // The event of a damaged marker is parked all the same, as its own headers say.
-            let Ok(marker) = marker else { return Some(None) };
+            let Ok(marker) = marker else {
+                return Some(None);
+            };
             if marker.attempts > 0 {
                 self.progress.insert(id, (marker.attempts, marker.due));
             }

@@ -29,7 +29,10 @@ pub(super) struct Request {
 
 impl RetryLane {
     pub(super) fn review_requests(&mut self, room: Load, cx: &mut Context) {
-        if self.requests.is_empty() || self.stage != Stage::Running || cx.now < self.reviewed_at + REVIEW_EVERY {
+        if self.requests.is_empty()
+            || self.stage != Stage::Running
+            || cx.now < self.reviewed_at + REVIEW_EVERY
+        {
             return;
         }
         self.reviewed_at = cx.now;
@@ -37,7 +40,11 @@ impl RetryLane {
         requests.retain(|ticket, request| {
             let done = !self.finished.load().reaches(room) && self.carry_out(*ticket, request, cx);
             if done {
-                self.finished.write(Destination::Redirected, self.partition.index, ticket.tombstone());
+                self.finished.write(
+                    Destination::Redirected,
+                    self.partition.index,
+                    ticket.tombstone(),
+                );
             }
             !done
         });
@@ -45,7 +52,12 @@ impl RetryLane {
     }
 
     /// Returns whether the request can be closed.
-    fn carry_out(&mut self, Ticket { action, id }: Ticket, request: &mut Request, cx: &mut Context) -> bool {
+    fn carry_out(
+        &mut self,
+        Ticket { action, id }: Ticket,
+        request: &mut Request,
+        cx: &mut Context,
+    ) -> bool {
         let marker = &request.marker;
         if self.reconciliation.unmet.contains(id) {
             if action == Action::Skip {
@@ -54,11 +66,17 @@ impl RetryLane {
             return true;
         }
         let queue = cx.keys.queue(id, marker);
-        let head = self.schedule.head(queue).and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
+        let head = self
+            .schedule
+            .head(queue)
+            .and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
         let Some((entry, head)) = head.filter(|(_, head)| head.parking.id == id) else {
             let has_expired = cx.now - *request.first_missed.get_or_insert(cx.now) >= DROP_AFTER;
             if has_expired {
-                info!("the request to {} {id} is dropped: that is no key's first parked event any more", action.name());
+                info!(
+                    "the request to {} {id} is dropped: that is no key's first parked event any more",
+                    action.name()
+                );
             }
             return has_expired;
         };
@@ -70,24 +88,59 @@ impl RetryLane {
             self.end(head, Decision::DeadLetter(request::skipped(marker)), cx);
         } else {
             if entry.due > cx.now {
-                let due_now = Marker { attempts: entry.attempts, due: cx.to_wall(cx.now), ..marker.clone() };
-                self.finished.write(Destination::Redirected, self.partition.index, due_now.record(id));
+                let due_now = Marker {
+                    attempts: entry.attempts,
+                    due: cx.to_wall(cx.now),
+                    ..marker.clone()
+                };
+                self.finished.write(
+                    Destination::Redirected,
+                    self.partition.index,
+                    due_now.record(id),
+                );
             }
-            self.schedule.postpone(queue, entry.attempts, entry.due.min(cx.now));
+            self.schedule
+                .postpone(queue, entry.attempts, entry.due.min(cx.now));
         }
         true
     }
 
     fn skip_lost(&mut self, id: uuid::Uuid, marker: &Marker, cx: &Context) {
-        let Marker { topic, partition, offset, key, attempts, .. } = marker.clone();
-        let origin =
-            Arc::new(Origin { topic: topic.into(), partition, idempotency: Idempotency::Whole(String::new()) });
-        let event =
-            Event { origin, offset, timestamp: -1, attempt: attempts, record: Record { key, ..Record::default() } };
+        let Marker {
+            topic,
+            partition,
+            offset,
+            key,
+            attempts,
+            ..
+        } = marker.clone();
+        let origin = Arc::new(Origin {
+            topic: topic.into(),
+            partition,
+            idempotency: Idempotency::Whole(String::new()),
+        });
+        let event = Event {
+            origin,
+            offset,
+            timestamp: -1,
+            attempt: attempts,
+            record: Record {
+                key,
+                ..Record::default()
+            },
+        };
         self.allow_split();
         self.finished.end(&event, End::DeadLetter);
-        self.finished.write(Destination::DeadLetter, partition, cx.seal(event, request::skipped_lost(marker), None));
-        self.finished.write(Destination::Redirected, self.partition.index, marker::tombstone(id));
+        self.finished.write(
+            Destination::DeadLetter,
+            partition,
+            cx.seal(event, request::skipped_lost(marker), None),
+        );
+        self.finished.write(
+            Destination::Redirected,
+            self.partition.index,
+            marker::tombstone(id),
+        );
         self.forget(id);
     }
 }

@@ -45,7 +45,13 @@ impl Schedule {
     pub fn push(&mut self, key: KeyId, entry: Entry) {
         match self.queues.get_mut(&key) {
             Some(queue) => queue.rest.get_or_insert_default().push_back(entry),
-            None => self.promote(key, Queue { head: entry, rest: None }),
+            None => self.promote(
+                key,
+                Queue {
+                    head: entry,
+                    rest: None,
+                },
+            ),
         }
     }
 
@@ -69,7 +75,8 @@ impl Schedule {
 
     /// Takes a key's head, due or not. Fails if it is taken already, or blocked.
     pub fn take(&mut self, key: KeyId) -> bool {
-        self.head(key).is_some_and(|head| self.timers.remove(&(head.due, key)))
+        self.head(key)
+            .is_some_and(|head| self.timers.remove(&(head.due, key)))
     }
 
     /// Leaves a head that was taken in its place, with a new timer.
@@ -83,10 +90,21 @@ impl Schedule {
     /// Removes a head that was taken. The key's next event is due at once, behind the heads that
     /// already are.
     pub fn finish(&mut self, key: KeyId, now: Millis) {
-        let Some(Queue { head, mut rest }) = self.queues.remove(&key) else { return };
+        let Some(Queue { head, mut rest }) = self.queues.remove(&key) else {
+            return;
+        };
         self.heads.remove(&head.offset);
         if let Some(next) = rest.as_mut().and_then(|rest| rest.pop_front()) {
-            self.promote(key, Queue { head: Entry { due: next.due.max(now), ..next }, rest });
+            self.promote(
+                key,
+                Queue {
+                    head: Entry {
+                        due: next.due.max(now),
+                        ..next
+                    },
+                    rest,
+                },
+            );
         } else if self.queues.is_empty() {
             self.queues.shrink_to(1024);
         }
@@ -107,7 +125,9 @@ impl Schedule {
 
     /// The offset and the place of the oldest unfinished event.
     pub fn oldest(&self) -> Option<(i64, u64)> {
-        self.heads.first_key_value().map(|(offset, place)| (*offset, *place))
+        self.heads
+            .first_key_value()
+            .map(|(offset, place)| (*offset, *place))
     }
 
     fn promote(&mut self, key: KeyId, queue: Queue) {

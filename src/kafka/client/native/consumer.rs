@@ -23,11 +23,23 @@ pub struct Consumer {
 
 impl Consumer {
     /// `wake` is notified when the queue is no longer empty.
-    pub fn new(config: &ClientConfig, context: Context, wake: Option<Arc<Notify>>) -> KafkaResult<Self> {
-        let counting = Arc::new(CountingClient::new(config, RDKafkaType::RD_KAFKA_CONSUMER, context.clone())?);
+    pub fn new(
+        config: &ClientConfig,
+        context: Context,
+        wake: Option<Arc<Notify>>,
+    ) -> KafkaResult<Self> {
+        let counting = Arc::new(CountingClient::new(
+            config,
+            RDKafkaType::RD_KAFKA_CONSUMER,
+            context.clone(),
+        )?);
         // SAFETY: the client is alive.
         unsafe { c::rd_kafka_poll_set_consumer(counting.client.native_ptr()) };
-        let this = Self { queue: Queue::new(&counting, |counting| &counting.client, &context), counting, wake };
+        let this = Self {
+            queue: Queue::new(&counting, |counting| &counting.client, &context),
+            counting,
+            wake,
+        };
         if let Some(wake) = &this.wake {
             // SAFETY: the queue is alive, and `wake` outlives the client.
             unsafe {
@@ -51,12 +63,22 @@ impl Consumer {
 
     pub fn assign(&self, partitions: &TopicPartitionList) -> Result<(), ClientError> {
         // SAFETY: the client and the list are alive, and the error is ours.
-        unsafe { check(c::rd_kafka_incremental_assign(self.client().native_ptr(), partitions.ptr())) }
+        unsafe {
+            check(c::rd_kafka_incremental_assign(
+                self.client().native_ptr(),
+                partitions.ptr(),
+            ))
+        }
     }
 
     pub fn unassign(&self, partitions: &TopicPartitionList) -> Result<(), ClientError> {
         // SAFETY: the client and the list are alive, and the error is ours.
-        unsafe { check(c::rd_kafka_incremental_unassign(self.client().native_ptr(), partitions.ptr())) }
+        unsafe {
+            check(c::rd_kafka_incremental_unassign(
+                self.client().native_ptr(),
+                partitions.ptr(),
+            ))
+        }
     }
 
     /// Sets `fetch.max.bytes` for the fetches from now on.
@@ -67,7 +89,13 @@ impl Consumer {
         // nothing else writes, and each fetch reads it once. Either value makes a valid request.
         unsafe {
             let config = c::rd_kafka_conf(self.client().native_ptr()).cast_mut();
-            c::rd_kafka_conf_set(config, c"fetch.max.bytes".as_ptr(), value.as_ptr(), ptr::null_mut(), 0);
+            c::rd_kafka_conf_set(
+                config,
+                c"fetch.max.bytes".as_ptr(),
+                value.as_ptr(),
+                ptr::null_mut(),
+                0,
+            );
         }
     }
 }

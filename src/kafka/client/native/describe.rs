@@ -43,13 +43,24 @@ impl<'a> DescribingTopics<'a> {
         let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         // SAFETY: the client and the names are alive, and the request copies the names.
         unsafe {
-            let names = c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+            let names =
+                c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
             let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
             c::rd_kafka_AdminOptions_set_include_authorized_operations(request.options.0, 1);
             if let Some(broker) = broker {
-                c::rd_kafka_AdminOptions_set_broker(request.options.0, broker, std::ptr::null_mut(), 0);
+                c::rd_kafka_AdminOptions_set_broker(
+                    request.options.0,
+                    broker,
+                    std::ptr::null_mut(),
+                    0,
+                );
             }
-            c::rd_kafka_DescribeTopics(client.native_ptr(), names.0, request.options.0, request.queue.0);
+            c::rd_kafka_DescribeTopics(
+                client.native_ptr(),
+                names.0,
+                request.options.0,
+                request.queue.0,
+            );
         }
         Self(request)
     }
@@ -60,20 +71,31 @@ impl<'a> DescribingTopics<'a> {
         // SAFETY: all that is read belongs to `event`, which outlives those reads.
         unsafe {
             let result = c::rd_kafka_event_DescribeTopics_result(event.0);
-            let topics = list(|count| c::rd_kafka_DescribeTopics_result_topics(result, count).cast_const());
+            let topics =
+                list(|count| c::rd_kafka_DescribeTopics_result_topics(result, count).cast_const());
             let describe = |topic: &*const c::rd_kafka_TopicDescription_t| {
                 let code = c::rd_kafka_error_code(c::rd_kafka_TopicDescription_error(*topic));
                 if code.is_error() {
                     return Err(code.into());
                 }
-                let partitions = list(|count| c::rd_kafka_TopicDescription_partitions(*topic, count).cast_const());
+                let partitions = list(|count| {
+                    c::rd_kafka_TopicDescription_partitions(*topic, count).cast_const()
+                });
                 let replicas = |partition: &_| {
-                    list(|count| c::rd_kafka_TopicPartitionInfo_replicas(*partition, count).cast_const()).len()
+                    list(|count| {
+                        c::rd_kafka_TopicPartitionInfo_replicas(*partition, count).cast_const()
+                    })
+                    .len()
                 };
-                let operations = list(|count| c::rd_kafka_TopicDescription_authorized_operations(*topic, count));
-                let names = operations.iter().map(|operation| string(c::rd_kafka_AclOperation_name(*operation)));
+                let operations =
+                    list(|count| c::rd_kafka_TopicDescription_authorized_operations(*topic, count));
+                let names = operations
+                    .iter()
+                    .map(|operation| string(c::rd_kafka_AclOperation_name(*operation)));
                 Ok(TopicDescription {
-                    id: string(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(*topic))),
+                    id: string(c::rd_kafka_Uuid_base64str(
+                        c::rd_kafka_TopicDescription_topic_id(*topic),
+                    )),
                     replicas: partitions.first().map_or(0, replicas),
                     allowed: (!operations.is_empty()).then(|| names.collect()),
                 })
@@ -108,7 +130,9 @@ pub fn describe_group<C: ClientContext>(
         );
         let event = request.wait()?;
         let result = c::rd_kafka_event_DescribeConsumerGroups_result(event.0);
-        let groups = list(|count| c::rd_kafka_DescribeConsumerGroups_result_groups(result, count).cast_const());
+        let groups = list(|count| {
+            c::rd_kafka_DescribeConsumerGroups_result_groups(result, count).cast_const()
+        });
         let group = *groups.first().ok_or(Code::Fail)?;
         let code = c::rd_kafka_error_code(c::rd_kafka_ConsumerGroupDescription_error(group));
         if code.is_error() {
@@ -121,7 +145,11 @@ pub fn describe_group<C: ClientContext>(
                 host: string(c::rd_kafka_MemberDescription_host(member)),
             }
         };
-        Ok((0..c::rd_kafka_ConsumerGroupDescription_member_count(group)).map(member).collect())
+        Ok(
+            (0..c::rd_kafka_ConsumerGroupDescription_member_count(group))
+                .map(member)
+                .collect(),
+        )
     }
 }
 
@@ -134,26 +162,52 @@ struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn new<C: ClientContext>(client: &'a Client<C>, kind: c::rd_kafka_admin_op_t, timeout: Duration) -> Self {
+    fn new<C: ClientContext>(
+        client: &'a Client<C>,
+        kind: c::rd_kafka_admin_op_t,
+        timeout: Duration,
+    ) -> Self {
         let timeout = timeout.as_millis() as c_int;
         // SAFETY: the client is alive.
         unsafe {
-            let options =
-                Owned(c::rd_kafka_AdminOptions_new(client.native_ptr(), kind), c::rd_kafka_AdminOptions_destroy);
-            c::rd_kafka_AdminOptions_set_request_timeout(options.0, timeout, std::ptr::null_mut(), 0);
-            let queue = Owned(c::rd_kafka_queue_new(client.native_ptr()), c::rd_kafka_queue_destroy);
-            Self { options, queue, timeout, client: std::marker::PhantomData }
+            let options = Owned(
+                c::rd_kafka_AdminOptions_new(client.native_ptr(), kind),
+                c::rd_kafka_AdminOptions_destroy,
+            );
+            c::rd_kafka_AdminOptions_set_request_timeout(
+                options.0,
+                timeout,
+                std::ptr::null_mut(),
+                0,
+            );
+            let queue = Owned(
+                c::rd_kafka_queue_new(client.native_ptr()),
+                c::rd_kafka_queue_destroy,
+            );
+            Self {
+                options,
+                queue,
+                timeout,
+                client: std::marker::PhantomData,
+            }
         }
     }
 
     fn wait(&self) -> Result<Owned<c::rd_kafka_event_t>, Code> {
         // SAFETY: the queue is alive.
-        let event = Owned(unsafe { c::rd_kafka_queue_poll(self.queue.0, self.timeout) }, c::rd_kafka_event_destroy);
+        let event = Owned(
+            unsafe { c::rd_kafka_queue_poll(self.queue.0, self.timeout) },
+            c::rd_kafka_event_destroy,
+        );
         if event.0.is_null() {
             return Err(Code::OperationTimedOut);
         }
         // SAFETY: the event is alive.
         let code = unsafe { c::rd_kafka_event_error(event.0) };
-        if code.is_error() { Err(code.into()) } else { Ok(event) }
+        if code.is_error() {
+            Err(code.into())
+        } else {
+            Ok(event)
+        }
     }
 }

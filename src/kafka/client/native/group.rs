@@ -13,7 +13,10 @@ pub fn fence<C: ClientContext>(consumer: &Client<C>) -> Fence {
         let metadata = c::rd_kafka_consumer_group_metadata(consumer.native_ptr());
         let metadata = Owned(metadata, c::rd_kafka_consumer_group_metadata_destroy);
         if metadata.0.is_null() {
-            return Fence { generation: -1, member: "".into() };
+            return Fence {
+                generation: -1,
+                member: "".into(),
+            };
         }
         Fence {
             generation: c::rd_kafka_consumer_group_metadata_generation_id(metadata.0),

@@ -68,7 +68,8 @@ impl Message<'_> {
         let (mut list, mut value, mut size) = (ptr::null_mut(), ptr::null(), 0);
         // SAFETY: the message is alive, and owns the list and the value.
         unsafe {
-            (c::rd_kafka_message_headers(self.0, &mut list) == RD_KAFKA_RESP_ERR_NO_ERROR).then_some(())?;
+            (c::rd_kafka_message_headers(self.0, &mut list) == RD_KAFKA_RESP_ERR_NO_ERROR)
+                .then_some(())?;
             c::rd_kafka_header_get_last(list, c_string(name).as_ptr(), &mut value, &mut size);
             bytes(value, size)
         }
@@ -95,13 +96,20 @@ impl Message<'_> {
             RD_KAFKA_RESP_ERR_NO_ERROR => unsafe {
                 let header = |index| {
                     let (name, value) = header_at(list, index);
-                    Header { name: copy(name), value: value.map(&mut copy) }
+                    Header {
+                        name: copy(name),
+                        value: value.map(&mut copy),
+                    }
                 };
                 (0..c::rd_kafka_header_cnt(list)).map(header).collect()
             },
             _ => return None,
         };
-        Some(Record { key, value, headers })
+        Some(Record {
+            key,
+            value,
+            headers,
+        })
     }
 }
 
@@ -109,13 +117,21 @@ impl Message<'_> {
 ///
 /// # Safety
 /// `list` has a header at `index`, and stays as it is for `'a`.
-unsafe fn header_at<'a>(list: *const c::rd_kafka_headers_t, index: usize) -> (&'a [u8], Option<&'a [u8]>) {
+unsafe fn header_at<'a>(
+    list: *const c::rd_kafka_headers_t,
+    index: usize,
+) -> (&'a [u8], Option<&'a [u8]>) {
     let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
     // SAFETY: promised by the caller. `name` points into a `NativeHeader`, as the test below shows.
     unsafe {
         c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
-        let native = name.byte_sub(offset_of!(NativeHeader, name)).cast::<NativeHeader>();
-        (bytes(name.cast(), (*native).name_size).unwrap_or_default(), bytes(value, size))
+        let native = name
+            .byte_sub(offset_of!(NativeHeader, name))
+            .cast::<NativeHeader>();
+        (
+            bytes(name.cast(), (*native).name_size).unwrap_or_default(),
+            bytes(value, size),
+        )
     }
 }
 

@@ -33,7 +33,10 @@ pub struct ClientError {
 
 impl From<RDKafkaErrorCode> for ClientError {
     fn from(code: RDKafkaErrorCode) -> Self {
-        Self { code, text: code.to_string() }
+        Self {
+            code,
+            text: code.to_string(),
+        }
     }
 }
 
@@ -46,7 +49,10 @@ unsafe fn check(error: *mut c::rd_kafka_error_t) -> Result<(), ClientError> {
     }
     // SAFETY: promised by the caller.
     Err(unsafe {
-        ClientError { code: c::rd_kafka_error_code(error.0).into(), text: string(c::rd_kafka_error_string(error.0)) }
+        ClientError {
+            code: c::rd_kafka_error_code(error.0).into(),
+            text: string(c::rd_kafka_error_string(error.0)),
+        }
     })
 }
 
@@ -58,7 +64,11 @@ unsafe fn list<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> &'a [T] {
     let mut count = 0;
     let start = get(&mut count);
     // SAFETY: promised by the caller.
-    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
+    if start.is_null() {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(start, count) }
+    }
 }
 
 /// Names are checked before they come here, and none has a NUL.
@@ -73,7 +83,9 @@ unsafe fn string(text: *const c_char) -> String {
         return String::new();
     }
     // SAFETY: promised by the caller.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+    unsafe { CStr::from_ptr(text) }
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// # Safety

@@ -34,8 +34,16 @@ pub struct Producer {
 
 impl Producer {
     pub fn new(config: &ClientConfig, context: Context) -> KafkaResult<Self> {
-        let shared = Arc::new(CountingClient::new(config, RDKafkaType::RD_KAFKA_PRODUCER, context.clone())?);
-        Ok(Self { topics: Vec::new(), queue: Queue::new(&shared, |shared| &shared.client, &context), shared })
+        let shared = Arc::new(CountingClient::new(
+            config,
+            RDKafkaType::RD_KAFKA_PRODUCER,
+            context.clone(),
+        )?);
+        Ok(Self {
+            topics: Vec::new(),
+            queue: Queue::new(&shared, |shared| &shared.client, &context),
+            shared,
+        })
     }
 
     /// The broker that answered last, which is the one most likely to be up.
@@ -54,10 +62,26 @@ impl Producer {
             let config = c::rd_kafka_default_topic_conf_dup(self.shared.client.native_ptr());
             c::rd_kafka_topic_conf_set_partitioner_cb(config, Some(partition));
             if compress {
-                c::rd_kafka_topic_conf_set(config, c"compression.codec".as_ptr(), c"zstd".as_ptr(), ptr::null_mut(), 0);
-                c::rd_kafka_topic_conf_set(config, c"compression.level".as_ptr(), c"1".as_ptr(), ptr::null_mut(), 0);
+                c::rd_kafka_topic_conf_set(
+                    config,
+                    c"compression.codec".as_ptr(),
+                    c"zstd".as_ptr(),
+                    ptr::null_mut(),
+                    0,
+                );
+                c::rd_kafka_topic_conf_set(
+                    config,
+                    c"compression.level".as_ptr(),
+                    c"1".as_ptr(),
+                    ptr::null_mut(),
+                    0,
+                );
             }
-            c::rd_kafka_topic_new(self.shared.client.native_ptr(), c_string(name).as_ptr(), config)
+            c::rd_kafka_topic_new(
+                self.shared.client.native_ptr(),
+                c_string(name).as_ptr(),
+                config,
+            )
         };
         if topic.is_null() {
             return Err(RDKafkaErrorCode::InvalidTopic.into());
@@ -67,7 +91,12 @@ impl Producer {
     }
 
     /// Queues a record for this very partition.
-    pub fn send_to(&self, topic: Topic, partition: i32, record: &Record) -> Result<(), ClientError> {
+    pub fn send_to(
+        &self,
+        topic: Topic,
+        partition: i32,
+        record: &Record,
+    ) -> Result<(), ClientError> {
         self.send(topic, partition, 0, record, None)
     }
 
@@ -80,7 +109,13 @@ impl Producer {
         record: &Record,
         timestamp: Option<Millis>,
     ) -> Result<(), ClientError> {
-        self.send(topic, -1, fallback.unsigned_abs() as usize, record, timestamp)
+        self.send(
+            topic,
+            -1,
+            fallback.unsigned_abs() as usize,
+            record,
+            timestamp,
+        )
     }
 
     fn send(
@@ -93,8 +128,11 @@ impl Producer {
     ) -> Result<(), ClientError> {
         // To librdkafka, 0 is the present.
         let timestamp: i64 = timestamp.unwrap_or(0);
-        let raw = |bytes: Option<&bytes::Bytes>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
-        let ((key, key_size), (value, value_size)) = (raw(record.key.as_ref()), raw(record.value.as_ref()));
+        let raw = |bytes: Option<&bytes::Bytes>| {
+            bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()))
+        };
+        let ((key, key_size), (value, value_size)) =
+            (raw(record.key.as_ref()), raw(record.value.as_ref()));
         // SAFETY: each tag is followed by arguments of the types that `rd_kafka_producev` reads for
         // it. All bytes are copied, and the header list is taken over on success only.
         unsafe {
@@ -137,7 +175,13 @@ impl Producer {
     /// failed counts as queued until it has been polled.
     pub fn flush(&self, timeout: Duration) -> bool {
         // SAFETY: the client is alive.
-        !unsafe { c::rd_kafka_flush(self.shared.client.native_ptr(), timeout.as_millis() as c_int) }.is_error()
+        !unsafe {
+            c::rd_kafka_flush(
+                self.shared.client.native_ptr(),
+                timeout.as_millis() as c_int,
+            )
+        }
+        .is_error()
     }
 
     pub fn poll(&mut self) -> Option<Polled<'_>> {
@@ -158,7 +202,11 @@ impl Producer {
         self.shared.traffic.end_txn_requests.store(0, SeqCst);
         self.shared.traffic.txn_offset_requests.store(0, SeqCst);
         // SAFETY: the client is alive.
-        unsafe { check(c::rd_kafka_begin_transaction(self.shared.client.native_ptr())) }
+        unsafe {
+            check(c::rd_kafka_begin_transaction(
+                self.shared.client.native_ptr(),
+            ))
+        }
     }
 
     /// librdkafka ignores this call's timeout while it looks or waits for the group's coordinator,
@@ -171,11 +219,18 @@ impl Producer {
         fence: &Fence,
         timeout: Duration,
     ) -> Result<(), ClientError> {
-        let (group, member, instance) = (c_string(group), c_string(&fence.member), instance.map(c_string));
-        let (shared, generation, (reply, result)) = (self.shared.clone(), fence.generation, mpsc::channel());
+        let (group, member, instance) = (
+            c_string(group),
+            c_string(&fence.member),
+            instance.map(c_string),
+        );
+        let (shared, generation, (reply, result)) =
+            (self.shared.clone(), fence.generation, mpsc::channel());
         let call = move || {
-            let (client, instance) =
-                (shared.client.native_ptr(), instance.as_deref().map_or(ptr::null(), CStr::as_ptr));
+            let (client, instance) = (
+                shared.client.native_ptr(),
+                instance.as_deref().map_or(ptr::null(), CStr::as_ptr),
+            );
             // SAFETY: all arguments are alive, and are copied.
             let sent = unsafe {
                 let metadata = c::rd_kafka_consumer_group_metadata_new_with_genid(
@@ -195,10 +250,18 @@ impl Producer {
             reply.send(sent).ok();
         };
         let failure = |code, text: String| ClientError { code, text };
-        std::thread::Builder::new()
-            .spawn(call)
-            .map_err(|error| failure(RDKafkaErrorCode::Fail, format!("cannot start a thread: {error}")))?;
-        let late = |_| failure(RDKafkaErrorCode::OperationTimedOut, "the group's coordinator did not answer".into());
+        std::thread::Builder::new().spawn(call).map_err(|error| {
+            failure(
+                RDKafkaErrorCode::Fail,
+                format!("cannot start a thread: {error}"),
+            )
+        })?;
+        let late = |_| {
+            failure(
+                RDKafkaErrorCode::OperationTimedOut,
+                "the group's coordinator did not answer".into(),
+            )
+        };
         result.recv_timeout(timeout).map_err(late)?
     }
 
@@ -222,7 +285,12 @@ impl Producer {
         timeout: Duration,
     ) -> Result<(), ClientError> {
         // SAFETY: each such function wants only a live client.
-        unsafe { check(function(self.shared.client.native_ptr(), timeout.as_millis() as c_int)) }
+        unsafe {
+            check(function(
+                self.shared.client.native_ptr(),
+                timeout.as_millis() as c_int,
+            ))
+        }
     }
 }
 
@@ -238,5 +306,14 @@ unsafe extern "C" fn partition(
         return (fallback.addr() % count.max(1) as usize) as i32;
     }
     // SAFETY: librdkafka's own arguments are passed on.
-    unsafe { c::rd_kafka_msg_partitioner_murmur2(topic, key, key_size, count, ptr::null_mut(), ptr::null_mut()) }
+    unsafe {
+        c::rd_kafka_msg_partitioner_murmur2(
+            topic,
+            key,
+            key_size,
+            count,
+            ptr::null_mut(),
+            ptr::null_mut(),
+        )
+    }
 }

@@ -52,7 +52,11 @@ impl Queue {
         // SAFETY: the client is alive.
         let queue = unsafe {
             let consumer = c::rd_kafka_queue_get_consumer(client.native_ptr());
-            if consumer.is_null() { c::rd_kafka_queue_get_main(client.native_ptr()) } else { consumer }
+            if consumer.is_null() {
+                c::rd_kafka_queue_get_main(client.native_ptr())
+            } else {
+                consumer
+            }
         };
         let mut this = Self {
             event: Owned(ptr::null_mut(), c::rd_kafka_event_destroy),
@@ -68,11 +72,20 @@ impl Queue {
 
     /// Gives the client the latest OAUTHBEARER token. A poll that finds nothing does this too.
     pub fn renew_token(&mut self) {
-        let Some(token) = self.context.token().filter(|token| token.expires != self.token_expires) else { return };
+        let Some(token) = self
+            .context
+            .token()
+            .filter(|token| token.expires != self.token_expires)
+        else {
+            return;
+        };
         self.token_expires = token.expires;
         let (value, principal) = (c_string(&token.value), c_string(&token.principal));
         let extensions: Vec<_> = token.extensions.iter().map(|part| c_string(part)).collect();
-        let (mut parts, mut error) = (Vec::from_iter(extensions.iter().map(|part| part.as_ptr())), [0; 256]);
+        let (mut parts, mut error) = (
+            Vec::from_iter(extensions.iter().map(|part| part.as_ptr())),
+            [0; 256],
+        );
         // SAFETY: the client outlives its queue, all strings are alive and are copied, and `error`
         // stays a C string.
         unsafe {
@@ -88,7 +101,8 @@ impl Queue {
                 size,
             );
             if error[0] != 0 {
-                self.context.trouble(RDKafkaErrorCode::Authentication, &string(error.as_ptr()));
+                self.context
+                    .trouble(RDKafkaErrorCode::Authentication, &string(error.as_ptr()));
             }
         }
     }
@@ -131,7 +145,8 @@ impl Queue {
                     c::RD_KAFKA_EVENT_LOG => {
                         let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
                         c::rd_kafka_event_log(event, &mut facility, &mut text, &mut level);
-                        self.context.log_line(level, &string(facility), &string(text));
+                        self.context
+                            .log_line(level, &string(facility), &string(text));
                     }
                     _ => {}
                 }
@@ -142,13 +157,29 @@ impl Queue {
     fn error(&self) -> Polled<'static> {
         // SAFETY: `self.event` is an error event, and the partition is ours to destroy.
         let (code, text, place) = unsafe {
-            let native = Owned(c::rd_kafka_event_topic_partition(self.event.0), c::rd_kafka_topic_partition_destroy);
-            let place = (native.0.as_ref())
-                .map(|place| (Partition { topic: string(place.topic).into(), index: place.partition }, place.offset));
-            (c::rd_kafka_event_error(self.event.0).into(), string(c::rd_kafka_event_error_string(self.event.0)), place)
+            let native = Owned(
+                c::rd_kafka_event_topic_partition(self.event.0),
+                c::rd_kafka_topic_partition_destroy,
+            );
+            let place = (native.0.as_ref()).map(|place| {
+                (
+                    Partition {
+                        topic: string(place.topic).into(),
+                        index: place.partition,
+                    },
+                    place.offset,
+                )
+            });
+            (
+                c::rd_kafka_event_error(self.event.0).into(),
+                string(c::rd_kafka_event_error_string(self.event.0)),
+                place,
+            )
         };
         match (code, place) {
-            (RDKafkaErrorCode::PartitionEOF, Some((partition, offset))) => Polled::End(partition, offset),
+            (RDKafkaErrorCode::PartitionEOF, Some((partition, offset))) => {
+                Polled::End(partition, offset)
+            }
             (code, place) => {
                 self.context.trouble(code, &text);
                 Polled::Error(code, place.map(|(partition, _)| partition), text)

@@ -33,14 +33,28 @@ pub struct CountingClient {
 impl CountingClient {
     pub fn new(config: &ClientConfig, kind: RDKafkaType, context: Context) -> KafkaResult<Self> {
         let native = config.create_native_config()?;
-        let traffic = Arc::new(Traffic { last_broker: (-1).into(), ..Traffic::default() });
+        let traffic = Arc::new(Traffic {
+            last_broker: (-1).into(),
+            ..Traffic::default()
+        });
         // SAFETY: the configuration is alive, and the counters outlive the client.
         unsafe {
-            c::rd_kafka_conf_set_events(native.ptr(), c::RD_KAFKA_EVENT_DR | c::RD_KAFKA_EVENT_ERROR);
+            c::rd_kafka_conf_set_events(
+                native.ptr(),
+                c::RD_KAFKA_EVENT_DR | c::RD_KAFKA_EVENT_ERROR,
+            );
             let counters = Arc::as_ptr(&traffic).cast_mut().cast();
-            c::rd_kafka_conf_interceptor_add_on_new(native.ptr(), c"siding".as_ptr(), Some(on_new), counters);
+            c::rd_kafka_conf_interceptor_add_on_new(
+                native.ptr(),
+                c"siding".as_ptr(),
+                Some(on_new),
+                counters,
+            );
         }
-        Ok(Self { client: Client::new(config, native, kind, context)?, traffic })
+        Ok(Self {
+            client: Client::new(config, native, kind, context)?,
+            traffic,
+        })
     }
 }
 
@@ -53,8 +67,18 @@ unsafe extern "C" fn on_new(
 ) -> RDKafkaRespErr {
     // SAFETY: interceptors may be added from this callback.
     unsafe {
-        c::rd_kafka_interceptor_add_on_request_sent(client, c"siding".as_ptr(), Some(on_request), traffic);
-        c::rd_kafka_interceptor_add_on_response_received(client, c"siding".as_ptr(), Some(on_response), traffic)
+        c::rd_kafka_interceptor_add_on_request_sent(
+            client,
+            c"siding".as_ptr(),
+            Some(on_request),
+            traffic,
+        );
+        c::rd_kafka_interceptor_add_on_response_received(
+            client,
+            c"siding".as_ptr(),
+            Some(on_response),
+            traffic,
+        )
     }
 }
 

@@ -3,15 +3,21 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let mut numbers =
-        std::env::args().skip(1).map(|number| number.parse::<u64>().expect("usage: simulate FIRST [COUNT]"));
+    let mut numbers = std::env::args().skip(1).map(|number| {
+        number
+            .parse::<u64>()
+            .expect("usage: simulate FIRST [COUNT]")
+    });
     let (first, count) = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(1));
     let (mut events, mut calls, mut lives) = (0, 0, 0);
     for seed in first..first + count {
         match siding_proof::sim::run(seed) {
             Ok(history) => {
-                (events, calls, lives) =
-                    (events + history.source.len(), calls + history.calls.len(), lives + history.lives)
+                (events, calls, lives) = (
+                    events + history.source.len(),
+                    calls + history.calls.len(),
+                    lives + history.lives,
+                )
             }
             Err(story) => {
                 eprintln!("{story}");

@@ -38,13 +38,32 @@ pub struct Facts<'a> {
 impl<'a> Facts<'a> {
     pub fn of(history: &'a History) -> Self {
         let (results, markers, calls, queues) = Default::default();
-        let events = history.source.iter().map(|stored| (stored.id, stored)).collect();
-        let mut facts = Self { history, events, results, markers, calls, queues };
+        let events = history
+            .source
+            .iter()
+            .map(|stored| (stored.id, stored))
+            .collect();
+        let mut facts = Self {
+            history,
+            events,
+            results,
+            markers,
+            calls,
+            queues,
+        };
         for stored in &history.source {
             let key = stored.record.key.as_deref();
             match history.policy.pattern {
-                Pattern::StopOnError => facts.queues.entry((stored.id.0, None)).or_default().push(stored.id),
-                _ if key.is_some() => facts.queues.entry((stored.id.0, key)).or_default().push(stored.id),
+                Pattern::StopOnError => facts
+                    .queues
+                    .entry((stored.id.0, None))
+                    .or_default()
+                    .push(stored.id),
+                _ if key.is_some() => facts
+                    .queues
+                    .entry((stored.id.0, key))
+                    .or_default()
+                    .push(stored.id),
                 _ => {}
             }
         }
@@ -53,11 +72,19 @@ impl<'a> Facts<'a> {
         }
         for output in &history.target {
             let call = serial(output);
-            facts.results.entry(history.calls[call].event).or_default().push(State::Target { call });
+            facts
+                .results
+                .entry(history.calls[call].event)
+                .or_default()
+                .push(State::Target { call });
         }
         for letter in &history.dead_letters {
             let call = header(&letter.record, "siding.error.reason");
-            facts.results.entry(origin(&letter.record)).or_default().push(State::DeadLetter { call });
+            facts
+                .results
+                .entry(origin(&letter.record))
+                .or_default()
+                .push(State::DeadLetter { call });
         }
         facts.read_markers();
         facts
@@ -73,7 +100,10 @@ impl<'a> Facts<'a> {
             let marker: serde_json::Value = serde_json::from_slice(json).unwrap();
             let number = |name| marker.get(name).and_then(serde_json::Value::as_i64);
             if let Some(due) = number("due") {
-                let event = (number("partition").unwrap() as i32, number("offset").unwrap());
+                let event = (
+                    number("partition").unwrap() as i32,
+                    number("offset").unwrap(),
+                );
                 let call = marker["reason"].as_str().unwrap().parse().ok();
                 self.markers.entry(event).or_default().push(Version {
                     attempts: number("attempts").unwrap() as u32,
@@ -93,7 +123,9 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_final(&self, event: Id) -> bool {
-        self.results.get(&event).is_some_and(|states| !states.contains(&State::Parked))
+        self.results
+            .get(&event)
+            .is_some_and(|states| !states.contains(&State::Parked))
     }
 
     /// The call whose outcome was committed as the event's final one.
@@ -112,7 +144,10 @@ impl<'a> Facts<'a> {
 
 /// The call that made an output.
 pub fn serial(output: &Stored) -> usize {
-    str::from_utf8(output.record.value.as_ref().unwrap()).unwrap().parse().unwrap()
+    str::from_utf8(output.record.value.as_ref().unwrap())
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 pub fn header<T: std::str::FromStr>(record: &Record, name: &str) -> Option<T> {
@@ -121,5 +156,8 @@ pub fn header<T: std::str::FromStr>(record: &Record, name: &str) -> Option<T> {
 
 /// The event of a Retry record or a dead letter.
 pub fn origin(record: &Record) -> Id {
-    (header(record, "siding.partition").unwrap(), header(record, "siding.offset").unwrap())
+    (
+        header(record, "siding.partition").unwrap(),
+        header(record, "siding.offset").unwrap(),
+    )
 }

@@ -30,10 +30,17 @@ pub const GUARANTEES: [(&str, Check); 8] = [
 /// Names each guarantee that a history breaks, and tells the story of the first.
 pub fn check(history: &History) -> Result<(), String> {
     let facts = Facts::of(history);
-    let broken: Vec<_> = GUARANTEES.iter().filter_map(|(name, check)| Some((name, check(&facts).err()?))).collect();
-    let Some((_, (first, _))) = broken.first() else { return Ok(()) };
-    let lines: Vec<_> =
-        broken.iter().map(|(name, (event, how))| format!("{name:?} is broken at event {event:?}: {how}")).collect();
+    let broken: Vec<_> = GUARANTEES
+        .iter()
+        .filter_map(|(name, check)| Some((name, check(&facts).err()?)))
+        .collect();
+    let Some((_, (first, _))) = broken.first() else {
+        return Ok(());
+    };
+    let lines: Vec<_> = broken
+        .iter()
+        .map(|(name, (event, how))| format!("{name:?} is broken at event {event:?}: {how}"))
+        .collect();
     Err(format!("{}\n{}", lines.join("\n"), history.story(*first)))
 }
 
@@ -50,19 +57,38 @@ fn once(facts: &Facts<'_>) -> Verdict {
     let history = facts.history;
     for event in facts.events.keys().chain(facts.results.keys()) {
         let states = facts.results.get(event).map_or(&[][..], Vec::as_slice);
-        let is_behind =
-            facts.events.contains_key(event) && history.offsets.get(&event.0).is_some_and(|offset| event.1 < *offset);
-        ensure!(states.len() == usize::from(is_behind), *event, "behind the offset: {is_behind}; states: {states:?}");
+        let is_behind = facts.events.contains_key(event)
+            && history
+                .offsets
+                .get(&event.0)
+                .is_some_and(|offset| event.1 < *offset);
+        ensure!(
+            states.len() == usize::from(is_behind),
+            *event,
+            "behind the offset: {is_behind}; states: {states:?}"
+        );
         if let [State::Target { call }] = states {
-            ensure!(history.calls[*call].said == Said::Ok, *event, "the output of a failed call is on Target");
+            ensure!(
+                history.calls[*call].said == Said::Ok,
+                *event,
+                "the output of a failed call is on Target"
+            );
         }
     }
     let mut parked = HashSet::new();
     for stored in &history.retry {
-        ensure!(parked.insert(origin(&stored.record)), origin(&stored.record), "it was parked twice");
+        ensure!(
+            parked.insert(origin(&stored.record)),
+            origin(&stored.record),
+            "it was parked twice"
+        );
     }
     facts.markers.keys().try_for_each(|event| {
-        ensure!(parked.contains(event), *event, "it has a marker, and no Retry record");
+        ensure!(
+            parked.contains(event),
+            *event,
+            "it has a marker, and no Retry record"
+        );
         Ok(())
     })
 }
@@ -85,42 +111,87 @@ fn in_order(facts: &Facts<'_>) -> Verdict {
             }
         }
     };
-    for (before, event) in facts.queues.values().flat_map(|queue| queue.windows(2)).map(|pair| (pair[0], pair[1])) {
+    for (before, event) in facts
+        .queues
+        .values()
+        .flat_map(|queue| queue.windows(2))
+        .map(|pair| (pair[0], pair[1]))
+    {
         if let Some(first) = facts.calls_of(event).first() {
-            let had_ended = facts.calls_of(before).iter().any(|serial| serial < first && could_be_final(serial));
-            ensure!(had_ended, event, "it was called before {before:?} had a final outcome");
+            let had_ended = facts
+                .calls_of(before)
+                .iter()
+                .any(|serial| serial < first && could_be_final(serial));
+            ensure!(
+                had_ended,
+                event,
+                "it was called before {before:?} had a final outcome"
+            );
         }
         if facts.is_final(event) {
-            ensure!(facts.is_final(before), event, "it has finished, and {before:?} has not");
+            ensure!(
+                facts.is_final(before),
+                event,
+                "it has finished, and {before:?} has not"
+            );
             let calls = facts.final_call(before).zip(facts.final_call(event));
-            ensure!(calls.is_none_or(|(a, b)| a < b), event, "its result was made before that of {before:?}");
+            ensure!(
+                calls.is_none_or(|(a, b)| a < b),
+                event,
+                "its result was made before that of {before:?}"
+            );
         }
     }
     let mut last = HashMap::new();
-    for output in history.target.iter().filter(|output| output.record.key.is_some()) {
+    for output in history
+        .target
+        .iter()
+        .filter(|output| output.record.key.is_some())
+    {
         let event = history.calls[serial(output)].event;
         let before = last.insert((event.0, &output.record.key), event);
-        ensure!(before < Some(event), event, "it is on Target after {before:?}");
+        ensure!(
+            before < Some(event),
+            event,
+            "it is on Target after {before:?}"
+        );
     }
     Ok(())
 }
 
 /// A key that never failed is never parked, and only poison keeps anything waiting.
 fn apart(facts: &Facts<'_>) -> Verdict {
-    let is_poison = |event: &Id| facts.events[event].record.value.as_deref() == Some(POISON.as_bytes());
+    let is_poison =
+        |event: &Id| facts.events[event].record.value.as_deref() == Some(POISON.as_bytes());
     let mut may_wait: HashSet<_> = facts.events.keys().copied().filter(is_poison).collect();
     for queue in facts.queues.values() {
-        let is_healthy =
-            |event: &&Id| facts.calls_of(**event).iter().all(|serial| facts.history.calls[*serial].said == Said::Ok);
+        let is_healthy = |event: &&Id| {
+            facts
+                .calls_of(**event)
+                .iter()
+                .all(|serial| facts.history.calls[*serial].said == Said::Ok)
+        };
         for event in queue.iter().take_while(is_healthy) {
-            ensure!(!facts.markers.contains_key(event), *event, "it was parked, though its key had never failed");
+            ensure!(
+                !facts.markers.contains_key(event),
+                *event,
+                "it was parked, though its key had never failed"
+            );
         }
         if facts.history.policy.pattern == Pattern::OrderedRedirect {
-            may_wait.extend(queue.iter().skip_while(|event| !is_poison(event) || facts.is_final(**event)));
+            may_wait.extend(
+                queue
+                    .iter()
+                    .skip_while(|event| !is_poison(event) || facts.is_final(**event)),
+            );
         }
     }
     facts.events.keys().try_for_each(|event| {
-        ensure!(facts.is_final(*event) || may_wait.contains(event), *event, "it waits for another key");
+        ensure!(
+            facts.is_final(*event) || may_wait.contains(event),
+            *event,
+            "it waits for another key"
+        );
         Ok(())
     })
 }
@@ -129,10 +200,17 @@ fn apart(facts: &Facts<'_>) -> Verdict {
 fn on_time(facts: &Facts<'_>) -> Verdict {
     let (history, (punctual_from, slack)) = (facts.history, facts.history.punctual);
     for (event, versions) in &facts.markers {
-        let next_calls = versions.iter().skip(1).map(|version| version.call).chain([facts.final_call(*event)]);
+        let next_calls = versions
+            .iter()
+            .skip(1)
+            .map(|version| version.call)
+            .chain([facts.final_call(*event)]);
         for (version, next) in versions.iter().zip(next_calls) {
             if let Some(failed) = version.call.map(|serial| &history.calls[serial]) {
-                let least = history.policy.jitter.apply(history.policy.backoff.delay(version.attempts), 0.0);
+                let least = history
+                    .policy
+                    .jitter
+                    .apply(history.policy.backoff.delay(version.attempts), 0.0);
                 ensure!(
                     failed.attempt == version.attempts,
                     *event,
@@ -147,12 +225,28 @@ fn on_time(facts: &Facts<'_>) -> Verdict {
                     version.attempts + 1
                 );
             }
-            let Some(call) = next.map(|serial| &history.calls[serial]) else { continue };
+            let Some(call) = next.map(|serial| &history.calls[serial]) else {
+                continue;
+            };
             let (attempt, late) = (call.attempt, call.at - version.due);
-            ensure!(attempt == version.attempts + 1, *event, "attempt {attempt} follows attempt {}", version.attempts);
+            ensure!(
+                attempt == version.attempts + 1,
+                *event,
+                "attempt {attempt} follows attempt {}",
+                version.attempts
+            );
             if version.attempts > 0 {
-                ensure!(late >= 0, *event, "attempt {attempt} ran {} ms early", -late);
-                ensure!(version.due < punctual_from || late <= slack, *event, "attempt {attempt} ran {late} ms late");
+                ensure!(
+                    late >= 0,
+                    *event,
+                    "attempt {attempt} ran {} ms early",
+                    -late
+                );
+                ensure!(
+                    version.due < punctual_from || late <= slack,
+                    *event,
+                    "attempt {attempt} ran {late} ms late"
+                );
             }
         }
     }
@@ -166,7 +260,12 @@ fn drains(facts: &Facts<'_>) -> Verdict {
         return Ok(());
     }
     for (event, stored) in &facts.events {
-        ensure!(facts.is_final(*event), *event, "it is still {:?}", facts.state(*event));
+        ensure!(
+            facts.is_final(*event),
+            *event,
+            "it is still {:?}",
+            facts.state(*event)
+        );
         ensure!(
             stored.timestamp < history.returned_by || !facts.markers.contains_key(event),
             *event,
@@ -182,7 +281,10 @@ fn whole(facts: &Facts<'_>) -> Verdict {
     let history = facts.history;
     let mut keys = HashMap::new();
     for call in &history.calls {
-        let original = facts.events.get(&call.event).ok_or((call.event, "it is no committed event".to_owned()))?;
+        let original = facts
+            .events
+            .get(&call.event)
+            .ok_or((call.event, "it is no committed event".to_owned()))?;
         ensure!(
             (call.timestamp, &call.record) == (original.timestamp, &original.record),
             call.event,
@@ -191,7 +293,8 @@ fn whole(facts: &Facts<'_>) -> Verdict {
         );
         let first = &history.calls[facts.calls_of(call.event)[0]].idempotency_key;
         ensure!(
-            call.idempotency_key == *first && *keys.entry(first).or_insert(call.event) == call.event,
+            call.idempotency_key == *first
+                && *keys.entry(first).or_insert(call.event) == call.event,
             call.event,
             "its idempotency key is not its own"
         );
@@ -199,7 +302,8 @@ fn whole(facts: &Facts<'_>) -> Verdict {
     for output in &history.target {
         let call = &history.calls[serial(output)];
         ensure!(
-            (&output.record.key, &output.record.headers) == (&call.record.key, &call.record.headers),
+            (&output.record.key, &output.record.headers)
+                == (&call.record.key, &call.record.headers),
             call.event,
             "Target has {:?}",
             output.record
@@ -208,10 +312,24 @@ fn whole(facts: &Facts<'_>) -> Verdict {
     for (topic, ours) in [(&history.retry, 11), (&history.dead_letters, 8)] {
         for stored in topic {
             let (event, mut record) = (origin(&stored.record), stored.record.clone());
-            let original = facts.events.get(&event).ok_or((event, "it is no committed event".to_owned()))?;
-            ensure!(header(&record, "siding.timestamp") == Some(original.timestamp), event, "its timestamp is lost");
-            record.headers.truncate(record.headers.len().saturating_sub(ours));
-            ensure!(record == original.record, event, "it is stored as {:?}", stored.record);
+            let original = facts
+                .events
+                .get(&event)
+                .ok_or((event, "it is no committed event".to_owned()))?;
+            ensure!(
+                header(&record, "siding.timestamp") == Some(original.timestamp),
+                event,
+                "its timestamp is lost"
+            );
+            record
+                .headers
+                .truncate(record.headers.len().saturating_sub(ours));
+            ensure!(
+                record == original.record,
+                event,
+                "it is stored as {:?}",
+                stored.record
+            );
         }
     }
     Ok(())
@@ -223,20 +341,38 @@ fn outages_wait(facts: &Facts<'_>) -> Verdict {
     // How many calls before each one succeeded.
     let successes: Vec<usize> = calls
         .iter()
-        .scan(0, |count, call| Some(std::mem::replace(count, *count + usize::from(call.said == Said::Ok))))
+        .scan(0, |count, call| {
+            Some(std::mem::replace(
+                count,
+                *count + usize::from(call.said == Said::Ok),
+            ))
+        })
         .collect();
     let costs_an_attempt = |serial: usize| {
-        let first = facts.calls_of(calls[serial].event).iter().find(|first| calls[**first].said == Said::Unavailable);
+        let first = facts
+            .calls_of(calls[serial].event)
+            .iter()
+            .find(|first| calls[**first].said == Said::Unavailable);
         // An event that is unavailable for 10 s while others succeed is its own problem.
         calls[serial].said != Said::Unavailable
             || first.is_some_and(|first| {
                 calls[serial].at - calls[*first].at >= 9000 && successes[serial] > successes[*first]
             })
     };
-    for (serial, call) in calls.iter().enumerate().filter(|(_, call)| call.attempt > 1) {
-        let mut earlier = facts.calls_of(call.event).iter().copied().take_while(|earlier| *earlier < serial);
+    for (serial, call) in calls
+        .iter()
+        .enumerate()
+        .filter(|(_, call)| call.attempt > 1)
+    {
+        let mut earlier = facts
+            .calls_of(call.event)
+            .iter()
+            .copied()
+            .take_while(|earlier| *earlier < serial);
         ensure!(
-            earlier.any(|earlier| calls[earlier].attempt + 1 == call.attempt && costs_an_attempt(earlier)),
+            earlier
+                .any(|earlier| calls[earlier].attempt + 1 == call.attempt
+                    && costs_an_attempt(earlier)),
             call.event,
             "an outage cost it attempt {}",
             call.attempt - 1
@@ -244,14 +380,28 @@ fn outages_wait(facts: &Facts<'_>) -> Verdict {
     }
     let mut spells = HashMap::new();
     for (event, states) in &facts.results {
-        let [State::DeadLetter { call: Some(serial) }] = states[..] else { continue };
-        ensure!(costs_an_attempt(serial), *event, "an outage made it a dead letter");
+        let [State::DeadLetter { call: Some(serial) }] = states[..] else {
+            continue;
+        };
+        ensure!(
+            costs_an_attempt(serial),
+            *event,
+            "an outage made it a dead letter"
+        );
         if calls[serial].said == Said::Failed {
             let (count, first, last) = spells.entry(successes[serial]).or_insert((0, i64::MAX, 0));
-            (*count, *first, *last) = (*count + 1, calls[serial].at.min(*first), calls[serial].at.max(*last));
+            (*count, *first, *last) = (
+                *count + 1,
+                calls[serial].at.min(*first),
+                calls[serial].at.max(*last),
+            );
             // Successes that were still on their way refill the budget once more.
             let budget = (20 + (*last - *first) / 60_000) * facts.history.lives as i64;
-            ensure!(*count <= budget, *event, "it is dead letter {count} with no success in between");
+            ensure!(
+                *count <= budget,
+                *event,
+                "it is dead letter {count} with no success in between"
+            );
         }
     }
     Ok(())
@@ -260,7 +410,14 @@ fn outages_wait(facts: &Facts<'_>) -> Verdict {
 /// What must not grow has stayed within its bound.
 fn bounded(facts: &Facts<'_>) -> Verdict {
     facts.history.gauges.iter().try_for_each(|gauge| {
-        ensure!(gauge.peak <= gauge.bound, (0, 0), "{} reached {}, above {}", gauge.name, gauge.peak, gauge.bound);
+        ensure!(
+            gauge.peak <= gauge.bound,
+            (0, 0),
+            "{} reached {}, above {}",
+            gauge.name,
+            gauge.peak,
+            gauge.bound
+        );
         Ok(())
     })
 }

@@ -26,30 +26,56 @@ impl Sim {
                 "freeze"
             }
             7 | 8 => {
-                let role = if world.random.bool() { Role::Main } else { Role::Retry };
+                let role = if world.random.bool() {
+                    Role::Main
+                } else {
+                    Role::Retry
+                };
                 world.kafka.group(role).rebalance();
                 "rebalance"
             }
             9..=11 => {
                 let link = world.random.usize(..process.links.len());
-                process.links[link].stalled_until[world.random.usize(..2)] = now + world.random.i64(100..8000);
+                process.links[link].stalled_until[world.random.usize(..2)] =
+                    now + world.random.i64(100..8000);
                 "stall a reader"
             }
             12 if world.handler.mood == Mood::Working => {
-                world.handler.mood = if world.random.bool() { Mood::Down } else { Mood::FailingAll };
+                world.handler.mood = if world.random.bool() {
+                    Mood::Down
+                } else {
+                    Mood::FailingAll
+                };
                 self.handler_recovers = now + world.random.i64(100..20_000);
                 "handler outage"
             }
             13 => {
                 // As a stalled instance of another app would leave it.
-                let (txn, partition) =
-                    (world.kafka.begin(now), world.random.i32(..).rem_euclid(self.settings.manifest.partitions));
-                let topic = if world.random.bool() { Destination::Retry } else { Destination::Redirected };
-                world.kafka.produce(txn, (Some(topic), partition), Default::default(), world.wall());
+                let (txn, partition) = (
+                    world.kafka.begin(now),
+                    world
+                        .random
+                        .i32(..)
+                        .rem_euclid(self.settings.manifest.partitions),
+                );
+                let topic = if world.random.bool() {
+                    Destination::Retry
+                } else {
+                    Destination::Redirected
+                };
+                world.kafka.produce(
+                    txn,
+                    (Some(topic), partition),
+                    Default::default(),
+                    world.wall(),
+                );
                 "open a transaction"
             }
             14 => {
-                world.lapsed += world.random.choice([11 * MINUTE, 11 * MINUTE, 70 * MINUTE, 1500 * MINUTE]).unwrap();
+                world.lapsed += world
+                    .random
+                    .choice([11 * MINUTE, 11 * MINUTE, 70 * MINUTE, 1500 * MINUTE])
+                    .unwrap();
                 "let hours pass"
             }
             _ => {
@@ -58,6 +84,7 @@ impl Sim {
                 "reset the retry app's offsets"
             }
         };
-        self.faults.push(format!("{}: {what} (process {index})", world.wall()));
+        self.faults
+            .push(format!("{}: {what} (process {index})", world.wall()));
     }
 }

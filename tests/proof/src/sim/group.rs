@@ -39,12 +39,22 @@ pub struct Group {
 
 impl Group {
     pub fn of(partitions: i32) -> Self {
-        Self { partitions, ..Self::default() }
+        Self {
+            partitions,
+            ..Self::default()
+        }
     }
 
     pub fn enter(&mut self, now: Millis) -> MemberId {
         self.ids += 1;
-        self.members.insert(self.ids, Member { heard_at: now, joined: None, assignment: None });
+        self.members.insert(
+            self.ids,
+            Member {
+                heard_at: now,
+                joined: None,
+                assignment: None,
+            },
+        );
         self.rebalancing = true;
         self.ids
     }
@@ -56,10 +66,24 @@ impl Group {
             return self.enter(now);
         }
         self.ids += 1;
-        self.owners.values_mut().filter(|owner| **owner == old).for_each(|owner| *owner = self.ids);
-        let assignment =
-            self.owners.iter().filter(|(_, owner)| **owner == self.ids).map(|(partition, _)| *partition).collect();
-        self.members.insert(self.ids, Member { heard_at: now, joined: None, assignment: Some(assignment) });
+        self.owners
+            .values_mut()
+            .filter(|owner| **owner == old)
+            .for_each(|owner| *owner = self.ids);
+        let assignment = self
+            .owners
+            .iter()
+            .filter(|(_, owner)| **owner == self.ids)
+            .map(|(partition, _)| *partition)
+            .collect();
+        self.members.insert(
+            self.ids,
+            Member {
+                heard_at: now,
+                joined: None,
+                assignment: Some(assignment),
+            },
+        );
         self.ids
     }
 
@@ -73,7 +97,9 @@ impl Group {
 
     pub fn heartbeat(&mut self, id: MemberId, now: Millis) -> Heard {
         let fence = self.fence(id);
-        let Some(member) = self.members.get_mut(&id) else { return Heard::Unknown };
+        let Some(member) = self.members.get_mut(&id) else {
+            return Heard::Unknown;
+        };
         member.heard_at = now;
         match member.assignment.take() {
             Some(assignment) => Heard::Assignment(fence, assignment),
@@ -91,20 +117,30 @@ impl Group {
     /// Drops silent members, and begins a generation once all others have joined.
     pub fn tick(&mut self, now: Millis, random: &mut fastrand::Rng) {
         let before = self.members.len();
-        self.members.retain(|_, member| now - member.heard_at < SESSION);
+        self.members
+            .retain(|_, member| now - member.heard_at < SESSION);
         self.rebalancing |= self.members.len() < before;
-        if !self.rebalancing || self.members.is_empty() || self.members.values().any(|member| member.joined.is_none()) {
+        if !self.rebalancing
+            || self.members.is_empty()
+            || self.members.values().any(|member| member.joined.is_none())
+        {
             return;
         }
         (self.generation, self.rebalancing) = (self.generation + 1, false);
-        let claims: BTreeMap<_, _> =
-            self.members.iter_mut().map(|(id, member)| (*id, member.joined.take().unwrap())).collect();
-        self.members.values_mut().for_each(|member| member.assignment = Some(BTreeSet::new()));
+        let claims: BTreeMap<_, _> = self
+            .members
+            .iter_mut()
+            .map(|(id, member)| (*id, member.joined.take().unwrap()))
+            .collect();
+        self.members
+            .values_mut()
+            .for_each(|member| member.assignment = Some(BTreeSet::new()));
         for partition in 0..self.partitions {
-            let owner = self
-                .owners
-                .get(&partition)
-                .filter(|owner| claims.get(owner).is_some_and(|owned| owned.contains(&partition)));
+            let owner = self.owners.get(&partition).filter(|owner| {
+                claims
+                    .get(owner)
+                    .is_some_and(|owned| owned.contains(&partition))
+            });
             // A partition moves in two rebalances: in the first it is only taken away.
             let next = match owner {
                 Some(_) if claims.len() > 1 && random.u8(..4) == 0 => None,
@@ -113,19 +149,31 @@ impl Group {
             };
             if let Some(next) = next {
                 self.owners.insert(partition, next);
-                self.members.get_mut(&next).unwrap().assignment.as_mut().unwrap().insert(partition);
+                self.members
+                    .get_mut(&next)
+                    .unwrap()
+                    .assignment
+                    .as_mut()
+                    .unwrap()
+                    .insert(partition);
             }
         }
     }
 
     fn fence(&self, id: MemberId) -> Fence {
-        Fence { generation: self.generation, member: id.to_string().into() }
+        Fence {
+            generation: self.generation,
+            member: id.to_string().into(),
+        }
     }
 
     /// As in Kafka, ownership is not looked at, and a negative generation passes.
     pub fn accepts(&self, fence: &Fence) -> bool {
         fence.generation < 0
             || (fence.generation == self.generation
-                && fence.member.parse().is_ok_and(|id| self.members.contains_key(&id)))
+                && fence
+                    .member
+                    .parse()
+                    .is_ok_and(|id| self.members.contains_key(&id)))
     }
 }

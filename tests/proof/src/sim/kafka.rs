@@ -50,7 +50,15 @@ impl Kafka {
 
     pub fn begin(&mut self, now: Millis) -> TxnId {
         self.begun += 1;
-        self.txns.insert(self.begun, Txn { began: now, places: BTreeSet::new(), offsets: Vec::new(), fate: None });
+        self.txns.insert(
+            self.begun,
+            Txn {
+                began: now,
+                places: BTreeSet::new(),
+                offsets: Vec::new(),
+                fate: None,
+            },
+        );
         self.begun
     }
 
@@ -69,14 +77,20 @@ impl Kafka {
     }
 
     /// Returns whether the group accepts them. With no offsets it is not asked.
-    pub fn send_offsets(&mut self, txn: TxnId, role: Role, fence: &Fence, offsets: &[(i32, i64)]) -> bool {
+    pub fn send_offsets(
+        &mut self,
+        txn: TxnId,
+        role: Role,
+        fence: &Fence,
+        offsets: &[(i32, i64)],
+    ) -> bool {
         let accepted = offsets.is_empty() || self.group(role).accepts(fence);
         if accepted {
-            self.txns
-                .get_mut(&txn)
-                .unwrap()
-                .offsets
-                .extend(offsets.iter().map(|(partition, offset)| (role, *partition, *offset)));
+            self.txns.get_mut(&txn).unwrap().offsets.extend(
+                offsets
+                    .iter()
+                    .map(|(partition, offset)| (role, *partition, *offset)),
+            );
         }
         accepted
     }
@@ -90,7 +104,10 @@ impl Kafka {
 
     /// Whether an open transaction has an offset for this partition.
     pub fn is_unstable(&self, role: Role, partition: i32) -> bool {
-        self.txns.values().flat_map(|txn| &txn.offsets).any(|offset| (offset.0, offset.1) == (role, partition))
+        self.txns
+            .values()
+            .flat_map(|txn| &txn.offsets)
+            .any(|offset| (offset.0, offset.1) == (role, partition))
     }
 
     /// Whether control records wait to be written.
@@ -100,14 +117,19 @@ impl Kafka {
 
     /// Times transactions and members out, and writes some of the control records that are due.
     pub fn tick(&mut self, now: Millis, timestamp: Millis, random: &mut fastrand::Rng) {
-        self.groups.iter_mut().for_each(|group| group.tick(now, random));
+        self.groups
+            .iter_mut()
+            .for_each(|group| group.tick(now, random));
         self.txns.retain(|id, txn| {
             if now - txn.began > TRANSACTION_TIMEOUT {
                 txn.fate.get_or_insert(false);
             }
             let Some(commit) = txn.fate else { return true };
             for place in txn.places.extract_if(.., |_| random.u8(..3) > 0) {
-                self.logs.get_mut(&place).unwrap().end(*id, commit, timestamp);
+                self.logs
+                    .get_mut(&place)
+                    .unwrap()
+                    .end(*id, commit, timestamp);
             }
             if random.u8(..3) > 0 {
                 for (role, partition, offset) in txn.offsets.drain(..).filter(|_| commit) {

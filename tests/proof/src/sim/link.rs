@@ -66,11 +66,22 @@ impl Link {
     }
 
     fn place(&self, index: i32) -> Place {
-        ((self.role == Role::Retry).then_some(Destination::Retry), index)
+        (
+            (self.role == Role::Retry).then_some(Destination::Retry),
+            index,
+        )
     }
 
     fn partition(&self, index: i32) -> Partition {
-        Partition { topic: if self.role == Role::Main { "source" } else { "retry" }.into(), index }
+        Partition {
+            topic: if self.role == Role::Main {
+                "source"
+            } else {
+                "retry"
+            }
+            .into(),
+            index,
+        }
     }
 
     /// Does what is due, and returns when there may be more.
@@ -79,10 +90,25 @@ impl Link {
         self.ask(engine, world);
         self.transact(engine, world);
         let has_more = self.read(engine, world);
-        (self.questions.iter().map(|(at, ..)| *at).chain(self.answers.iter().map(|(at, ..)| *at)))
-            .chain(self.commit.as_ref().map(|commit| commit.next_step))
-            .chain(self.stalled_until.into_iter().filter(|until| *until > world.now))
-            .fold(if has_more { world.now + 2 } else { self.heartbeat_at }, Millis::min)
+        (self
+            .questions
+            .iter()
+            .map(|(at, ..)| *at)
+            .chain(self.answers.iter().map(|(at, ..)| *at)))
+        .chain(self.commit.as_ref().map(|commit| commit.next_step))
+        .chain(
+            self.stalled_until
+                .into_iter()
+                .filter(|until| *until > world.now),
+        )
+        .fold(
+            if has_more {
+                world.now + 2
+            } else {
+                self.heartbeat_at
+            },
+            Millis::min,
+        )
     }
 
     /// Returns whether there were any effects.
@@ -91,18 +117,40 @@ impl Link {
         while let Some(effect) = engine.next_effect(self.role) {
             any = true;
             match effect {
-                Effect::Ask(tenure, question) => self.questions.push((world.later(), tenure, question)),
-                Effect::Read(partition, offset) => _ = self.reading.insert(self.place(partition.index), (offset, None)),
+                Effect::Ask(tenure, question) => {
+                    self.questions.push((world.later(), tenure, question))
+                }
+                Effect::Read(partition, offset) => {
+                    _ = self
+                        .reading
+                        .insert(self.place(partition.index), (offset, None))
+                }
                 Effect::Pause(partition) => _ = self.reading.remove(&self.place(partition.index)),
-                Effect::Follow(index) => _ = self.reading.insert((Some(Destination::Redirected), index), (0, None)),
-                Effect::Unfollow(index) => _ = self.reading.remove(&(Some(Destination::Redirected), index)),
+                Effect::Follow(index) => {
+                    _ = self
+                        .reading
+                        .insert((Some(Destination::Redirected), index), (0, None))
+                }
+                Effect::Unfollow(index) => {
+                    _ = self.reading.remove(&(Some(Destination::Redirected), index))
+                }
                 Effect::Commit(transaction) => {
-                    assert!(self.commit.is_none(), "an app has one transaction at a time");
-                    self.commit = Some(Commit { transaction, stage: Stage::Begin, next_step: world.later() });
+                    assert!(
+                        self.commit.is_none(),
+                        "an app has one transaction at a time"
+                    );
+                    self.commit = Some(Commit {
+                        transaction,
+                        stage: Stage::Begin,
+                        next_step: world.later(),
+                    });
                 }
                 Effect::Release => {
                     engine.rebalance(self.role, self.after_release.take().expect("a revocation"));
-                    world.kafka.group(self.role).join(self.member, self.owned.clone());
+                    world
+                        .kafka
+                        .group(self.role)
+                        .join(self.member, self.owned.clone());
                 }
                 Effect::Trim(partition, below) => {
                     let log = world.kafka.log(self.place(partition.index));
@@ -118,7 +166,10 @@ impl Link {
             return;
         }
         self.heartbeat_at = world.now + world.random.i64(50..1000);
-        let (group, is_free) = (&mut world.kafka.groups[self.role as usize], self.after_release.is_none());
+        let (group, is_free) = (
+            &mut world.kafka.groups[self.role as usize],
+            self.after_release.is_none(),
+        );
         match group.heartbeat(self.member, world.now) {
             Heard::Unknown if is_free => {
                 // A static member can find itself with a new id, and never be told of the loss.
@@ -130,9 +181,15 @@ impl Link {
             }
             Heard::Rejoin if is_free => group.join(self.member, self.owned.clone()),
             Heard::Assignment(fence, assignment) => {
-                let list =
-                    |a: &BTreeSet<i32>, b| a.difference(b).map(|index| self.partition(*index)).collect::<Vec<_>>();
-                let (revoked, added) = (list(&self.owned, &assignment), list(&assignment, &self.owned));
+                let list = |a: &BTreeSet<i32>, b| {
+                    a.difference(b)
+                        .map(|index| self.partition(*index))
+                        .collect::<Vec<_>>()
+                };
+                let (revoked, added) = (
+                    list(&self.owned, &assignment),
+                    list(&assignment, &self.owned),
+                );
                 self.owned = assignment;
                 let assigned = Rebalance::Assigned(fence.clone(), added);
                 if revoked.is_empty() {
@@ -148,16 +205,24 @@ impl Link {
 
     fn ask(&mut self, engine: &mut Engine, world: &mut World) {
         let now = world.now;
-        for (_, tenure, question) in self.questions.extract_if(.., |(at, ..)| *at <= now).collect::<Vec<_>>() {
+        for (_, tenure, question) in self
+            .questions
+            .extract_if(.., |(at, ..)| *at <= now)
+            .collect::<Vec<_>>()
+        {
             let kafka = &mut world.kafka;
             let answer = match &question {
                 Question::Committed(partition) if kafka.is_unstable(self.role, partition.index) => {
                     self.questions.push((now + 200, tenure, question));
                     continue;
                 }
-                Question::Committed(partition) => {
-                    Answer::Committed(kafka.group(self.role).offsets.get(&partition.index).copied())
-                }
+                Question::Committed(partition) => Answer::Committed(
+                    kafka
+                        .group(self.role)
+                        .offsets
+                        .get(&partition.index)
+                        .copied(),
+                ),
                 Question::LastStable(partition) => {
                     let log = kafka.log(self.place(partition.index));
                     Answer::Offsets(log.start, log.last_stable())
@@ -166,9 +231,12 @@ impl Link {
                     let log = kafka.log(self.place(partition.index));
                     Answer::Offsets(log.start, log.high_watermark())
                 }
-                Question::RedirectedEnd(index) => {
-                    Answer::Offsets(0, kafka.log((Some(Destination::Redirected), *index)).high_watermark())
-                }
+                Question::RedirectedEnd(index) => Answer::Offsets(
+                    0,
+                    kafka
+                        .log((Some(Destination::Redirected), *index))
+                        .high_watermark(),
+                ),
                 Question::TopicId(_) => Answer::TopicId("id".into()),
             };
             self.answers.push((world.later(), tenure, answer));
@@ -179,12 +247,20 @@ impl Link {
     }
 
     fn transact(&mut self, engine: &mut Engine, world: &mut World) {
-        let Some(mut commit) = self.commit.take_if(|commit| commit.next_step <= world.now) else { return };
-        let (txn, timestamp, is_cut) = (self.last_txn.unwrap_or_default(), world.wall(), world.cuts_connection());
+        let Some(mut commit) = self.commit.take_if(|commit| commit.next_step <= world.now) else {
+            return;
+        };
+        let (txn, timestamp, is_cut) = (
+            self.last_txn.unwrap_or_default(),
+            world.wall(),
+            world.cuts_connection(),
+        );
         let (kafka, Transaction { fence, shares }) = (&mut world.kafka, &commit.transaction);
         let writes = || shares.iter().flat_map(|share| &share.work.writes);
         commit.stage = match commit.stage {
-            Stage::Report(completion) => return engine.transaction_ended(self.role, commit.transaction, completion),
+            Stage::Report(completion) => {
+                return engine.transaction_ended(self.role, commit.transaction, completion);
+            }
             Stage::Begin | Stage::Replace if !kafka.is_complete(txn) => {
                 kafka.end(txn, false);
                 commit.stage
@@ -197,7 +273,11 @@ impl Link {
             _ if !kafka.is_ongoing(txn) => Stage::Replace,
             Stage::End => {
                 kafka.end(txn, !is_cut || world.random.bool());
-                if is_cut { Stage::Replace } else { Stage::Report(Completion::Committed) }
+                if is_cut {
+                    Stage::Replace
+                } else {
+                    Stage::Report(Completion::Committed)
+                }
             }
             _ if is_cut => Stage::Replace,
             Stage::Produce(done) => {
@@ -211,7 +291,11 @@ impl Link {
                         timestamp,
                     );
                 }
-                if done + count < writes().count() { Stage::Produce(done + count) } else { Stage::Offsets }
+                if done + count < writes().count() {
+                    Stage::Produce(done + count)
+                } else {
+                    Stage::Offsets
+                }
             }
             Stage::Offsets => {
                 let offsets: Vec<_> = shares
@@ -227,7 +311,10 @@ impl Link {
                 }
             }
         };
-        self.commit = Some(Commit { next_step: world.later(), ..commit });
+        self.commit = Some(Commit {
+            next_step: world.later(),
+            ..commit
+        });
     }
 
     /// Delivers a few records of each partition, and says whether there are more.
@@ -235,8 +322,14 @@ impl Link {
         self.perform(engine, world);
         let mut has_more = false;
         for (place, (mut next, mut end)) in self.reading.clone() {
-            let (is_redirected, partition) = (place.0 == Some(Destination::Redirected), self.partition(place.1));
-            let (most, log) = (world.random.usize(1..12), world.kafka.logs.entry(place).or_default());
+            let (is_redirected, partition) = (
+                place.0 == Some(Destination::Redirected),
+                self.partition(place.1),
+            );
+            let (most, log) = (
+                world.random.usize(1..12),
+                world.kafka.logs.entry(place).or_default(),
+            );
             let mut delivered = 0;
             while world.now >= self.stalled_until[usize::from(is_redirected)]
                 && (is_redirected || engine.wants_records(self.role))
@@ -272,7 +365,11 @@ impl Link {
                 }
                 (next, delivered) = (offset + 1, delivered + 1);
                 // Between two fetches there is time for the cleaner, and for the rest of a take-over.
-                if is_redirected && world.has_slow_redirected && world.stormy && world.random.u8(..4) == 0 {
+                if is_redirected
+                    && world.has_slow_redirected
+                    && world.stormy
+                    && world.random.u8(..4) == 0
+                {
                     self.stalled_until[1] = world.now + world.random.i64(..).rem_euclid(1500);
                 }
             }
@@ -284,14 +381,21 @@ impl Link {
     /// How many Source records have been read and not yet handed to a transaction.
     pub fn in_memory(&self, engine: &Engine, world: &mut World) -> usize {
         let ahead = |(partition, offset): (Partition, i64)| {
-            let (log, next) =
-                (world.kafka.logs.get(&(None, partition.index))?, self.reading.get(&(None, partition.index))?.0);
+            let (log, next) = (
+                world.kafka.logs.get(&(None, partition.index))?,
+                self.reading.get(&(None, partition.index))?.0,
+            );
             Some(
                 std::iter::successors(log.next(offset), |(at, ..)| log.next(at + 1))
                     .take_while(|(at, ..)| *at < next)
                     .count(),
             )
         };
-        engine.offsets(Role::Main).into_iter().filter_map(ahead).max().unwrap_or(0)
+        engine
+            .offsets(Role::Main)
+            .into_iter()
+            .filter_map(ahead)
+            .max()
+            .unwrap_or(0)
     }
 }

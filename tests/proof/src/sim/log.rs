@@ -33,7 +33,13 @@ impl Log {
         if let Some(txn) = txn {
             self.open.entry(txn).or_insert(self.entries.len() as i64);
         }
-        self.entries.push(Entry { timestamp, record: Some(record), txn, compacted: false, cleaned_at: None });
+        self.entries.push(Entry {
+            timestamp,
+            record: Some(record),
+            txn,
+            compacted: false,
+            cleaned_at: None,
+        });
     }
 
     /// Writes the control record that ends a transaction here.
@@ -44,7 +50,13 @@ impl Log {
                 .filter(|entry| entry.txn == Some(txn))
                 .for_each(|entry| entry.record = None);
         }
-        self.entries.push(Entry { timestamp, record: None, txn: None, compacted: false, cleaned_at: None });
+        self.entries.push(Entry {
+            timestamp,
+            record: None,
+            txn: None,
+            compacted: false,
+            cleaned_at: None,
+        });
     }
 
     pub fn high_watermark(&self) -> i64 {
@@ -52,27 +64,38 @@ impl Log {
     }
 
     pub fn last_stable(&self) -> i64 {
-        self.open.values().copied().min().unwrap_or(self.high_watermark())
+        self.open
+            .values()
+            .copied()
+            .min()
+            .unwrap_or(self.high_watermark())
     }
 
     /// The first record that a `read_committed` reader gets from this offset on.
     pub fn next(&self, from: i64) -> Option<(i64, Millis, &Record)> {
         (from..self.last_stable()).find_map(|offset| {
             let entry = &self.entries[offset as usize];
-            Some((offset, entry.timestamp, entry.record.as_ref().filter(|_| !entry.compacted)?))
+            Some((
+                offset,
+                entry.timestamp,
+                entry.record.as_ref().filter(|_| !entry.compacted)?,
+            ))
         })
     }
 
     /// Compacts as hard as the settings that siding asks for allow.
     pub fn compact(&mut self, now: Millis) {
-        let [lag, retention] = [COMPACTION_LAG, TOMBSTONE_RETENTION].map(|setting| setting.parse::<Millis>().unwrap());
+        let [lag, retention] =
+            [COMPACTION_LAG, TOMBSTONE_RETENTION].map(|setting| setting.parse::<Millis>().unwrap());
         let stable = self.last_stable() as usize;
-        let cleanable = self.entries[..stable].partition_point(|entry| now - entry.timestamp >= lag);
+        let cleanable =
+            self.entries[..stable].partition_point(|entry| now - entry.timestamp >= lag);
         let mut newer = BTreeSet::new();
         for entry in self.entries[..cleanable].iter_mut().rev() {
             if let Some(record) = &entry.record {
                 entry.compacted |= !newer.insert(&record.key)
-                    || (record.value.is_none() && now - *entry.cleaned_at.get_or_insert(now) >= retention);
+                    || (record.value.is_none()
+                        && now - *entry.cleaned_at.get_or_insert(now) >= retention);
             }
         }
     }
@@ -80,8 +103,15 @@ impl Log {
     /// Every committed record there has ever been.
     pub fn committed(&self, partition: i32) -> impl Iterator<Item = Stored> {
         let is_settled = |entry: &Entry| entry.txn.is_none_or(|txn| !self.open.contains_key(&txn));
-        (0..).zip(&self.entries).filter(move |(_, entry)| is_settled(entry)).filter_map(move |(offset, entry)| {
-            Some(Stored { id: (partition, offset), timestamp: entry.timestamp, record: entry.record.clone()? })
-        })
+        (0..)
+            .zip(&self.entries)
+            .filter(move |(_, entry)| is_settled(entry))
+            .filter_map(move |(offset, entry)| {
+                Some(Stored {
+                    id: (partition, offset),
+                    timestamp: entry.timestamp,
+                    record: entry.record.clone()?,
+                })
+            })
     }
 }

@@ -33,10 +33,15 @@ const SETTLE: Millis = 60_000;
 pub fn run(seed: u64) -> Result<History, String> {
     let mut sim = Sim::new(seed);
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.live()));
-    result.unwrap_or_else(|_| Err("it panicked".into())).map_err(|error| {
-        let faults = sim.faults[sim.faults.len().saturating_sub(12)..].join("\n");
-        format!("seed {seed}, {}: {error}\nthe last faults:\n{faults}", sim.settings.policy.pattern)
-    })
+    result
+        .unwrap_or_else(|_| Err("it panicked".into()))
+        .map_err(|error| {
+            let faults = sim.faults[sim.faults.len().saturating_sub(12)..].join("\n");
+            format!(
+                "seed {seed}, {}: {error}\nthe last faults:\n{faults}",
+                sim.settings.policy.pattern
+            )
+        })
 }
 
 struct Sim {
@@ -57,10 +62,17 @@ struct Sim {
 impl Sim {
     fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        let pattern = [Pattern::ALL[(seed / 2 % 4) as usize], Pattern::OrderedRedirect][(seed % 2) as usize];
+        let pattern = [
+            Pattern::ALL[(seed / 2 % 4) as usize],
+            Pattern::OrderedRedirect,
+        ][(seed % 2) as usize];
         let (source_partitions, partitions) = (random.i32(1..=3), random.i32(1..=2));
         let sources = [("source".into(), source_partitions)].into();
-        let max_attempts = if random.u8(..4) == 0 { Some(3) } else { pattern.rules().max_attempts };
+        let max_attempts = if random.u8(..4) == 0 {
+            Some(3)
+        } else {
+            pattern.rules().max_attempts
+        };
         let settings = Settings {
             manifest: Manifest {
                 group: "g".into(),
@@ -82,7 +94,10 @@ impl Sim {
             target: Some(TargetLimits::of_size(1000)),
             concurrency: random.usize(1..8),
             max_parked: if random.u8(..8) == 0 { 10 } else { 100_000 },
-            window: Load { events: random.usize(4..40), bytes: random.usize(1000..20_000) },
+            window: Load {
+                events: random.usize(4..40),
+                bytes: random.usize(1000..20_000),
+            },
         };
         let mut roles: Vec<&[Role]> = match random.u8(..3) {
             _ if !pattern.rules().parks => vec![&[Role::Main]],
@@ -102,7 +117,10 @@ impl Sim {
             has_slow_redirected: seed % 4 == 3,
         };
         world.handler.relents = pattern == Pattern::StopOnError;
-        let processes: Vec<_> = roles.iter().map(|roles| Process::start(roles, &settings, None, &mut world)).collect();
+        let processes: Vec<_> = roles
+            .iter()
+            .map(|roles| Process::start(roles, &settings, None, &mut world))
+            .collect();
         let (lives, never) = (processes.len(), Millis::MAX);
         Self {
             world,
@@ -127,7 +145,12 @@ impl Sim {
         self.run_for(SETTLE, 0);
         self.punctual_from = self.world.wall();
         self.run_for(5000, 0);
-        self.parked = self.processes.iter().map(|process| process.engine.statistics().parked).max().unwrap_or(0);
+        self.parked = self
+            .processes
+            .iter()
+            .map(|process| process.engine.statistics().parked)
+            .max()
+            .unwrap_or(0);
         // At `--max-parked` poison may hold up all keys, and under stop-on-error each halt takes time.
         if self.settings.max_parked > 10 && self.settings.policy.pattern != Pattern::StopOnError {
             self.quiesce();
@@ -172,44 +195,72 @@ impl Sim {
     /// Returns the time of the next step.
     fn step(&mut self) -> Millis {
         let (now, world) = (self.world.now, &mut self.world);
-        if now >= self.handler_recovers && matches!(world.handler.mood, Mood::Down | Mood::FailingAll) {
+        if now >= self.handler_recovers
+            && matches!(world.handler.mood, Mood::Down | Mood::FailingAll)
+        {
             world.handler.mood = Mood::Working;
         }
         let (wall, was_busy) = (world.wall(), world.kafka.is_busy());
         world.kafka.tick(now, wall, &mut world.random);
         if world.stormy && world.random.u8(..8) == 0 {
-            let redirected = world.kafka.logs.iter_mut().filter(|(place, _)| place.0 == Some(Destination::Redirected));
+            let redirected = world
+                .kafka
+                .logs
+                .iter_mut()
+                .filter(|(place, _)| place.0 == Some(Destination::Redirected));
             redirected.for_each(|(_, log)| log.compact(wall));
         }
         let mut next = now + 500;
         for (process, roles) in self.processes.iter_mut().zip(&self.roles) {
             if process.is_dead && now >= process.wakes + 300 {
                 let namesake = world.random.bool().then_some(&*process);
-                (*process, self.lives) = (Process::start(roles, &self.settings, namesake, world), self.lives + 1);
+                (*process, self.lives) = (
+                    Process::start(roles, &self.settings, namesake, world),
+                    self.lives + 1,
+                );
             }
             if !process.is_dead && now >= process.frozen_until {
                 if now >= process.wakes || (was_busy && world.random.bool()) {
                     process.step(world);
                     if world.stormy && world.random.u8(..8) == 0 {
-                        self.in_memory = self.in_memory.max(process.links[0].in_memory(&process.engine, world));
+                        self.in_memory = self
+                            .in_memory
+                            .max(process.links[0].in_memory(&process.engine, world));
                     }
                 }
                 // A reader hears of new records soon after they are stable.
-                process.wakes = process.wakes.min(if was_busy { now + 20 } else { Millis::MAX });
+                process.wakes = process
+                    .wakes
+                    .min(if was_busy { now + 20 } else { Millis::MAX });
                 next = next.min(process.wakes);
             }
         }
-        if world.kafka.is_busy() { next.min(now + 5) } else { next }
+        if world.kafka.is_busy() {
+            next.min(now + 5)
+        } else {
+            next
+        }
     }
 
     /// Writes a few events, sometimes in a transaction, and sometimes aborts that.
     fn burst(&mut self) {
         let (world, pattern) = (&mut self.world, self.settings.policy.pattern);
         let txn = (world.random.u8(..4) == 0).then(|| world.kafka.begin(world.now));
-        let count = if world.stormy && world.random.u8(..40) == 0 { 100 } else { world.random.u8(1..4) };
+        let count = if world.stormy && world.random.u8(..40) == 0 {
+            100
+        } else {
+            world.random.u8(1..4)
+        };
         for _ in 0..count {
-            let odds = if pattern == Pattern::StopOnError { 40 } else { 5 };
-            let (record, timestamp) = (workload::event(&mut world.random, self.keys, odds, pattern), world.wall());
+            let odds = if pattern == Pattern::StopOnError {
+                40
+            } else {
+                5
+            };
+            let (record, timestamp) = (
+                workload::event(&mut world.random, self.keys, odds, pattern),
+                world.wall(),
+            );
             let place = (None, world.random.i32(0..world.kafka.groups[0].partitions));
             match txn {
                 Some(txn) => world.kafka.produce(txn, place, record, timestamp),
@@ -238,12 +289,24 @@ impl Sim {
         let lag = |(place, log): (&kafka::Place, &log::Log)| {
             let role = match place.0 {
                 None => Role::Main,
-                Some(Destination::Retry) if self.settings.policy.pattern.rules().parks => Role::Retry,
+                Some(Destination::Retry) if self.settings.policy.pattern.rules().parks => {
+                    Role::Retry
+                }
                 Some(_) => return 0,
             };
-            (log.high_watermark() - kafka.groups[role as usize].offsets.get(&place.1).unwrap_or(&0)).max(0)
+            (log.high_watermark()
+                - kafka.groups[role as usize]
+                    .offsets
+                    .get(&place.1)
+                    .unwrap_or(&0))
+            .max(0)
         };
-        let Settings { window, max_parked, concurrency, .. } = self.settings;
+        let Settings {
+            window,
+            max_parked,
+            concurrency,
+            ..
+        } = self.settings;
         History {
             policy: self.settings.policy.clone(),
             phase,
@@ -257,7 +320,11 @@ impl Sim {
             lag: kafka.logs.iter().map(lag).sum(),
             lives: self.lives,
             gauges: vec![
-                Gauge { name: "a partition's events in memory", peak: self.in_memory, bound: 2 * window.events },
+                Gauge {
+                    name: "a partition's events in memory",
+                    peak: self.in_memory,
+                    bound: 2 * window.events,
+                },
                 // Each of the three partitions may have been filled by another instance.
                 Gauge {
                     name: "parked events",

@@ -25,11 +25,20 @@ pub struct Process {
 
 impl Process {
     /// With a `namesake`, it has the instance id of that dead process.
-    pub fn start(roles: &[Role], settings: &Settings, namesake: Option<&Self>, world: &mut World) -> Self {
+    pub fn start(
+        roles: &[Role],
+        settings: &Settings,
+        namesake: Option<&Self>,
+        world: &mut World,
+    ) -> Self {
         let link = |(index, role): (usize, &Role)| match namesake.map(|dead| &dead.links[index]) {
             Some(old) => {
                 world.kafka.end(old.last_txn.unwrap_or_default(), false);
-                Link::new(*role, world.kafka.group(*role).replace(old.member, world.now), old.last_txn)
+                Link::new(
+                    *role,
+                    world.kafka.group(*role).replace(old.member, world.now),
+                    old.last_txn,
+                )
             }
             None => Link::new(*role, world.kafka.group(*role).enter(world.now), None),
         };
@@ -40,7 +49,14 @@ impl Process {
             world.random.u128(..),
             world.wall(),
         );
-        Self { engine, links, replies: Vec::new(), frozen_until: 0, wakes: world.now, is_dead: false }
+        Self {
+            engine,
+            links,
+            replies: Vec::new(),
+            frozen_until: 0,
+            wakes: world.now,
+            is_dead: false,
+        }
     }
 
     pub fn step(&mut self, world: &mut World) {
@@ -49,7 +65,12 @@ impl Process {
         for (_, call, outcome) in self.replies.extract_if(.., |(at, ..)| *at <= now) {
             engine.reply(call, outcome);
         }
-        self.wakes = self.links.iter_mut().map(|link| link.step(engine, world)).min().unwrap();
+        self.wakes = self
+            .links
+            .iter_mut()
+            .map(|link| link.step(engine, world))
+            .min()
+            .unwrap();
         while let Some((call, event)) = engine.next_call() {
             let (serial, said) = world.handler.call(Call {
                 event: (event.partition(), event.offset),
@@ -74,11 +95,22 @@ impl Process {
             busy |= link.perform(engine, world);
         }
         let timer = engine.wakes().map(|wall| wall - (world.wall() - now));
-        let times = self.replies.iter().map(|(at, ..)| *at).chain(timer).chain(busy.then_some(now));
+        let times = self
+            .replies
+            .iter()
+            .map(|(at, ..)| *at)
+            .chain(timer)
+            .chain(busy.then_some(now));
         self.wakes = times.fold(self.wakes, Millis::min).max(now + 1);
         if engine.is_drained() {
-            assert!(matches!(engine.stop(), None | Some(Stop::Halted { .. })), "{:?}", engine.stop());
-            self.links.iter().for_each(|link| world.kafka.group(link.role).leave(link.member));
+            assert!(
+                matches!(engine.stop(), None | Some(Stop::Halted { .. })),
+                "{:?}",
+                engine.stop()
+            );
+            self.links
+                .iter()
+                .for_each(|link| world.kafka.group(link.role).leave(link.member));
             self.is_dead = true;
         }
     }
@@ -93,7 +125,8 @@ struct MemorySpool {
 impl Spool for MemorySpool {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
         self.places += 1;
-        self.records.insert(self.places, (timestamp, record.clone()));
+        self.records
+            .insert(self.places, (timestamp, record.clone()));
         Ok(self.places)
     }
 

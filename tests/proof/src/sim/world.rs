@@ -27,7 +27,11 @@ impl World {
 
     /// When a message that is sent now arrives.
     pub fn later(&mut self) -> Millis {
-        let most = if self.stormy && self.random.u8(..16) == 0 { 1500 } else { 12 };
+        let most = if self.stormy && self.random.u8(..16) == 0 {
+            1500
+        } else {
+            12
+        };
         self.now + self.random.i64(1..most)
     }
 
