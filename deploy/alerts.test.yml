@@ -45,7 +45,7 @@ tests:
         exp_alerts:
           - exp_labels: { group: stock, severity: warning }
             exp_annotations:
-              summary: An event has been parked for over an hour. Run siding parked list --first.
+              summary: A failing event has been parked for over an hour. Run siding parked list --first.
   - interval: 1m
     input_series:
       - { series: 'siding_dead_letters_total{group="stock"}', values: 3x20 4x5 }
@@ -93,3 +93,24 @@ tests:
           - exp_labels: { group: stock, severity: critical }
             exp_annotations:
               summary: An open transaction holds up the readers of one of the topics. Run siding status.
+  - interval: 1m
+    input_series:
+      - { series: 'siding_busy_keys{group="stock"}', values: 1x70 }
+      - { series: 'siding_paused{group="stock"}', values: 1x70 }
+      - { series: 'siding_lag_events{group="stock"}', values: 5x70 }
+      - { series: 'siding_commit_seconds_count{group="stock"}', values: 9x70 }
+    alert_rule_test:
+      - { eval_time: 59m, alertname: SidingBusyForLong, exp_alerts: [] }
+      - { eval_time: 59m, alertname: SidingStalled, exp_alerts: [] }
+      - eval_time: 62m
+        alertname: SidingBusyForLong
+        exp_alerts:
+          - exp_labels: { group: stock, severity: warning }
+            exp_annotations:
+              summary: A key has had more events than it can take for an hour. Nothing fails. Run siding status.
+      - eval_time: 62m
+        alertname: SidingPausedForLong
+        exp_alerts:
+          - exp_labels: { group: stock, severity: warning }
+            exp_annotations:
+              summary: An operator paused the calls over an hour ago. Run siding status.

@@ -17,6 +17,7 @@ groups:
         expr: >-
           sum by (group) (siding_lag_events) > 0
           and sum by (group) (increase(siding_commit_seconds_count[5m])) == 0
+          unless max by (group) (siding_paused) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -25,7 +26,19 @@ groups:
         expr: max by (group) (siding_oldest_parked_seconds) > 3600
         labels: { severity: warning }
         annotations:
-          summary: An event has been parked for over an hour. Run siding parked list --first.
+          summary: A failing event has been parked for over an hour. Run siding parked list --first.
+      - alert: SidingBusyForLong
+        expr: sum by (group) (siding_busy_keys) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: A key has had more events than it can take for an hour. Nothing fails. Run siding status.
+      - alert: SidingPausedForLong
+        expr: max by (group) (siding_paused) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: An operator paused the calls over an hour ago. Run siding status.
       - alert: SidingDeadLetters
         expr: sum by (group, queue) (increase(siding_dead_letters_total[15m])) > 0
         labels: { severity: warning }

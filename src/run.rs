@@ -33,7 +33,7 @@ impl Pipeline {
         self.run_until(handler, termination()?).await
     }
 
-    /// Runs until `stop` ends, and then commits what is finished, within 10 s.
+    /// Runs until `stop` ends, and then commits what is finished, within `--grace` and 5 s more.
     pub async fn run_until(
         self,
         handler: impl Handler,
@@ -84,8 +84,7 @@ impl Pipeline {
                 self.group,
                 self.sources.join(", ")
             );
-            let has_replays = self.drain && unfinished(&cluster, &layout).await?.replays > 0;
-            let roles = self.roles(has_replays);
+            let roles = self.roles(self.drain && unfinished(&cluster, &layout).await?.needs_main());
             let driver = Driver::new(
                 self,
                 &cluster,
@@ -107,7 +106,7 @@ impl Pipeline {
             .as_ref()
             .map(|_| gauges::measure(monitor, &cluster, &layout))
             .transpose()?;
-        let watchdog = Watchdog::new(self, &cluster, &layout)?.run(driver.rebalanced.clone());
+        let watchdog = Watchdog::new(self, &cluster, &layout, driver.surroundings.clone())?.run();
         let mut next = Ok(None);
         let until = async {
             next = tokio::select! {
@@ -122,7 +121,7 @@ impl Pipeline {
     fn stopped(&self) -> Result<Option<Restart>> {
         if self.drain {
             Err(failed!(
-                "stopped before every parked event and every replay had finished"
+                "stopped before all that was begun, parked or replayed had finished"
             ))
         } else {
             Ok(None)
@@ -130,16 +129,30 @@ impl Pipeline {
     }
 }
 
-/// Ends when no parked event and no replay is left, whichever instance finished them.
+/// What `--drain` has yet to finish.
+struct Unfinished {
+    /// Source partitions with an unfinished event in front of finished ones.
+    lists: usize,
+    waiting: Waiting,
+}
+
+impl Unfinished {
+    fn needs_main(&self) -> bool {
+        self.lists + self.waiting.replays > 0
+    }
+}
+
+/// Ends when nothing that was begun is left, whichever instance finished them.
 async fn drained(cluster: &Cluster, layout: &Layout, roles: &[Role]) -> Result<Option<Restart>> {
     loop {
         let began = Instant::now();
+        let rest = unfinished(cluster, layout).await?;
         let Waiting {
             parked,
             replays,
             replay_topics,
-        } = unfinished(cluster, layout).await?;
-        if parked + replays == 0 {
+        } = &rest.waiting;
+        if *parked == 0 && !rest.needs_main() {
             return Ok(None);
         }
         if let Some(topic) = replay_topics
@@ -150,9 +163,9 @@ async fn drained(cluster: &Cluster, layout: &Layout, roles: &[Role]) -> Result<O
                 "replays wait for topic {topic}; name it with --source, so that they can finish"
             ));
         }
-        if replays > 0 && !roles.contains(&Role::Main) {
+        if rest.needs_main() && !roles.contains(&Role::Main) {
             return Ok(Some(Restart(
-                "replays have been requested, which need the main app".into(),
+                "there is work that needs the main app".into(),
             )));
         }
         info!("{parked} events are still parked, and {replays} replays wait");
@@ -160,7 +173,7 @@ async fn drained(cluster: &Cluster, layout: &Layout, roles: &[Role]) -> Result<O
     }
 }
 
-async fn unfinished(cluster: &Cluster, layout: &Layout) -> Result<Waiting> {
+async fn unfinished(cluster: &Cluster, layout: &Layout) -> Result<Unfinished> {
     let (
         cluster,
         Layout {
@@ -171,13 +184,26 @@ async fn unfinished(cluster: &Cluster, layout: &Layout) -> Result<Waiting> {
     ) = (cluster.clone(), layout.clone());
     blocking(move || {
         let lookup = Lookup::new(&cluster, &manifest.group, Isolation::Uncommitted)?;
-        waiting(
-            &cluster,
-            &lookup,
-            &manifest.group,
-            &redirected,
-            manifest.partitions,
-        )
+        // The lists come first, since the last of their events may yet be parked.
+        let stable = Lookup::new(&cluster, &manifest.group, Isolation::Committed)?;
+        let mut lists = 0;
+        for topic in manifest.sources.keys() {
+            lists += stable
+                .positions(&manifest.group, topic)?
+                .iter()
+                .filter(|(.., listed)| listed.is_some())
+                .count();
+        }
+        Ok(Unfinished {
+            lists,
+            waiting: waiting(
+                &cluster,
+                &lookup,
+                &manifest.group,
+                &redirected,
+                manifest.partitions,
+            )?,
+        })
     })
     .await
 }

@@ -1,10 +1,12 @@
-//! Keeps the content of parked events in temporary files.
+//! Keeps the content of parked events in a temporary file.
 //!
-//! The files have no name, so no other user can open them and they vanish with the process. The
-//! newest records wait in memory, and an event that finishes soon never reaches the disk.
+//! The file has no name, so no other user can open it and it vanishes with the process. It is used in
+//! pages, and each is free again as soon as its own records are. So its size follows what is parked,
+//! and not what has been. The newest records wait in memory, and an event that finishes soon never
+//! reaches the disk.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -17,32 +19,36 @@ use siding_patterns::record::{Header, Record};
 
 use crate::error::{Result, refused};
 
-/// Records are written in pieces of at least this size.
-const TAIL: usize = 64 << 10;
-/// A file is deleted when all its records are, and a new one is begun past this size.
-const SEGMENT: u64 = 128 << 20;
+const PAGE: usize = 64 << 10;
 /// The length that stands for null.
 const NULL: u32 = u32::MAX;
+/// Most records are shorter than this, and take one read.
+const FIRST_READ: usize = 1024;
 
 /// A place is the position of a record in the stream of all that was ever put.
 #[derive(Default)]
 pub struct FileSpool {
-    /// By the place of their first record. The last one owns `tail`.
-    segments: BTreeMap<u64, Segment>,
+    file: Option<File>,
+    /// By the place of their first record.
+    chunks: BTreeMap<u64, Chunk>,
+    /// The last chunk, until it is written, and the place where it begins.
     tail: Vec<u8>,
-    /// The place where `tail` begins.
-    written: u64,
+    tail_start: u64,
+    pages: u64,
+    free_pages: BTreeSet<u64>,
 }
 
+/// The small records that share a page, or one large record.
 #[derive(Default)]
-struct Segment {
-    file: Option<File>,
+struct Chunk {
+    pages: Vec<u64>,
+    length: usize,
     live: usize,
 }
 
 /// Fails unless a spool file can be made and written.
 pub fn check() -> Result<()> {
-    let written = tempfile::tempfile().and_then(|file| file.write_all_at(&[0; TAIL], 0));
+    let written = tempfile::tempfile().and_then(|file| file.write_all_at(&[0; PAGE], 0));
     written.map_err(|error| {
         let directory = std::env::temp_dir();
         refused!(
@@ -52,7 +58,7 @@ pub fn check() -> Result<()> {
     })
 }
 
-/// One set of files for all partitions, so that a thousand of them need no more descriptors than one.
+/// One file for all partitions, so that a thousand of them need no more descriptors than one.
 #[derive(Clone, Default)]
 pub struct SharedSpool(Arc<Mutex<FileSpool>>);
 
@@ -72,7 +78,7 @@ impl SharedSpool {
 /// One partition's part of a [`SharedSpool`].
 struct Tenant {
     shared: SharedSpool,
-    /// How many of its records each segment has, by the segment's first place.
+    /// How many of its records each chunk has, by the chunk's first place.
     live: BTreeMap<u64, usize>,
 }
 
@@ -80,7 +86,7 @@ impl Spool for Tenant {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
         let mut spool = self.shared.lock();
         let place = spool.put(timestamp, record)?;
-        *self.live.entry(spool.segment_of(place)).or_default() += 1;
+        *self.live.entry(spool.chunk_of(place)).or_default() += 1;
         Ok(place)
     }
 
@@ -90,13 +96,14 @@ impl Spool for Tenant {
 
     fn free(&mut self, place: u64) {
         let mut spool = self.shared.lock();
-        if let Entry::Occupied(mut live) = self.live.entry(spool.segment_of(place)) {
+        let start = spool.chunk_of(place);
+        if let Entry::Occupied(mut live) = self.live.entry(start) {
             *live.get_mut() -= 1;
             if *live.get() == 0 {
                 live.remove();
             }
         }
-        spool.free(place);
+        spool.release(start, 1);
     }
 }
 
@@ -110,82 +117,129 @@ impl Drop for Tenant {
 }
 
 impl FileSpool {
-    fn segment_of(&self, place: u64) -> u64 {
-        self.segments
+    fn chunk_of(&self, place: u64) -> u64 {
+        self.chunks
             .range(..=place)
             .next_back()
             .map_or(0, |(start, _)| *start)
     }
 
-    /// Gives up this many records of the segment that begins at `start`.
+    /// Writes the first `length` bytes of the tail to the lowest pages that are free.
+    fn flush(&mut self, length: usize) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?),
+        };
+        let chunk = self.chunks.entry(self.tail_start).or_default();
+        for part in self.tail[..length].chunks(PAGE) {
+            let page = self.free_pages.pop_first().unwrap_or(self.pages);
+            self.pages = self.pages.max(page + 1);
+            chunk.pages.push(page);
+            file.write_all_at(part, page * PAGE as u64)?;
+        }
+        chunk.length = length;
+        self.tail.drain(..length);
+        self.tail.shrink_to(2 * PAGE);
+        self.tail_start += length as u64;
+        Ok(())
+    }
+
+    /// Gives up this many records of the chunk that begins at `start`.
     fn release(&mut self, start: u64, count: usize) {
-        let Some(segment) = self.segments.get_mut(&start) else {
+        let Entry::Occupied(mut chunk) = self.chunks.entry(start) else {
             return;
         };
-        segment.live -= count;
-        if segment.live == 0 {
-            if self.segments.range(start + 1..).next().is_none() {
-                self.written += self.tail.len() as u64;
-                self.tail.clear();
-                // An earlier segment must not be taken for the current one.
-                self.segments.insert(self.written, Segment::default());
-            }
-            self.segments.remove(&start);
+        chunk.get_mut().live -= count;
+        if chunk.get().live > 0 {
+            return;
+        }
+        let pages = chunk.remove().pages;
+        if start == self.tail_start {
+            self.tail_start += self.tail.len() as u64;
+            self.tail.clear();
+        }
+
+        // A failure to give space back costs only that space.
+        let Some(file) = self.file.as_ref().filter(|_| !pages.is_empty()) else {
+            return;
+        };
+        for page in pages {
+            punch_hole(file, page);
+            self.free_pages.insert(page);
+        }
+        let before = self.pages;
+        while self.pages > 0 && self.free_pages.remove(&(self.pages - 1)) {
+            self.pages -= 1;
+        }
+        if self.pages < before {
+            file.set_len(self.pages * PAGE as u64).ok();
         }
     }
 
+    /// Reads `length` bytes, or as many as the chunk has.
     fn read(&self, place: u64, length: usize) -> io::Result<Bytes> {
-        if let Some(start) = place.checked_sub(self.written) {
-            return Ok(Bytes::copy_from_slice(
-                &self.tail[start as usize..][..length],
-            ));
+        if let Some(start) = place.checked_sub(self.tail_start) {
+            let rest = &self.tail[start as usize..];
+            return Ok(Bytes::copy_from_slice(&rest[..length.min(rest.len())]));
         }
-        let (start, segment) = self
-            .segments
+        let (start, chunk) = self
+            .chunks
             .range(..=place)
             .next_back()
             .ok_or(io::ErrorKind::NotFound)?;
-        let mut bytes = vec![0; length];
-        segment
-            .file
-            .as_ref()
-            .ok_or(io::ErrorKind::NotFound)?
-            .read_exact_at(&mut bytes, place - start)?;
+        let file = self.file.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        // A record that takes several pages begins its chunk.
+        let within = place - start;
+        let mut bytes = vec![0; length.min(chunk.length - within as usize)];
+        for (part, page) in bytes.chunks_mut(PAGE).zip(&chunk.pages) {
+            file.read_exact_at(part, page * PAGE as u64 + within)?;
+        }
         Ok(bytes.into())
     }
 }
 
+#[cfg(target_os = "linux")]
+fn punch_hole(file: &File, page: u64) {
+    use rustix::fs::{FallocateFlags, fallocate};
+    fallocate(
+        file,
+        FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+        page * PAGE as u64,
+        PAGE as u64,
+    )
+    .ok();
+}
+
+#[cfg(not(target_os = "linux"))]
+fn punch_hole(_: &File, _: u64) {}
+
 impl Spool for FileSpool {
     fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
-        let place = self.written + self.tail.len() as u64;
-        let last = self.segments.last_key_value().map(|(start, _)| *start);
-        let start = last
-            .filter(|start| !self.tail.is_empty() || place - start < SEGMENT)
-            .unwrap_or(place);
-        let segment = self.segments.entry(start).or_default();
-        segment.live += 1;
+        let before = self.tail.len();
+        let place = self.tail_start + before as u64;
         encode(timestamp, record, &mut self.tail);
-        if self.tail.len() >= TAIL {
-            let file = match &mut segment.file {
-                Some(file) => file,
-                none => none.insert(tempfile::tempfile()?),
-            };
-            file.write_all_at(&self.tail, self.written - start)?;
-            self.written += self.tail.len() as u64;
-            self.tail.clear();
-            self.tail.shrink_to(2 * TAIL);
+        if self.tail.len() > PAGE && before > 0 {
+            self.flush(before)?;
+        }
+        self.chunks.entry(self.tail_start).or_default().live += 1;
+        if self.tail.len() > PAGE {
+            self.flush(self.tail.len())?;
         }
         Ok(place)
     }
 
     fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
-        let length = self.read(place, 4)?.get_u32_le();
-        decode(self.read(place + 4, length as usize)?)
-            .ok_or_else(|| io::ErrorKind::InvalidData.into())
+        let mut bytes = self.read(place, FIRST_READ)?;
+        let length = 4 + (&bytes[..]).try_get_u32_le()? as usize;
+        if length > bytes.len() {
+            bytes = self.read(place, length)?;
+        }
+        bytes.truncate(length);
+        decode(bytes.slice(4..)).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
     fn free(&mut self, place: u64) {
-        self.release(self.segment_of(place), 1);
+        self.release(self.chunk_of(place), 1);
     }
 }
 
@@ -233,9 +287,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn records_come_back_whole_in_any_order_and_files_are_given_up() {
+    fn records_come_back_whole_in_any_order_and_the_file_follows_what_is_kept() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut spool, mut kept) = (FileSpool::default(), Vec::new());
+        let mut spool = FileSpool::default();
+        let mut kept = Vec::new();
+        let stuck = spool.put(0, &Record::default()).unwrap();
         for round in 0..6000 {
             let mut field = |most| {
                 random
@@ -251,7 +307,7 @@ mod tests {
             ];
             let record = Record {
                 key: field(3),
-                value: field(if round % 8 == 0 { 2 << 20 } else { 300 }),
+                value: field(if round % 8 == 0 { 2 << 20 } else { 3000 }),
                 headers,
             };
             kept.push((
@@ -269,12 +325,9 @@ mod tests {
                 spool.free(place);
             }
         }
-        assert!(spool.written > 2 * SEGMENT);
-        assert!(
-            spool
-                .segments
-                .values()
-                .all(|segment| segment.file.is_none())
-        );
+
+        assert!(spool.tail_start > 256 << 20);
+        assert!(spool.file.as_ref().unwrap().metadata().unwrap().len() <= PAGE as u64);
+        assert_eq!(spool.get(stuck).unwrap(), (0, Record::default()));
     }
 }

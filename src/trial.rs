@@ -10,6 +10,7 @@ use siding_patterns::outcome::{End, Failure};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 use siding_patterns::store::envelope::Envelope;
+use siding_patterns::store::marker;
 use siding_patterns::store::redirected::RedirectedRecord;
 
 use crate::config::{Calls, Pipeline};
@@ -147,6 +148,7 @@ impl Trial {
             redirected: pipeline.redirected_topic(),
             target: Some(TargetLimits::of_size(MAX_OUTPUT)),
             topic_ids: TopicIds::default(),
+            source_partitions: 1,
             batch_size: Layout::BATCH_SIZE,
         };
         let (cluster, mut upstream) = (Cluster::new(&pipeline.connection)?, layout.clone());
@@ -191,6 +193,9 @@ impl Progress {
     }
 
     fn report(mut self) -> Result<Report> {
+        self.report
+            .failures
+            .retain(|_, failure| failure.code() != marker::BACKLOG);
         let ends = &mut self.report.ends;
         ends.extend(
             self.parked

@@ -9,7 +9,7 @@ use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpStream};
 
 /// Echoes each body after `delay`. One that begins with P always gets 409, and one that begins
-/// with F gets it on its first attempt. Returns the URL.
+/// with F gets it on its first attempt. One with L takes 5 s more. Returns the URL.
 pub fn start(delay: Duration) -> String {
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -76,6 +76,9 @@ async fn serve(
             body,
         ]
         .concat();
+        if body[0] == b'L' {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
         if delay.is_zero() {
             writer.try_write(&reply)?;
         } else {

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench peers -- [WORKLOAD...] [--runs N] [--only NAME]`
 
+mod apart;
 mod backlog;
 mod bare;
 mod contender;
@@ -20,7 +21,7 @@ use siding_rig::pipe::*;
 
 #[derive(Parser)]
 struct Options {
-    /// latency, slow, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
+    /// latency, slow, apart, flood, limits, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
     workloads: Vec<String>,
     #[arg(long, default_value_t = 3)]
     runs: usize,
@@ -72,7 +73,10 @@ fn main() {
     };
     workloads::warm_broker(&bench);
     type Workload = fn(&mut Bench);
-    let all: [(&str, Workload); 9] = [
+    let all: [(&str, Workload); _] = [
+        ("apart", apart::latency),
+        ("flood", apart::flood),
+        ("limits", apart::limits),
         ("latency", workloads::latency),
         ("slow", workloads::slow_handler),
         ("failures", workloads::failures),

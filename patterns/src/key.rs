@@ -19,9 +19,9 @@ impl KeyId {
     /// The key that all of a partition's events share.
     pub const WHOLE_PARTITION: Self = Self(NonZeroU64::MIN);
 
-    #[cfg(test)]
-    pub(crate) fn numbered(number: u8) -> Self {
-        Self(NonZeroU64::MIN.saturating_add(1 + u64::from(number)))
+    /// A key that stands for nothing but this number.
+    pub(crate) fn numbered(number: impl Into<u64>) -> Self {
+        Self(NonZeroU64::MIN.saturating_add(1 + number.into()))
     }
 }
 

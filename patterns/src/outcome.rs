@@ -95,6 +95,22 @@ pub struct Failure {
     hint: Option<Box<str>>,
     least_delay: Duration,
     cause: Option<Box<Failure>>,
+    kind: FailureKind,
+}
+
+/// What a failure is, where that bears on whose fault it may be.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The outcome says all that there is to say.
+    #[default]
+    Plain,
+    /// A 429, which is never the event's fault.
+    Throttled,
+    /// No reply in time, or a 504.
+    TimedOut,
+    /// A `reject` that was read from a bare status, which a bad deploy may give to every event.
+    BareStatus,
 }
 
 impl Failure {
@@ -115,6 +131,7 @@ impl Failure {
             hint: None,
             least_delay: Duration::ZERO,
             cause: None,
+            kind: FailureKind::Plain,
         }
     }
 
@@ -137,6 +154,16 @@ impl Failure {
     pub fn with_hint(mut self, hint: impl ToString) -> Self {
         self.hint = Some(hint.to_string().into());
         self
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn of_kind(self, kind: FailureKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn kind(&self) -> FailureKind {
+        self.kind
     }
 
     /// Adds the earlier failure that led to this one.

@@ -8,9 +8,11 @@ use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::outcome::Failure;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
-use siding_patterns::store::envelope::{Envelope, Parking};
+use siding_patterns::store::envelope::{Envelope, FirstRecord, Parking};
 use siding_patterns::store::json_record::JsonRecord;
 use siding_patterns::store::marker::{self, Marker};
+use siding_patterns::store::offset_metadata::{self, Position};
+use siding_patterns::store::pause::Pause;
 use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::{Unreadable, request};
 use uuid::Uuid;
@@ -18,8 +20,12 @@ use uuid::Uuid;
 const ID: Uuid = Uuid::from_u128(7);
 
 fn fixture(name: &str) -> String {
+    fixture_of(1, name)
+}
+
+fn fixture_of(version: u32, name: &str) -> String {
     std::fs::read_to_string(format!(
-        "{}/tests/fixtures/v1/{name}",
+        "{}/tests/fixtures/v{version}/{name}",
         env!("CARGO_MANIFEST_DIR")
     ))
     .unwrap()
@@ -41,6 +47,7 @@ fn version_1_of_a_retry_record_and_a_dead_letter_opens() {
             Some(Parking {
                 id: ID,
                 due: 1_767_225_605_000,
+                first: None,
             }),
         ),
         ("dead-letter.headers", None),
@@ -91,6 +98,7 @@ fn version_1_of_each_record_of_redirected_opens_and_a_newer_one_is_refused_by_na
         .zip(["marker", "manifest", "claim", "replay", "audit"])
     {
         let json = fixture(&format!("{name}.json"));
+        let as_version_2 = json.trim().replace(r#""version":1"#, r#""version":2"#);
         let written = match parse(key, &json) {
             RedirectedRecord::Marker(ID, Ok(marker))
                 if marker.key == Some("item-9".into()) && marker.attempts == 2 =>
@@ -111,12 +119,69 @@ fn version_1_of_each_record_of_redirected_opens_and_a_newer_one_is_refused_by_na
         };
         assert_eq!(
             (written.key.unwrap(), written.value.unwrap()),
-            (key.clone().into(), json.trim().to_owned().into())
+            (key.clone().into(), as_version_2.into())
         );
 
-        let fault = parse(key, r#"{"version":2,"all":"new"}"#).fault().unwrap();
-        assert!(fault == Unreadable::Newer(2) && fault.to_string().contains("format version 2"));
+        let fault = parse(key, r#"{"version":3,"all":"new"}"#).fault().unwrap();
+        assert!(fault == Unreadable::Newer(3) && fault.to_string().contains("format version 3"));
     }
+}
+
+#[test]
+fn version_2_of_a_pause_and_of_both_forms_of_a_list_opens() {
+    let pause = Pause {
+        who: "ada@laptop".into(),
+        at: 1_767_225_600_000,
+        until: None,
+    };
+    assert_eq!(
+        parse("pause", &fixture_of(2, "pause.json")),
+        RedirectedRecord::Paused(Ok(pause))
+    );
+
+    let lists = fixture_of(2, "offset.metadata");
+    let finished = [vec![42..1000, 1002..5000], vec![42..43, 44..46, 47..48]];
+    assert_eq!(lists.lines().count(), finished.len());
+    for (metadata, finished) in lists.lines().zip(finished) {
+        let position = Position {
+            offset: 41,
+            finished,
+        };
+        assert_eq!(
+            offset_metadata::redirected_topic(metadata),
+            Some("g-redirected")
+        );
+        assert_eq!(
+            offset_metadata::naming("g-redirected") + &position.list("id"),
+            metadata
+        );
+        assert_eq!(Position::read(41, metadata, "id"), Ok(Some(position)));
+    }
+}
+
+#[test]
+fn a_list_is_void_with_another_offset_or_topic_and_a_damaged_one_is_not_guessed_at() {
+    let lists = fixture_of(2, "offset.metadata");
+    for metadata in lists.lines() {
+        assert_eq!(Position::read(40, metadata, "id"), Ok(None));
+        assert_eq!(Position::read(41, metadata, "other"), Ok(None));
+        assert_eq!(
+            Position::read(41, &metadata.replace("=2,", "=3,"), "id"),
+            Err(Unreadable::Newer(3))
+        );
+        for length in metadata.find(';').unwrap() + 1..metadata.len() {
+            assert!(
+                Position::read(41, &metadata[..length], "id").is_err(),
+                "{}",
+                &metadata[..length]
+            );
+        }
+    }
+    assert_eq!(
+        Position::read(41, "siding.redirected=g-redirected", "id"),
+        Ok(None)
+    );
+    assert_eq!(Position::read(41, "another;consumer's", "id"), Ok(None));
 }
 
 #[test]
@@ -166,10 +231,25 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn an_envelope_opens_to_what_was_sealed(event in event(), code: String, reason in ".{0,600}", due: i64) {
+    fn a_list_is_read_as_it_was_written(
+        offset in 0..1i64 << 60,
+        runs in prop::collection::vec(prop_oneof![9 => (1..4i64, 1..4i64), 1 => (1..1i64 << 40, 1..99i64)], 0..40),
+    ) {
+        let mut position = Position::at(offset);
+        for (unfinished, finished) in runs {
+            let start = position.end() + unfinished;
+            position.finished.push(start..start + finished);
+        }
+        let metadata = offset_metadata::naming("topic") + &position.list("id");
+        prop_assert_eq!(Position::read(offset, &metadata, "id"), Ok(Some(position)));
+    }
+
+    #[test]
+    fn an_envelope_opens_to_what_was_sealed(event in event(), code: String, reason in ".{0,600}", due: i64, first: Option<(i64, i64)>) {
+        let first = first.map(|(offset, timestamp)| FirstRecord { offset, timestamp });
         let failure = Failure::new(&code, &reason);
         prop_assert!(failure.reason().len() <= 1024 && reason.starts_with(failure.reason()));
-        let envelope = Envelope { event, group: "g".into(), failure, parking: Some(Parking { id: ID, due }) };
+        let envelope = Envelope { event, group: "g".into(), failure, parking: Some(Parking { id: ID, due, first }) };
         prop_assert_eq!(Envelope::open(envelope.clone().seal()), Ok(envelope));
     }
 

@@ -39,6 +39,10 @@ enum Command {
     Plan(Box<plan::Plan>),
     /// Show a pipeline at a glance, and what needs attention
     Status(operate::status::Command),
+    /// Stop the calls of every instance; this holds through restarts
+    Pause(operate::pause::Pause),
+    /// Start them again
+    Resume(operate::pause::Resume),
     /// See, retry and skip parked events
     #[command(subcommand)]
     Parked(operate::parked::Command),
@@ -156,6 +160,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Check(run) => check::check(*run).await,
         Command::Plan(plan) => brief(|| plan.execute()).await,
         Command::Status(status) => brief(|| status.execute()).await,
+        Command::Pause(pause) => brief(|| pause.execute()).await,
+        Command::Resume(resume) => brief(|| resume.execute()).await,
         Command::Parked(parked) => brief(|| parked.execute()).await,
         Command::DeadLetters(letters) => brief(|| letters.execute()).await,
         Command::Audit(trail) => brief(|| trail.execute()).await,

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use siding_patterns::dispatch::Limits;
 use siding_patterns::dispatch::backoff::{Backoff, Jitter};
 use siding_patterns::dispatch::policy::Policy;
+use siding_patterns::dispatch::rate::Rate;
 use siding_patterns::pattern::Pattern;
 
 /// How the handler is called, and called again.
@@ -23,12 +25,26 @@ pub struct Calls {
     #[arg(long, default_value = "0.5", value_name = "J")]
     pub jitter: Jitter,
 
-    /// Handler calls per event, the first included [default: unlimited under ordered-redirect,
-    /// else 20]
+    /// Handler calls per event, the first included [default: unlimited under ordered-redirect, 20
+    /// under retry-topic and on RabbitMQ, else 1]
     #[arg(long, value_name = "N|unlimited")]
     pub max_attempts: Option<MaxAttempts>,
 
-    /// The most handler calls in flight; retries take at most half while new events wait
+    /// This many dead letters in a row from a status with no Siding-Outcome look like a bad deploy:
+    /// calls slow to probes until one succeeds
+    #[arg(long, default_value = "1000", value_name = "N|unlimited")]
+    pub max_rejects: MaxAttempts,
+
+    /// The most calls that the whole pipeline begins, such as 20/s, 600/m or 5000/h, evenly spaced.
+    /// On RabbitMQ it is per process
+    #[arg(long, value_name = "RATE")]
+    pub rate_limit: Option<Rate>,
+
+    /// How long SIGTERM waits for calls in flight; the process exits within 5 s more
+    #[arg(long, default_value = "5s", value_name = "TIME", value_parser = span)]
+    pub grace: Duration,
+
+    /// The most handler calls in flight. Overload lowers it, and retries leave some for new events
     #[arg(long, default_value = "16", value_name = "N")]
     pub concurrency: NonZeroUsize,
 
@@ -48,23 +64,34 @@ pub struct Calls {
 
 impl Calls {
     pub(crate) fn policy(&self, pattern: Pattern) -> Policy {
-        let max_attempts = match self.max_attempts {
-            None => pattern.rules().max_attempts,
-            Some(MaxAttempts::Unlimited) => None,
-            Some(MaxAttempts::Most(most)) => Some(most.get()),
-        };
         Policy {
             pattern,
             backoff: self.backoff.clone(),
             jitter: self.jitter,
-            max_attempts,
+            max_attempts: self
+                .max_attempts
+                .map_or(pattern.rules().max_attempts, MaxAttempts::most),
+            max_rejects: self.max_rejects.most(),
+        }
+    }
+
+    pub(crate) fn limits(&self, has_main_app: bool) -> Limits {
+        Limits {
+            concurrency: self.concurrency.get(),
+            rate: self.rate_limit,
+            has_main_app,
         }
     }
 }
 
-fn timeout(text: &str) -> Result<Duration, String> {
+pub(crate) fn span(text: &str) -> Result<Duration, String> {
     let time =
         humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 10s"))?;
+    Ok(time.min(Duration::from_secs(u32::MAX.into())))
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let time = span(text)?;
     if time.is_zero() {
         Err("it must be more than zero".into())
     } else {
@@ -72,13 +99,22 @@ fn timeout(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// A limit on handler calls per event.
+/// A limit on a count, such as that of handler calls per event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MaxAttempts {
     /// None.
     Unlimited,
     /// This many, the first included.
     Most(NonZeroU32),
+}
+
+impl MaxAttempts {
+    fn most(self) -> Option<u32> {
+        match self {
+            Self::Unlimited => None,
+            Self::Most(most) => Some(most.get()),
+        }
+    }
 }
 
 impl FromStr for MaxAttempts {

@@ -11,6 +11,7 @@ mod pipeline;
 mod properties;
 mod secrets;
 
+pub(crate) use calls::span;
 pub use calls::{Calls, MaxAttempts};
 pub use connection::Connection;
 pub(crate) use files::{WatchedFiles, read_text};

@@ -6,8 +6,10 @@ use std::num::NonZeroUsize;
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use siding_patterns::engine::{self, Destination, Load, Role, Settings, TargetLimits};
+use siding_patterns::millis;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::store::manifest::Manifest;
+use siding_patterns::store::offset_metadata;
 
 use super::{Calls, Connection};
 use crate::error::{Result, refused};
@@ -75,7 +77,7 @@ pub struct Pipeline {
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<String>,
 
-    /// Read no new events, and exit once every parked event and every replay has finished
+    /// Read no new events, and exit once all that was begun, parked or replayed has finished
     #[arg(long)]
     pub drain: bool,
 
@@ -180,10 +182,10 @@ impl Pipeline {
         [self.group.clone()].into_iter().chain(retry).collect()
     }
 
-    /// Under `--drain`, the main app runs only to carry out replays.
-    pub(crate) fn roles(&self, has_replays: bool) -> Vec<Role> {
+    /// Under `--drain`, the main app runs only if it has something to finish.
+    pub(crate) fn roles(&self, needs_main: bool) -> Vec<Role> {
         let runs_main = if self.drain {
-            has_replays
+            needs_main
         } else {
             self.role != Roles::Retry
         };
@@ -261,7 +263,12 @@ impl Pipeline {
             },
             reads_source: !self.drain,
             target,
-            concurrency: self.calls.concurrency.get(),
+            limits: self.calls.limits(!self.drain && self.role != Roles::Retry),
+            // The reply to a call that times out takes a moment more.
+            longest_call: millis(self.calls.handler_timeout) + 1000,
+            grace: millis(self.calls.grace),
+            max_list: offset_metadata::MAX_BYTES
+                - offset_metadata::naming(&self.redirected_topic()).len(),
             max_parked: self.max_parked.get(),
             window: Load::WINDOW,
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::{Failure, FailureKind, Outcome};
 
 use super::{Exec, Handler, Renewing};
 use crate::error::Result;
@@ -27,7 +27,7 @@ impl<H: Handler> Callee for H {
 
 pub fn timed_out(limit: Duration) -> Outcome {
     let reason = format!("no reply within {}", humantime::format_duration(limit));
-    Outcome::Failed(Failure::logged("timeout", reason))
+    Outcome::Failed(Failure::logged("timeout", reason).of_kind(FailureKind::TimedOut))
 }
 
 /// One of the handlers that the command line can name.

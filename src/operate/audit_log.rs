@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use siding_patterns::store::Unreadable;
 use siding_patterns::store::audit::{self, Audit};
+use siding_patterns::store::pause::Pause;
 use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::request::{Action, Ticket};
 
@@ -14,8 +15,13 @@ use crate::kafka::client::lookup::Isolation;
 use crate::kafka::client::reader::Fetched;
 use crate::kafka::client::scan::Scan;
 
+/// The trail keeps this many runs, and any older one that closes a dead letter which is still there.
+const KEPT_RUNS: usize = 1000;
+
 #[derive(Default)]
 pub struct AuditLog {
+    /// The pause that was last asked for, unless the calls were resumed since.
+    pub pause: Option<Pause>,
     /// Oldest first.
     pub trail: Vec<Audit>,
     /// Requests that no instance has carried out yet.
@@ -31,6 +37,13 @@ impl AuditLog {
         }
         match record {
             RedirectedRecord::Audit(Ok(audit)) => self.trail.push(audit),
+            RedirectedRecord::Erased(key) => {
+                if let Some(index) = self.trail.iter().position(|audit| audit.key() == key) {
+                    self.trail.remove(index);
+                }
+            }
+            RedirectedRecord::Paused(Ok(pause)) => self.pause = Some(pause),
+            RedirectedRecord::Resumed => self.pause = None,
             RedirectedRecord::Request(ticket, Ok(_)) => _ = self.waiting.insert(ticket),
             RedirectedRecord::Replay(id, Ok(_)) => {
                 _ = self.waiting.insert(Ticket {
@@ -85,6 +98,23 @@ impl Operator {
             audit_log.take(RedirectedRecord::read(key, fetched.message.value()))
         })?;
         Ok(audit_log)
+    }
+
+    /// The entries that the trail no longer needs.
+    pub(super) fn expired_audit_entries(&self) -> Result<Vec<Audit>> {
+        let audit_log = self.audit_log()?;
+        let runs = audit_log.trail.chunk_by(|a, b| a.run == b.run);
+        let mut old: Vec<Audit> = runs.rev().skip(KEPT_RUNS).flatten().cloned().collect();
+        if !old.is_empty() {
+            let letters = self.letters(&audit_log)?;
+            old.retain(|audit| {
+                audit
+                    .closed
+                    .as_ref()
+                    .is_none_or(|closed| !letters.has_any_of(closed))
+            });
+        }
+        Ok(old)
     }
 
     pub(super) fn read_redirected(

@@ -1,33 +1,21 @@
 //! Retry, skip, replay and archive.
-//!
-//! All of a group's commands share one transactional id, and a command that closes dead letters
-//! takes it before it reads which are open. So of two that run together the first is fenced, and
-//! the second sees all that the first committed.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
-use siding_patterns::engine::{Destination, SizeLimit, Write};
+use siding_patterns::engine::{Destination, Write};
 use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::record::Record;
-use siding_patterns::store::audit::{Audit, Closed};
+use siding_patterns::store::audit::Closed;
 use siding_patterns::store::letter::Letter;
 use siding_patterns::store::request::{self, Action, Ticket};
 use uuid::Uuid;
 
+use super::steps::Steps;
 use super::{AuditLog, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
-use crate::clock;
-use crate::error::{Error, Result, failed, refused};
-use crate::kafka::client::transactor::Transactor;
-
-/// A transaction holds at most this many events, or this many bytes and one event.
-const EVENTS: usize = 5000;
-const BYTES: usize = 8 << 20;
-/// An audit entry names this many of its events.
-const NAMED: usize = 10;
+use crate::error::{Result, refused};
 
 /// A new value for a dead letter that is replayed.
 pub type Mended = Option<Bytes>;
@@ -134,7 +122,7 @@ impl Change {
         if self.count == 0 {
             return Ok(0);
         }
-        let mut steps = Steps::begin(operator, self.audit(who))?;
+        let mut steps = Steps::begin(operator, self.action, self.flags(), who)?;
         match &self.scope {
             Scope::Heads(parked, heads) => {
                 for index in heads {
@@ -147,7 +135,8 @@ impl Change {
                     let name = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
                     steps.add(
                         name,
-                        Some((
+                        Some(Write::new(
+                            Destination::Redirected,
                             partition,
                             Ticket {
                                 action: self.action,
@@ -185,7 +174,8 @@ impl Change {
                         offset.unwrap_or(-1)
                     );
                     let request = |event: Event| {
-                        (
+                        Write::new(
+                            Destination::Redirected,
                             operator.layout.manifest.partition_for(event.partition()),
                             request::replay(Uuid::new_v4(), &event),
                         )
@@ -208,22 +198,6 @@ impl Change {
                 .map(|_| ControlFlow::Continue(()))
         })?;
         Ok(count)
-    }
-
-    fn audit(&self, who: &str) -> Audit {
-        let (run, who, at) = (Uuid::new_v4().to_string(), who.to_owned(), clock::wall());
-        Audit {
-            run,
-            step: 0,
-            last: false,
-            who,
-            at,
-            action: self.action,
-            choice: self.flags(),
-            count: 0,
-            events: Vec::new(),
-            closed: None,
-        }
     }
 
     fn flags(&self) -> String {
@@ -308,96 +282,5 @@ impl Change {
             attempt: 0,
             record,
         }))
-    }
-}
-
-/// The transactions of one run. Each has its requests and its own audit entry.
-struct Steps {
-    transactor: Transactor,
-    size_limit: SizeLimit,
-    audit: Audit,
-    writes: Vec<Write>,
-    bytes: usize,
-    done: usize,
-}
-
-impl Steps {
-    fn begin(operator: &Operator, audit: Audit) -> Result<Self> {
-        let id = format!("{}:operator", operator.group());
-        let transactor = Transactor::start(&operator.cluster, &operator.layout, &id)?;
-        Ok(Self {
-            transactor,
-            size_limit: SizeLimit::new(BYTES),
-            audit,
-            writes: Vec::new(),
-            bytes: 0,
-            done: 0,
-        })
-    }
-
-    fn add(&mut self, name: String, request: Option<(i32, Record)>) -> Result<()> {
-        if self.audit.count >= EVENTS || self.bytes >= self.size_limit.bytes() {
-            self.commit()?;
-        }
-        self.audit.count += 1;
-        self.audit
-            .events
-            .extend((self.audit.count <= NAMED).then_some(name));
-        if let Some((partition, record)) = request {
-            self.bytes += record.size();
-            self.writes
-                .push(Write::new(Destination::Redirected, partition, record));
-        }
-        Ok(())
-    }
-
-    fn close(&mut self, partition: i32, offset: i64) {
-        let ranges = self
-            .audit
-            .closed
-            .get_or_insert_default()
-            .ranges
-            .entry(partition)
-            .or_default();
-        match ranges.last_mut() {
-            Some((_, last)) if *last + 1 == offset => *last = offset,
-            _ => ranges.push((offset, offset)),
-        }
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.writes
-            .push(Write::new(Destination::Redirected, 0, self.audit.record()));
-        let began = Instant::now();
-        self.transactor.commit(&self.writes, None).map_err(|trouble| {
-            let (done, error) = (self.done, Error::from(trouble));
-            failed!("stopped after {done} events: {error}\nAnother operator's command may have taken over. It is safe to run this one again.")
-        })?;
-        self.done += std::mem::take(&mut self.audit.count);
-        self.size_limit
-            .committed(self.bytes, siding_patterns::millis(began.elapsed()));
-        // A new transactor would not notice another operator who has come in between.
-        if !self.transactor.is_reusable() && !self.audit.last {
-            return Err(failed!(
-                "stopped after {} events, because a connection was cut; run the command again",
-                self.done
-            ));
-        }
-        (self.bytes, self.audit.step) = (0, self.audit.step + 1);
-        self.writes.clear();
-        self.audit.events.clear();
-        self.audit
-            .closed
-            .iter_mut()
-            .for_each(|closed| closed.ranges.clear());
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<usize> {
-        self.audit.last = true;
-        if self.audit.count > 0 {
-            self.commit()?;
-        }
-        Ok(self.done)
     }
 }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use siding_patterns::Millis;
 use siding_patterns::record::Record;
+use siding_patterns::store::audit::Closed;
 use siding_patterns::store::letter::{self, Letter};
 
 use super::{AuditLog, Choice, LetterId, Operator};
@@ -178,6 +179,19 @@ impl<'a> Letters<'a> {
             },
         )?;
         Ok(found)
+    }
+
+    /// Whether the topic still has one of these dead letters.
+    pub(super) fn has_any_of(&self, closed: &Closed) -> bool {
+        let is_kept = |(partition, runs): (&i32, &Vec<(i64, i64)>)| {
+            let start = self
+                .scan
+                .ranges
+                .get(partition)
+                .map_or(0, |range| range.start);
+            runs.iter().any(|(_, last)| *last >= start)
+        };
+        closed.topic_id == self.topic_id && closed.ranges.iter().any(is_kept)
     }
 
     fn is_closed(&self, LetterId(partition, offset): LetterId) -> bool {

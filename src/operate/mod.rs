@@ -6,8 +6,10 @@ mod choice;
 pub mod json;
 mod letters;
 mod parked;
+mod pause;
 mod progress;
 mod status;
+mod steps;
 
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex};
@@ -18,13 +20,14 @@ pub use choice::{Choice, LetterId};
 pub use letters::{Cause, DeadLetter, LetterSource, Letters};
 pub use parked::{Parked, ParkedEvent};
 use siding_patterns::engine::Partition;
+use siding_patterns::store::offset_metadata;
 pub use status::Status;
 
 use crate::config::Connection;
 use crate::error::{Result, refused};
 use crate::kafka::admin::redirected::read_manifest;
 use crate::kafka::client::cluster::Cluster;
-use crate::kafka::client::layout::{Layout, OFFSET_METADATA};
+use crate::kafka::client::layout::Layout;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::topic_ids::{Doubt, TopicIds};
 
@@ -62,6 +65,7 @@ impl Operator {
             redirected,
             target: None,
             topic_ids,
+            source_partitions: 0,
             batch_size: 500_000,
         };
         Ok(Self {
@@ -103,7 +107,7 @@ fn named_by_offsets(lookup: &Lookup, group: &str) -> Result<Option<String>> {
     let positions = lookup.insist(&format!("Describe group {group}"), |lookup| {
         lookup.committed(&firsts)
     })?;
-    Ok(positions
-        .iter()
-        .find_map(|position| Some(position.metadata.strip_prefix(OFFSET_METADATA)?.to_owned())))
+    Ok(positions.iter().find_map(|position| {
+        Some(offset_metadata::redirected_topic(&position.metadata)?.to_owned())
+    }))
 }

@@ -2,6 +2,7 @@
 //! take little memory.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
 use siding_patterns::engine::Spool;
@@ -15,7 +16,7 @@ use uuid::Uuid;
 
 use super::{AuditLog, Operator};
 use crate::error::{Error, Result, failed};
-use crate::kafka::client::lookup::Isolation;
+use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
 use crate::spool::FileSpool;
 
@@ -49,7 +50,7 @@ impl Entry {
             place: 0,
             since_seconds: (marker.since / 1000) as u32,
             holds_key: keys.held_by(&*marker).is_some(),
-            was_called: marker.attempts > 0,
+            was_called: !marker.is_queued(),
             lost: true,
         }
     }
@@ -58,6 +59,7 @@ impl Entry {
 /// The live markers, before they are put in order. By partition, since smaller maps grow gently.
 pub struct Markers {
     live: Vec<ParkedSet<Entry>>,
+    retry_starts: BTreeMap<i32, i64>,
     spool: FileSpool,
 }
 
@@ -82,6 +84,7 @@ impl Operator {
             .collect();
         let mut spool = FileSpool::default();
         let mut audit_log = AuditLog::default();
+        let retry_starts = self.retry_starts();
 
         self.read_redirected(0..manifest.partitions, |mut fetched| {
             let record = RedirectedRecord::read(fetched.message.key(), fetched.message.value());
@@ -98,11 +101,25 @@ impl Operator {
             }
             Ok(())
         })?;
-        Ok((Markers { live, spool }, audit_log))
+        Ok((
+            Markers {
+                live,
+                spool,
+                retry_starts,
+            },
+            audit_log,
+        ))
     }
 
     /// Reads Retry until each marker has met its record.
-    pub(super) fn find_lost(&self, Markers { mut live, spool }: Markers) -> Result<Parked> {
+    pub(super) fn find_lost(
+        &self,
+        Markers {
+            mut live,
+            spool,
+            retry_starts,
+        }: Markers,
+    ) -> Result<Parked> {
         let mut unmet: usize = live.iter().map(ParkedSet::len).sum();
         let mut entries = Vec::with_capacity(unmet);
         let partitions: Vec<_> = (0..)
@@ -110,7 +127,7 @@ impl Operator {
             .filter(|(_, live)| !live.is_empty())
             .map(|(index, _)| index)
             .collect();
-        self.read_retry(partitions, |index, id, _| {
+        self.read_retry(partitions, retry_starts, |index, id, _| {
             if let Some(entry) = live[index as usize].get_mut(id).filter(|entry| entry.lost) {
                 entry.lost = false;
                 unmet -= 1;
@@ -159,22 +176,44 @@ impl Operator {
     /// A parked event's record in Retry.
     pub fn content(&self, event: &ParkedEvent) -> Result<Option<Envelope>> {
         let mut found = None;
-        self.read_retry(vec![event.partition], |_, id, fetched| {
-            if id == event.id {
-                found = Envelope::open(fetched.record()?).ok();
-            }
-            Ok(if found.is_some() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            })
-        })?;
+        self.read_retry(
+            vec![event.partition],
+            self.retry_starts(),
+            |_, id, fetched| {
+                if id == event.id {
+                    found = Envelope::open(fetched.record()?).ok();
+                }
+                Ok(if found.is_some() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            },
+        )?;
         Ok(found)
+    }
+
+    /// For each partition of Retry, an offset below which no parked event needs a record. Markers that
+    /// are read after this have their records from there on.
+    fn retry_starts(&self) -> BTreeMap<i32, i64> {
+        let group = self.layout.manifest.retry_group();
+        let positions = self.layout.manifest.retry_topic.as_ref().and_then(|topic| {
+            Lookup::connect(&self.cluster, &group, Isolation::Uncommitted)
+                .ok()?
+                .positions(&group, topic)
+                .ok()
+        });
+        positions
+            .into_iter()
+            .flatten()
+            .filter_map(|(partition, _, listed)| Some((partition.index, listed?.offset)))
+            .collect()
     }
 
     fn read_retry(
         &self,
         partitions: Vec<i32>,
+        starts: BTreeMap<i32, i64>,
         mut visit: impl FnMut(
             i32,
             Uuid,
@@ -191,11 +230,16 @@ impl Operator {
             return Ok(());
         };
         let count = self.lookup.count(topic)?.unwrap_or(0);
-        let scan = Scan::of(
+        let mut scan = Scan::of(
             &self.lookup,
             topic,
             partitions.into_iter().filter(|index| *index < count),
         )?;
+        for (index, start) in &starts {
+            scan.ranges
+                .entry(*index)
+                .and_modify(|range| range.start = range.start.max(*start));
+        }
         scan.read(
             &self.cluster,
             self.group(),
@@ -222,6 +266,26 @@ impl Parked {
             .iter()
             .filter(|queue| self.entries[queue.start as usize].2.holds_key)
             .count()
+    }
+
+    /// Held keys whose first event has not failed.
+    pub fn busy_keys(&self) -> usize {
+        let heads = self
+            .queues
+            .iter()
+            .map(|queue| &self.entries[queue.start as usize].2);
+        heads
+            .filter(|head| head.holds_key && !head.was_called && !head.lost)
+            .count()
+    }
+
+    /// The first event of the oldest queue that is not only busy.
+    pub fn oldest_failing(&self) -> Result<Option<ParkedEvent>> {
+        let mut heads = self.queues.iter().map(|queue| queue.start);
+        heads
+            .find(|index| self.entries[*index as usize].2.was_called)
+            .map(|index| self.event(index))
+            .transpose()
     }
 
     pub fn lost(&self) -> usize {

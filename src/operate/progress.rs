@@ -70,21 +70,12 @@ impl Operator {
         let mut behind = Vec::new();
         let mut overdue = Vec::new();
         for topic in self.layout.manifest.sources.keys() {
-            let partitions = self.lookup.partitions_of(topic)?;
-            if partitions.is_empty() {
-                continue;
-            }
             let what = format!("Describe topic {topic}");
-            let positions = self
-                .lookup
-                .insist(&format!("Describe group {}", self.group()), |lookup| {
-                    lookup.committed(&partitions)
-                })?;
-            for (partition, position) in partitions.into_iter().zip(positions) {
+            for (partition, offset, listed) in self.lookup.positions(self.group(), topic)? {
                 let (start, end) = self
                     .lookup
                     .insist(&what, |lookup| lookup.offsets(topic, partition.index))?;
-                let offset = position.offset.or(self
+                let offset = offset.or(self
                     .demo_offset
                     .as_ref()
                     .map(|offset| offset.load(Ordering::Relaxed)));
@@ -92,7 +83,7 @@ impl Operator {
                 if offset == end {
                     continue;
                 }
-                lag += end - offset;
+                lag += (end - offset - listed.map_or(0, |listed| listed.count())).max(1);
                 let recent = self.lookup.insist(&what, |lookup| {
                     lookup.first_since(&partition, clock::wall() - OVERDUE)
                 })?;

@@ -4,9 +4,11 @@ use serde::Serialize;
 use siding_patterns::Millis;
 use siding_patterns::engine::Destination;
 use siding_patterns::store::manifest::Manifest;
+use siding_patterns::store::pause::Pause;
 
 use super::progress::Lag;
 use super::{Cause, Choice, Operator, Parked};
+use crate::clock;
 use crate::error::{Result, failed};
 use crate::kafka::admin::topic_admin::Admin;
 use crate::kafka::admin::topics::{Durability, Topic};
@@ -24,7 +26,13 @@ pub struct Status {
     pub lag: Lag,
     pub parked: usize,
     pub held_keys: usize,
+    /// Those of them that have a backlog, and no failing event.
+    pub busy_keys: usize,
     pub lost: usize,
+    pub paused: bool,
+    /// Who paused the calls, when, and until when.
+    pub pause: Option<Pause>,
+    /// When the oldest failing event was parked.
     pub oldest_parked: Option<Millis>,
     /// The code of that event.
     pub oldest_code: Option<String>,
@@ -54,12 +62,11 @@ impl Operator {
         });
         let (parked, causes) = (parked?, causes?);
         let manifest = self.layout.manifest.clone();
-        let oldest = parked
-            .queues()
-            .first()
-            .map(|queue| parked.event(queue.start))
-            .transpose()?
-            .map(|event| event.marker);
+        let oldest = parked.oldest_failing()?.map(|event| event.marker);
+        let pause = audit_log
+            .pause
+            .clone()
+            .filter(|pause| pause.ends() > clock::wall());
 
         let mut strangers = Vec::new();
         let main_instances = self.instances(&manifest.group, &mut strangers);
@@ -84,7 +91,10 @@ impl Operator {
             lag: self.lag()?,
             parked: parked.len(),
             held_keys: parked.held_keys(),
+            busy_keys: parked.busy_keys(),
             lost: parked.lost(),
+            paused: pause.is_some(),
+            pause,
             oldest_parked: oldest.as_ref().map(|marker| marker.since),
             oldest_code: oldest.map(|marker| marker.code),
             dead_letters: causes.iter().map(|cause| cause.count).sum(),

@@ -126,11 +126,17 @@ impl Backlog for Deliveries {
             .is_some()
     }
 
+    fn end_call(&mut self, id: u64) {
+        if let Some(held) = self.messages.get_mut(&id) {
+            held.is_in_call = false;
+        }
+    }
+
     fn event(&mut self, id: u64) -> Option<&mut Event> {
         Some(&mut self.messages.get_mut(&id)?.message.event)
     }
 
-    fn end_call(&mut self, id: u64, decision: Decision) {
+    fn settle(&mut self, id: u64, decision: Decision) {
         let Some(held) = self.messages.remove(&id) else {
             return;
         };
@@ -155,14 +161,8 @@ impl Backlog for Deliveries {
                 (vec![message.dead_letter(&failure)], End::DeadLetter)
             }
             Decision::Wait(_, not_before) => {
-                self.messages.insert(
-                    id,
-                    Unacknowledged {
-                        not_before,
-                        is_in_call: false,
-                        ..held
-                    },
-                );
+                self.messages
+                    .insert(id, Unacknowledged { not_before, ..held });
                 return;
             }
         };

@@ -17,6 +17,7 @@
 mod backlog;
 mod broker;
 mod keepalive;
+#[cfg(feature = "cli")]
 mod letters;
 mod message;
 mod policies;
@@ -29,6 +30,7 @@ mod transport;
 mod worker;
 
 pub use broker::Address;
+#[cfg(feature = "cli")]
 pub(crate) use letters::DeadLetterQueue;
 pub use queues::Queues;
 

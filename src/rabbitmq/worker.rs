@@ -23,8 +23,8 @@ use crate::handler::callee::Callee;
 use crate::handler::caller::Caller;
 use crate::telemetry::monitor::Monitor;
 
-/// How long calls and confirms may put off the exit.
-const PARTING: Duration = Duration::from_secs(6);
+/// After `--grace`, the last confirms and the closing together stay under 5 s.
+const LAST_CONFIRMS: Duration = Duration::from_secs(2);
 /// The loop goes round at least this often.
 const IDLE: Millis = 200;
 
@@ -44,7 +44,14 @@ pub async fn run<C: Callee>(
 
     monitor.beat(false, false);
     if let Some(mut worker) = current {
-        timeout(PARTING, worker.finish()).await.ok();
+        timeout(queues.calls.grace, worker.finish_calls())
+            .await
+            .ok();
+        timeout(LAST_CONFIRMS, async {
+            while worker.settlements.join_next().await.is_some() {}
+        })
+        .await
+        .ok();
         worker.close().await;
     }
     Ok(())
@@ -108,7 +115,12 @@ impl<'a, C: Callee> Worker<'a, C> {
             session,
             caller,
             monitor,
-            dispatcher: Dispatcher::new(policy, queues.calls.concurrency.get(), fastrand::u64(..)),
+            dispatcher: Dispatcher::new(
+                policy,
+                queues.calls.limits(true),
+                fastrand::u64(..),
+                clock::monotonic(),
+            ),
             deliveries: Deliveries::new(ladder.clone(), queues.target.clone()),
             calls: JoinSet::new(),
             settlements: JoinSet::new(),
@@ -130,6 +142,10 @@ impl<'a, C: Callee> Worker<'a, C> {
                 .min(now + IDLE);
             if now >= timer_at {
                 self.monitor.beat(true, self.dispatcher.is_handler_down());
+                self.monitor
+                    .metrics()
+                    .call_limit
+                    .set(self.dispatcher.limit() as i64);
                 self.deliveries.let_go_of_old(now);
             }
             if now >= timer_at || wakes < timer_at {
@@ -210,12 +226,11 @@ impl<'a, C: Callee> Worker<'a, C> {
     }
 
     /// Waits for the calls in flight, and settles their messages.
-    async fn finish(&mut self) {
+    async fn finish_calls(&mut self) {
         while let Some(Ok((call, outcome))) = self.calls.join_next().await {
             self.end_call(call, outcome);
             self.begin_settlements();
         }
-        while self.settlements.join_next().await.is_some() {}
     }
 
     async fn close(self) {

@@ -26,6 +26,9 @@ pub struct Metrics {
     pub lag: Gauge,
     pub parked: Gauge,
     pub held_keys: Gauge,
+    pub busy_keys: Gauge,
+    pub call_limit: Gauge,
+    pub paused: Gauge,
     pub lost: Gauge,
     pub oldest_parked: Gauge,
 }
@@ -80,12 +83,7 @@ impl Metrics {
                 "How long transactions, or confirms, took",
                 seconds(),
             ),
-            handler_down: add(
-                all,
-                "handler_down",
-                "1 while calls have slowed to probes",
-                gauge(),
-            ),
+            handler_down: add(all, "handler_down", "1 while no call succeeds", gauge()),
             ready: add(all, "ready", "1 while /readyz answers 200", gauge()),
             broker_down: add(
                 all,
@@ -102,7 +100,7 @@ impl Metrics {
             lag: add(
                 all,
                 "lag_events",
-                "Source offsets not yet committed, on this main app's partitions",
+                "Source offsets not yet finished, on this main app's partitions",
                 gauge(),
             ),
             parked: add(
@@ -117,6 +115,24 @@ impl Metrics {
                 "Held keys of this main app's partitions",
                 gauge(),
             ),
+            busy_keys: add(
+                all,
+                "busy_keys",
+                "Those held keys that have a backlog, and no failing event",
+                gauge(),
+            ),
+            call_limit: add(
+                all,
+                "call_limit",
+                "The most calls in flight; overload lowers it",
+                gauge(),
+            ),
+            paused: add(
+                all,
+                "paused",
+                "1 while an operator has paused the calls",
+                gauge(),
+            ),
             lost: add(
                 all,
                 "lost_events",
@@ -126,7 +142,7 @@ impl Metrics {
             oldest_parked: add(
                 all,
                 "oldest_parked_seconds",
-                "Age of the oldest event of this retry app's partitions",
+                "Age of the oldest failing event of this retry app's partitions",
                 gauge(),
             ),
             registry,

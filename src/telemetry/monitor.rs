@@ -159,6 +159,9 @@ impl Observer for Monitor {
         );
         metrics.parked.set(statistics.parked as i64);
         metrics.held_keys.set(statistics.held_keys as i64);
+        metrics.busy_keys.set(statistics.busy_keys as i64);
+        metrics.call_limit.set(engine.call_limit() as i64);
+        metrics.paused.set(engine.is_paused().into());
         metrics.lost.set(statistics.lost as i64);
         metrics.oldest_parked.set(
             statistics

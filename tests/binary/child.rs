@@ -68,7 +68,7 @@ fn replies_may_come_in_any_order() {
         child("held.append(e)\nif len(held) == 3: [echo(one) for one in reversed(held)]");
     pipe.send("A1 B1 C1");
     let _app = pipe.start(&["--exec", &command]);
-    assert_eq!(pipe.outputs(3), ["A1", "B1", "C1"]);
+    assert_eq!(pipe.outputs_by_key(3), ["A1", "B1", "C1"]);
 }
 
 #[test]
@@ -81,8 +81,18 @@ while e['value'] == 'floods': sys.stdout.write('x' * 1000000)
 reply(outcome='maybe') if e['value'] == 'confuses' else echo()",
     );
     pipe.send("A1 kills B1 C1 hangs D1 floods E1 confuses F1");
-    let app = pipe.start(&["--exec", &command, "--handler-timeout", "15s"]);
-    assert_eq!(pipe.outputs(6), ["A1", "B1", "C1", "D1", "E1", "F1"]);
+    // A timeout counts against an event only when it recurs while others succeed.
+    let others = || {
+        pipe.kafka
+            .send(&pipe.source, (0..20).map(|_| rec("Z", "Z")))
+    };
+    let app = pipe.start(&["--exec", &command, "--handler-timeout", "10s"]);
+    app.wait_for_log("waits for the handler");
+    others();
+    assert_eq!(
+        pipe.outputs_by_key(26)[..6],
+        ["A1", "B1", "C1", "D1", "E1", "F1"]
+    );
     let causes: Vec<_> = pipe
         .dead_letters(4)
         .iter()

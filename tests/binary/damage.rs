@@ -237,12 +237,12 @@ fn a_newer_format_is_refused_by_name() {
             &pipe.redirected,
             [rec(
                 if is_manifest { "manifest" } else { &id },
-                r#"{"version":2}"#,
+                r#"{"version":3}"#,
             )],
         );
         pipe.run(&handler, &[])
             .wait()
-            .expect(2, &["format version 2", "upgrade siding"]);
+            .expect(2, &["format version 3", "upgrade siding"]);
         assert_eq!(handler.calls().len(), 1);
     }
 }

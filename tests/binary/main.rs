@@ -1,5 +1,6 @@
 //! Black-box tests of the binary, against real brokers.
 
+mod apart;
 mod bodies;
 mod brokers;
 mod child;
@@ -14,8 +15,10 @@ mod load;
 mod monitoring;
 mod operating;
 mod outages;
+mod overload;
 mod patterns;
 mod records;
+mod released;
 mod replaced_topics;
 mod restarts;
 mod security;

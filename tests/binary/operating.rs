@@ -240,14 +240,14 @@ fn a_replay_reaches_only_this_pipeline_and_can_mend_the_value(pattern: &'static 
     ] {
         assert_eq!(pipe.ask(&format!("dead-letters {words}"))[0]["count"], 1);
     }
-    assert_eq!(pipe.outputs(2), ["A1", "mended"]);
+    assert_eq!(pipe.outputs_by_key(2), ["A1", "mended"]);
     assert_eq!(
         pipe.kafka.read(&pipe.target)[0].headers,
         [(b"tenant".to_vec(), Some(vec![0xff]))]
     );
     assert_eq!(
         (
-            pipe.kafka.read(&pipe.dead),
+            pipe.dead_letters(3),
             pipe.kafka.end(&pipe.source, 0),
             pipe.offset()
         ),
@@ -338,7 +338,10 @@ fn two_operators_who_replay_together_send_each_event_once_though_the_instance_is
         &pipe.source,
         (0..12_000).map(|n| rec((n % 100).to_string(), n.to_string())),
     );
-    let mut app = pipe.run(&handler, &["--log-level", "error"]);
+    let mut app = pipe.run(
+        &handler,
+        &["--log-level", "error", "--max-rejects", "unlimited"],
+    );
     pipe.dead_letters(12_000);
     handler.now(Call::echo);
     let operators = [(); 2].map(|()| Process::start(&pipe.command("dead-letters replay --all")));

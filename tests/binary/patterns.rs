@@ -7,7 +7,7 @@ fn ok_goes_to_target(pattern: &'static str) {
     let (pipe, handler) = (Pipe::new(pattern), Server::start(Call::echo));
     pipe.send("A1 B1 A2");
     let mut app = pipe.run(&handler, &[]);
-    assert_eq!(pipe.outputs(3), ["A1", "B1", "A2"]);
+    assert_eq!(pipe.outputs_by_key(3), ["A1", "A2", "B1"]);
     pipe.drained();
     app.stop();
     assert_eq!(handler.calls().len(), 3);

@@ -40,7 +40,9 @@ fn keyless_events_wait_for_no_other(pattern: &'static str) {
         [keyless("first"), keyless("second"), rec("", "third")],
     );
     let _app = pipe.run(&handler, &[]);
-    assert_eq!(pipe.outputs(2), ["second", "third"]);
+    let mut others = pipe.outputs(2);
+    others.sort();
+    assert_eq!(others, ["second", "third"]);
     handler.now(Call::echo);
     assert_eq!(pipe.outputs(3)[2], "first");
     pipe.drained();

@@ -186,7 +186,10 @@ fn an_operators_command_stops_after_a_repeated_commit_and_replays_each_event_onc
         &pipe.source,
         (0..6000).map(|n| rec(n.to_string(), n.to_string())),
     );
-    let _app = pipe.run(&handler, &["--log-level", "error"]);
+    let _app = pipe.run(
+        &handler,
+        &["--log-level", "error", "--max-rejects", "unlimited"],
+    );
     pipe.dead_letters(6000);
     handler.now(Call::echo);
 

@@ -20,6 +20,7 @@ pub enum Fault {
     KillAllBrokers,
     HarmCommits,
     HandlerOutage,
+    Flood,
 }
 
 pub struct Storm {
@@ -84,6 +85,7 @@ impl Storm {
                 KillAllBrokers,
                 HarmCommits,
                 HandlerOutage,
+                Flood,
             ];
             if !self.counts.is_empty() {
                 self.deck.extend([
@@ -102,7 +104,10 @@ impl Storm {
         let fault = self.deck.pop().unwrap();
         *self.counts.entry(fault).or_default() += 1;
         self.next_at = now() + random.i64(2000..6000);
+        // An operator acts in the midst of each fault.
+        subjects.iter_mut().for_each(Subject::operate);
         match fault {
+            Fault::Flood => subjects.iter_mut().for_each(Subject::flood),
             Fault::Kill => subjects
                 .iter_mut()
                 .for_each(|subject| subject.signal(Signal::KILL, 0..2000)),

@@ -10,11 +10,13 @@ use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
 use siding_proof::history::{self, Gauge, History, Phase, Said, Stored};
-use siding_proof::workload::{self, Handler, Mood};
+use siding_proof::workload::{self, BYSTANDER, FLOOD, HANGS, Handler, Mood};
 use siding_rig::client::{Writer, flush, queue};
 use siding_rig::pipe::*;
 
 const BACKOFF: &str = "200ms..2s";
+/// A bystander's longest delay. This tells one behaviour from another, and measures no speed.
+const APART_WITHIN: i64 = 10_000;
 
 pub struct Subject<'a> {
     pipe: Pipe<'a>,
@@ -25,6 +27,8 @@ pub struct Subject<'a> {
     server: Server,
     handler_recovers_at: i64,
     instances: Vec<Instance>,
+    /// Operators' commands. One that a fault cuts short is not run again.
+    commands: Vec<Process>,
     writer: Writer,
     sent: usize,
     lives: usize,
@@ -53,17 +57,27 @@ impl<'a> Subject<'a> {
             Arc::new(Mutex::new(Handler::default())),
         );
         handler.lock().unwrap().relents = pattern == Pattern::StopOnError;
+        handler.lock().unwrap().hang = 4000;
+        let pipe = Pipe::on(kafka, name, 3);
+        // An output would have its event's timestamp, and the checkers want to know when it was written.
+        kafka.alter(&pipe.target, &[("message.timestamp.type", "LogAppendTime")]);
         let script = handler.clone();
         let server = Server::on(siding_rig::free_port(), false, move |call| {
-            let (serial, said) = script.lock().unwrap().call(recorded(call));
+            let (serial, said, takes) = script.lock().unwrap().call(recorded(call));
             let code = match said {
                 Said::Ok => 200,
                 Said::Retry => 409,
                 Said::Reject => 400,
                 Said::Failed => 500,
                 Said::Unavailable => 503,
+                Said::Throttled => 429,
             };
-            status(code).body(serial.to_string())
+            let reply = status(code).body(serial.to_string()).after_ms(takes as u64);
+            if said == Said::Throttled {
+                reply.header("retry-after", "4")
+            } else {
+                reply
+            }
         });
         let roles: &[&[&str]] = match pattern.rules().parks {
             true => &[
@@ -74,7 +88,8 @@ impl<'a> Subject<'a> {
             false => &[&[], &["--instance-id", "a"]],
         };
         Self {
-            pipe: Pipe::on(kafka, name, 3),
+            pipe,
+            commands: Vec::new(),
             pattern,
             brokers: brokers.into(),
             random,
@@ -135,6 +150,74 @@ impl<'a> Subject<'a> {
         [&pipe.target, &pipe.retry, &pipe.redirected, &pipe.dead]
             .into_iter()
             .any(is_open)
+    }
+
+    pub fn operate(&mut self) {
+        let words = [
+            "parked retry --all --yes",
+            "parked skip --key k1 --yes",
+            "pause --for 2s",
+        ];
+        let words = if self.pattern.rules().parks {
+            &words[..]
+        } else {
+            &words[2..]
+        };
+        let command = self.pipe.command(words[self.commands.len() % words.len()]);
+        self.commands.push(Process::start(&command));
+    }
+
+    /// Sends one key more events than the main app keeps in memory.
+    pub fn flood(&mut self) {
+        if self.pattern == Pattern::OrderedRedirect {
+            (0..300).for_each(|_| {
+                self.send(
+                    Record {
+                        headers: vec![Header::new("padding", vec![b'x'; 30_000])],
+                        ..workload::keyed(FLOOD, FLOOD)
+                    },
+                    Some(0),
+                )
+            });
+        }
+    }
+
+    /// Sends bystanders after a call that hangs.
+    fn send_bystanders(&mut self) {
+        if self.pattern != Pattern::StopOnError {
+            self.handler.lock().unwrap().hang = APART_WITHIN + 5000;
+            self.send(workload::keyed(HANGS, HANGS), Some(0));
+            (0..20).for_each(|number| {
+                self.send(
+                    workload::keyed(format!("{BYSTANDER} {number}"), BYSTANDER),
+                    Some(0),
+                )
+            });
+        }
+    }
+
+    fn send(
+        &mut self,
+        Record {
+            key,
+            value,
+            headers,
+        }: Record,
+        partition: Option<i32>,
+    ) {
+        let headers = headers
+            .into_iter()
+            .map(|header| (header.name.into(), header.value.map(Vec::from)))
+            .collect();
+        let record = Rec {
+            key: key.map(Vec::from),
+            value: value.map(Vec::from),
+            headers,
+            partition,
+            ..Rec::default()
+        };
+        queue(&self.writer, &self.pipe.source, &record);
+        self.sent += 1;
     }
 
     pub fn outage(&mut self, mood: Mood, span: i64) {
@@ -213,26 +296,8 @@ impl<'a> Subject<'a> {
             } else {
                 40
             };
-            let Record {
-                key,
-                value,
-                headers,
-            } = workload::event(&mut self.random, 100, odds, self.pattern);
-            let headers = headers
-                .into_iter()
-                .map(|header| (header.name.into(), header.value.map(Vec::from)))
-                .collect();
-            queue(
-                &self.writer,
-                &self.pipe.source,
-                &Rec {
-                    key: key.map(Vec::from),
-                    value: value.map(Vec::from),
-                    headers,
-                    ..Rec::default()
-                },
-            );
-            self.sent += 1;
+            let record = workload::event(&mut self.random, 100, odds, self.pattern);
+            self.send(record, None);
         }
     }
 
@@ -253,7 +318,10 @@ impl<'a> Subject<'a> {
                 backoff: BACKOFF.parse().unwrap(),
                 jitter: "0.5".parse().unwrap(),
                 max_attempts,
+                max_rejects: None,
             },
+            compacted: Default::default(),
+            apart_within: APART_WITHIN,
             phase,
             source,
             target: topic(&pipe.target),
@@ -262,7 +330,13 @@ impl<'a> Subject<'a> {
             redirected: topic(&pipe.redirected),
             calls: self.handler.lock().unwrap().calls.clone(),
             offsets: (0..)
-                .zip(group.offsets(&pipe.source).into_iter().map(Option::unwrap))
+                .zip(
+                    group
+                        .offsets(&pipe.source)
+                        .into_iter()
+                        .map(Option::unwrap)
+                        .zip(group.metadata(&pipe.source)),
+                )
                 .collect(),
             lag: group.lag(&pipe.source) + retry_lag.unwrap_or(0),
             lives: self.lives,
@@ -277,7 +351,7 @@ impl<'a> Subject<'a> {
     }
 
     /// What is left to do, but for events that can't succeed yet.
-    fn unsettled(&self, phase: Phase) -> Option<String> {
+    fn unsettled(&mut self, phase: Phase) -> Option<String> {
         let (pipe, mut heads) = (&self.pipe, std::collections::HashSet::new());
         let group = pipe.kafka.group(&pipe.group);
         if self
@@ -286,6 +360,10 @@ impl<'a> Subject<'a> {
             .any(|instance| instance.signal.is_some())
         {
             return Some("an instance is away".into());
+        } else if self.commands.iter_mut().any(Process::is_running) {
+            return Some("an operator's command".into());
+        } else if phase == Phase::Cured && pipe.ask("status")[0]["requests"] != 0 {
+            return Some("an open request".into());
         } else if let lag @ 1.. = group.lag(&pipe.source) {
             return Some(format!(
                 "a lag of {lag} at the offsets {:?}",
@@ -348,6 +426,9 @@ pub fn settle(subjects: &mut [Subject<'_>], phase: Phase) {
             .iter_mut()
             .for_each(|subject| subject.outage(Mood::Cured, 0));
     }
+    subjects
+        .iter()
+        .for_each(|subject| subject.handler.lock().unwrap().hang = 0);
     run_until_settled(subjects);
     if phase == Phase::Calm {
         return subjects
@@ -359,6 +440,8 @@ pub fn settle(subjects: &mut [Subject<'_>], phase: Phase) {
         subject.returned_by = now();
         subject.step(subject.sent + 500);
     }
+    run_until_settled(subjects);
+    subjects.iter_mut().for_each(Subject::send_bystanders);
     run_until_settled(subjects);
     subjects.iter().for_each(|subject| subject.pipe.drained());
 }
@@ -409,6 +492,7 @@ fn recorded(call: &Call) -> history::Call {
         ),
         attempt: call.attempt() as u32,
         at: call.at,
+        takes: 0,
         said: Said::Ok,
         timestamp: call.number("siding-timestamp"),
         idempotency_key: call.header("idempotency-key").into(),

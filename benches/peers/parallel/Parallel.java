@@ -17,7 +17,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Handles 256 keys at a time, each in order. Arguments: MODE BROKERS GROUP SOURCE TARGET [URL]. */
+/** Handles 256 or 64 keys at a time, each in order. Arguments: MODE BROKERS GROUP SOURCE TARGET [URL]. */
 public final class Parallel {
   private static final int CONCURRENCY = 256;
 
@@ -25,7 +25,8 @@ public final class Parallel {
 
   public static void main(String[] args) {
     System.setProperty("http.maxConnections", String.valueOf(CONCURRENCY));
-    boolean transactional = args[0].equals("transactional");
+    boolean transactional = args[0].endsWith("transactional");
+    boolean apart = args[0].startsWith("apart");
     Properties reading = new Properties();
     reading.put("bootstrap.servers", args[1]);
     reading.put("group.id", args[2]);
@@ -41,14 +42,14 @@ public final class Parallel {
             .consumer(new KafkaConsumer<>(reading, new StringDeserializer(), new StringDeserializer()))
             .producer(new KafkaProducer<>(writing, new StringSerializer(), new StringSerializer()))
             .ordering(ProcessingOrder.KEY)
-            .maxConcurrency(CONCURRENCY)
+            .maxConcurrency(apart ? 64 : CONCURRENCY)
             .retryDelayProvider(event -> Duration.ofSeconds(1))
             .commitMode(
                 transactional
                     ? CommitMode.PERIODIC_TRANSACTIONAL_PRODUCER
                     : CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS);
-    if (args[0].equals("large-buffer")) {
-      options.messageBufferSize(200_000);
+    if (apart || args[0].equals("large-buffer")) {
+      options.messageBufferSize(300_000);
     }
     var processor = ParallelStreamProcessor.createEosStreamProcessor(options.build());
     processor.subscribe(List.of(args[3]));

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use std::time::Duration;
-//! use super::backoff::Backoff;
+//! use siding_patterns::dispatch::backoff::Backoff;
 //!
 //! let backoff: Backoff = "1s..5s".parse().unwrap();
 //! let seconds = [1, 2, 3, 4, 5].map(|attempts| backoff.delay(attempts).as_secs());

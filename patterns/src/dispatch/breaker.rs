@@ -1,30 +1,33 @@
-//! Whether the handler may be called now.
-//!
-//! While the handler works, the breaker only counts calls against `--concurrency`. When it looks
-//! down, calls slow to single probes. The breaker also tells a handler that is down from an event
-//! that only ever gets `unavailable`, which must not block its partition for good.
+//! The circuit breaker. When nothing succeeds it opens, and calls slow to single probes.
 
-use crate::Millis;
+use std::time::Duration;
+
 use crate::key::KeyId;
-use crate::outcome::Outcome;
+use crate::outcome::{FailureKind, Outcome};
+use crate::{Millis, millis};
 
-/// This many `failed` in a row, on different keys, look like an outage.
-const STREAK: usize = 10;
+/// This many different keys in a row that fail or are refused look like an outage.
+const MANY_KEYS: usize = 10;
+/// So do this many that are refused, once nothing has succeeded for [`QUIET`]. Fewer may well be
+/// throttled or poisoned by themselves.
+pub(super) const FEW_KEYS: usize = 3;
+const QUIET: Millis = 1000;
 /// The pause before a probe doubles from the first of these to the second.
-const PROBE_PAUSE: (Millis, Millis) = (25, 2000);
-/// An event that is `unavailable` for this long while the handler works counts as `failed`.
-const BLAME_AFTER: Millis = 10_000;
+pub(super) const PROBE_PAUSE: (Millis, Millis) = (25, 2000);
+/// A `Retry-After` binds all calls for this long at first, and twice as long after each probe that
+/// is refused. So a few throttled keys can't stop the others for an hour.
+const FIRST_BINDING: Millis = 5000;
 
-/// Admits calls, and watches their outcomes.
 #[derive(Debug)]
-pub struct Breaker {
-    concurrency: usize,
-    in_flight: usize,
-    /// Calls are numbered from 1 as they begin.
-    begun: u64,
-    /// The highest number of a call that succeeded.
-    succeeded: u64,
-    failing_keys: Vec<Option<KeyId>>,
+pub(super) struct Breaker {
+    /// The different keys that have failed or been refused since the handler last answered.
+    keys: Vec<KeyId>,
+    /// The last call was refused, with this `Retry-After`.
+    refusal: Option<Duration>,
+    succeeded_at: Millis,
+    /// Rejections by a bare status since the last success, and how many are too many.
+    rejects: u32,
+    max_rejects: Option<u32>,
     outage: Option<Outage>,
     /// The length of all past outages together.
     downtime: Millis,
@@ -33,211 +36,143 @@ pub struct Breaker {
 #[derive(Debug)]
 struct Outage {
     since: Millis,
-    /// Calls up to this number began before the outage was seen, and say nothing of its end.
-    last_call_before: u64,
     pause: Millis,
+    binding: Millis,
     next_probe: Millis,
 }
 
-/// A call that the breaker let through.
-#[derive(Clone, Copy, Debug)]
-pub struct Pass {
-    number: u64,
-    /// [`Breaker::succeeded`] when the call began.
-    succeeded_before: u64,
-}
-
-/// What the breaker remembers of an event that has been `unavailable`.
-#[derive(Clone, Copy, Debug)]
-pub struct Suspicion {
-    last_call_before: u64,
-    uptime: Millis,
-}
-
-/// Whose fault an `unavailable` is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blame {
-    /// The handler's: nothing has succeeded since the event first had this outcome.
-    Handler,
-    /// Perhaps the event's: others have succeeded meanwhile.
-    Unclear,
-    /// The event's: it has gone on so for too long.
-    Event,
+/// What the breaker is told of a call that has ended.
+pub(super) struct Ended<'a> {
+    pub outcome: &'a Outcome,
+    pub key: KeyId,
+    pub was_probe: bool,
+    pub others_in_flight: usize,
 }
 
 impl Breaker {
-    /// A breaker that admits this many calls at a time.
-    pub fn new(concurrency: usize) -> Self {
+    pub fn new(max_rejects: Option<u32>) -> Self {
         Self {
-            concurrency,
-            in_flight: 0,
-            begun: 0,
-            succeeded: 0,
-            failing_keys: Vec::new(),
+            keys: Vec::new(),
+            refusal: None,
+            succeeded_at: 0,
+            rejects: 0,
+            max_rejects,
             outage: None,
             downtime: 0,
         }
     }
 
-    /// When the next call may begin, or `None` while one has to end first.
-    pub fn opens(&self) -> Option<Millis> {
-        (self.in_flight < self.concurrency).then(|| {
-            self.outage
-                .as_ref()
-                .map_or(Millis::MIN, |outage| outage.next_probe)
-        })
-    }
-
-    /// How many calls are in flight.
-    pub fn in_flight(&self) -> usize {
-        self.in_flight
-    }
-
-    /// Whether calls have slowed to probes.
-    pub fn is_probing(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.outage.is_some()
     }
 
-    /// Notes that a call begins.
-    pub fn begin(&mut self, now: Millis) -> Pass {
-        self.in_flight += 1;
-        self.begun += 1;
+    /// When the next probe may begin, while it is open.
+    pub fn next_probe(&self) -> Option<Millis> {
+        Some(self.outage.as_ref()?.next_probe)
+    }
+
+    /// When it will open, unless a call succeeds first.
+    pub fn opens_at(&self) -> Option<Millis> {
+        let is_refused = self.refusal.is_some() && self.keys.len() >= FEW_KEYS;
+        (is_refused && !self.is_open()).then_some(self.succeeded_at + QUIET)
+    }
+
+    pub fn failing_keys(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Whether `--max-rejects` is reached.
+    pub fn has_too_many_rejects(&self) -> bool {
+        self.max_rejects.is_some_and(|most| self.rejects >= most)
+    }
+
+    /// A clock that stands still during outages.
+    pub fn uptime(&self, now: Millis) -> Millis {
+        self.outage.as_ref().map_or(now, |outage| outage.since) - self.downtime
+    }
+
+    pub fn tick(&mut self, now: Millis) {
+        if self.opens_at().is_some_and(|time| time <= now) {
+            self.open(now);
+        }
+    }
+
+    pub fn begin(&mut self, now: Millis) {
         if let Some(outage) = &mut self.outage {
             // A probe that hangs does not put off the next for longer than this.
             outage.next_probe = now + PROBE_PAUSE.1;
         }
-        Pass {
-            number: self.begun,
-            succeeded_before: self.succeeded,
+    }
+
+    pub fn end(&mut self, call: &Ended<'_>, now: Millis) {
+        self.refusal = None;
+        match call.outcome {
+            Outcome::Ok(_) => {
+                self.succeeded_at = now;
+                self.rejects = 0;
+                self.keys.clear();
+            }
+            Outcome::Retry(failure) | Outcome::Reject(failure) => {
+                self.rejects = self
+                    .rejects
+                    .saturating_add((failure.kind() == FailureKind::BareStatus).into());
+                self.keys.clear();
+            }
+            Outcome::Failed(_) => self.count(call.key),
+            Outcome::Unavailable(failure) => {
+                self.refusal = Some(failure.least_delay());
+                self.count(call.key);
+            }
+        }
+
+        // Refusals beside calls that are still in flight may be overload, which the limit deals with.
+        let may_be_overload = self.refusal.is_some() && call.others_in_flight > 0;
+        if self.keys.is_empty() && !self.has_too_many_rejects() {
+            self.close(now);
+        } else if self.is_open() {
+            self.put_off_probe(call.was_probe, now);
+        } else if self.has_too_many_rejects() || (self.keys.len() == MANY_KEYS && !may_be_overload)
+        {
+            self.open(now);
+        }
+        self.tick(now);
+    }
+
+    fn count(&mut self, key: KeyId) {
+        if self.keys.len() < MANY_KEYS && !self.keys.contains(&key) {
+            self.keys.push(key);
         }
     }
 
-    /// Notes that a call has ended. For `unavailable`, it says who is to blame.
-    pub fn end(
-        &mut self,
-        pass: Pass,
-        key: Option<KeyId>,
-        outcome: &Outcome,
-        suspicion: &mut Option<Suspicion>,
-        now: Millis,
-    ) -> Option<Blame> {
-        self.in_flight -= 1;
-        match outcome {
-            Outcome::Unavailable(_) => return Some(self.blame(pass, suspicion, now)),
-            Outcome::Failed(_) => {
-                let known = key.is_some() && self.failing_keys.contains(&key);
-                if !known && self.failing_keys.len() < STREAK {
-                    self.failing_keys.push(key);
-                }
-            }
-            Outcome::Ok(_) => {
-                self.succeeded = self.succeeded.max(pass.number);
-                self.failing_keys.clear();
-            }
-            Outcome::Retry(_) | Outcome::Reject(_) => self.failing_keys.clear(),
+    fn open(&mut self, now: Millis) {
+        self.outage = Some(Outage {
+            since: now,
+            pause: 0,
+            binding: FIRST_BINDING,
+            next_probe: now,
+        });
+        self.put_off_probe(false, now);
+    }
+
+    fn put_off_probe(&mut self, was_probe: bool, now: Millis) {
+        let Some(outage) = &mut self.outage else {
+            return;
+        };
+        if was_probe {
+            outage.pause = (outage.pause * 2).clamp(PROBE_PAUSE.0, PROBE_PAUSE.1);
+            outage.binding = outage.binding.saturating_mul(2);
+            outage.next_probe = now + outage.pause;
         }
-        *suspicion = None;
-        if self.failing_keys.len() == STREAK {
-            self.slow_down(pass, now);
-        } else if let Some(ended) = self.outage.take_if(|o| pass.number > o.last_call_before) {
+        if let Some(retry_after) = self.refusal.filter(|delay| !delay.is_zero()) {
+            outage.next_probe = outage
+                .next_probe
+                .max(now + 1 + millis(retry_after).min(outage.binding));
+        }
+    }
+
+    fn close(&mut self, now: Millis) {
+        if let Some(ended) = self.outage.take() {
             self.downtime += now - ended.since;
         }
-        None
-    }
-
-    fn blame(&mut self, pass: Pass, suspicion: &mut Option<Suspicion>, now: Millis) -> Blame {
-        let uptime = self.outage.as_ref().map_or(now, |outage| outage.since) - self.downtime;
-        let first = *suspicion.get_or_insert(Suspicion {
-            last_call_before: self.begun,
-            uptime,
-        });
-        let others_succeeded = pass.succeeded_before > first.last_call_before;
-        if !others_succeeded || self.is_probing() {
-            self.slow_down(pass, now);
-            Blame::Handler
-        } else if uptime - first.uptime < BLAME_AFTER {
-            Blame::Unclear
-        } else {
-            Blame::Event
-        }
-    }
-
-    fn slow_down(&mut self, pass: Pass, now: Millis) {
-        match &mut self.outage {
-            None => {
-                let last_call_before = self.begun;
-                self.outage = Some(Outage {
-                    since: now,
-                    last_call_before,
-                    pause: 0,
-                    next_probe: now,
-                });
-            }
-            Some(outage) if pass.number > outage.last_call_before => {
-                outage.pause = (outage.pause * 2).clamp(PROBE_PAUSE.0, PROBE_PAUSE.1);
-                outage.next_probe = now + outage.pause;
-            }
-            Some(_) => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn unavailable(breaker: &mut Breaker, event: &mut Option<Suspicion>, now: Millis) -> Blame {
-        let pass = breaker.begin(now);
-        breaker
-            .end(pass, None, &Outcome::unavailable("down", ""), event, now)
-            .unwrap()
-    }
-
-    fn answer(breaker: &mut Breaker, key: u8, outcome: Outcome, now: Millis) {
-        let pass = breaker.begin(now);
-        breaker.end(pass, Some(KeyId::numbered(key)), &outcome, &mut None, now);
-    }
-
-    #[test]
-    fn an_outage_is_never_the_events_fault_and_probes_stay_two_seconds_apart() {
-        let (mut breaker, mut event, mut now) = (Breaker::new(4), None, 0);
-        while now < 60_000 {
-            assert_eq!(unavailable(&mut breaker, &mut event, now), Blame::Handler);
-            assert!(breaker.opens().unwrap() <= now + 2000);
-            now = breaker.opens().unwrap();
-        }
-        answer(&mut breaker, 1, Outcome::done(), now);
-        assert!(!breaker.is_probing());
-        assert_eq!(
-            unavailable(&mut breaker, &mut event, now + 9_999),
-            Blame::Unclear
-        );
-        assert_eq!(
-            unavailable(&mut breaker, &mut event, now + 10_000),
-            Blame::Event
-        );
-        assert!(!breaker.is_probing());
-    }
-
-    #[test]
-    fn a_success_that_began_before_the_outage_does_not_end_it() {
-        let mut breaker = Breaker::new(4);
-        let early = breaker.begin(0);
-        unavailable(&mut breaker, &mut None, 1);
-        breaker.end(early, None, &Outcome::done(), &mut None, 2);
-        assert!(breaker.is_probing());
-    }
-
-    #[test]
-    fn ten_failures_slow_calls_down_only_on_different_keys() {
-        let mut breaker = Breaker::new(4);
-        for key in [0; 20].into_iter().chain(1..9) {
-            answer(&mut breaker, key, Outcome::failed("500", ""), 0);
-        }
-        assert!(!breaker.is_probing());
-        answer(&mut breaker, 9, Outcome::failed("500", ""), 0);
-        assert!(breaker.is_probing());
-        answer(&mut breaker, 9, Outcome::retry("409", ""), 0);
-        assert!(!breaker.is_probing());
     }
 }

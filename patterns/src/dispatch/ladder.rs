@@ -4,7 +4,7 @@
 //! the jitter allows. A wait is rounded up to the next of them, so no retry is early.
 //!
 //! ```
-//! use super::ladder::Ladder;
+//! use siding_patterns::dispatch::ladder::Ladder;
 //!
 //! let ladder = Ladder::new(&"3s".parse().unwrap(), "0.5".parse().unwrap());
 //! assert_eq!(ladder.rungs(), [1, 2000, 2500, 3000, 3500, 4000, 4500]);

@@ -1,25 +1,33 @@
 //! Which call begins next, and what its outcome means.
 //!
 //! One [`Dispatcher`] serves the main app and the retry app, and another the RabbitMQ worker. It
-//! owns no event: it takes them from a [`Backlog`], and tells that what was decided.
+//! owns no event: it takes them from a [`Backlog`], and tells that what was decided. `throttle`
+//! says when a call may begin, and [`policy`] what follows from it.
 
 pub mod backoff;
+mod blame;
 mod breaker;
 mod budget;
 pub mod ladder;
+mod limit;
 mod logging;
 pub mod policy;
+pub mod rate;
+mod shares;
+mod throttle;
+mod waiting;
 
-use std::collections::BTreeMap;
-
-use breaker::{Breaker, Pass, Suspicion};
+use blame::Suspicion;
 use logging::DecisionLog;
-use policy::{FailurePolicy, Policy};
+use policy::{FailurePolicy, LONG_WAIT, Policy};
+use rate::Rate;
+use throttle::{Permit, Throttle};
+use waiting::Waiting;
 
 use crate::Millis;
 use crate::event::Event;
 use crate::key::KeyId;
-use crate::outcome::Outcome;
+use crate::outcome::{Failure, Outcome};
 use crate::pattern::Decision;
 
 /// One of the two apps.
@@ -29,6 +37,17 @@ pub enum Role {
     Main,
     /// Reads Retry.
     Retry,
+}
+
+/// The user's limits on calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most calls in flight.
+    pub concurrency: usize,
+    /// The most calls that the whole pipeline begins.
+    pub rate: Option<Rate>,
+    /// This process reads new events, so retries must leave calls for those.
+    pub has_main_app: bool,
 }
 
 /// The events that a [`Dispatcher`] makes calls for.
@@ -42,18 +61,21 @@ pub trait Backlog {
     /// Notes that an event's call begins. Returns false if it is no longer to be called.
     fn begin_call(&mut self, id: Self::Id) -> bool;
 
+    /// Notes that an event's call has ended.
+    fn end_call(&mut self, id: Self::Id);
+
     /// The event, unless it has gone to another owner.
     fn event(&mut self, id: Self::Id) -> Option<&mut Event>;
 
-    /// Carries out what was decided after an event's call.
-    fn end_call(&mut self, id: Self::Id, decision: Decision);
+    /// Carries out a decision on an event that is in no call.
+    fn settle(&mut self, id: Self::Id, decision: Decision);
 }
 
 /// A handler call in flight. It must be given back with the outcome.
 #[derive(Debug)]
 pub struct Call<Id> {
     job: Job<Id>,
-    pass: Pass,
+    permit: Permit,
 }
 
 impl<Id: Copy> Call<Id> {
@@ -68,35 +90,30 @@ impl<Id: Copy> Call<Id> {
 struct Job<Id> {
     id: Id,
     role: Role,
-    key: Option<KeyId>,
-    suspicion: Option<Suspicion>,
+    /// An event with no order key has one of its own here.
+    key: KeyId,
+    /// Set once a call for it has not succeeded.
+    trouble: Option<Box<(Failure, Option<Suspicion>)>>,
 }
 
 /// Begins calls, and decides on their outcomes.
 pub struct Dispatcher<Id> {
-    concurrency: usize,
-    breaker: Breaker,
+    throttle: Throttle,
     policy: FailurePolicy,
     log: DecisionLog,
-    /// Events that wait in memory for their next call, by its time and then in turn.
-    waiting: BTreeMap<(Millis, u64), Job<Id>>,
-    waits: u64,
-    retries_in_flight: usize,
-    last_role: Role,
+    waiting: Waiting<Id>,
+    keyless: u64,
 }
 
 impl<Id: Copy> Dispatcher<Id> {
     /// `seed` decides the jitter.
-    pub fn new(policy: Policy, concurrency: usize, seed: u64) -> Self {
+    pub fn new(policy: Policy, limits: Limits, seed: u64, now: Millis) -> Self {
         Self {
-            concurrency,
-            breaker: Breaker::new(concurrency),
+            throttle: Throttle::new(limits, policy.max_rejects, now),
             policy: FailurePolicy::new(policy, seed),
             log: DecisionLog::default(),
-            waiting: BTreeMap::new(),
-            waits: 0,
-            retries_in_flight: 0,
-            last_role: Role::Retry,
+            waiting: Waiting::default(),
+            keyless: 0,
         }
     }
 
@@ -106,49 +123,66 @@ impl<Id: Copy> Dispatcher<Id> {
         backlog: &mut impl Backlog<Id = Id>,
         now: Millis,
     ) -> Option<Call<Id>> {
-        if self.breaker.opens()? > now {
-            return None;
-        }
-        loop {
-            // A probe with an untried event tells a handler that is down from one bad event.
-            let job = if self.breaker.is_probing() {
-                self.untried(backlog).or_else(|| self.tried(now))?
-            } else {
-                self.tried(now).or_else(|| self.untried(backlog))?
-            };
+        let roles = self.throttle.turns(now);
+        // A probe with an untried event tells a handler that is down from one bad event.
+        let untried = if self.throttle.is_probing() {
+            roles
+        } else {
+            &[]
+        };
+        let job = match untried
+            .iter()
+            .find_map(|role| self.begin_untried(*role, backlog))
+        {
+            Some(job) => job,
+            None => roles
+                .iter()
+                .find_map(|role| self.begin_next(*role, backlog, now))?,
+        };
+        Some(Call {
+            permit: self.throttle.begin(job.role, now),
+            job,
+        })
+    }
+
+    fn begin_next(
+        &mut self,
+        role: Role,
+        backlog: &mut impl Backlog<Id = Id>,
+        now: Millis,
+    ) -> Option<Job<Id>> {
+        while let Some(job) = self.waiting.take_due(role, now) {
             if backlog.begin_call(job.id) {
-                self.retries_in_flight += usize::from(job.role == Role::Retry);
-                return Some(Call {
-                    job,
-                    pass: self.breaker.begin(now),
-                });
+                return Some(job);
+            }
+        }
+        self.begin_untried(role, backlog)
+    }
+
+    fn begin_untried(
+        &mut self,
+        role: Role,
+        backlog: &mut impl Backlog<Id = Id>,
+    ) -> Option<Job<Id>> {
+        loop {
+            let (id, key) = backlog.take_ready(role)?;
+            if backlog.begin_call(id) {
+                return Some(self.job(id, role, key));
             }
         }
     }
 
-    /// The apps take turns, but retries get at most half of the calls while new events wait.
-    fn untried(&mut self, backlog: &mut impl Backlog<Id = Id>) -> Option<Job<Id>> {
-        let retries_have_room = self.retries_in_flight < (self.concurrency / 2).max(1);
-        let roles = if retries_have_room && self.last_role == Role::Main {
-            [Role::Retry, Role::Main]
-        } else {
-            [Role::Main, Role::Retry]
-        };
-        let (role, (id, key)) = roles
-            .into_iter()
-            .find_map(|role| Some((role, backlog.take_ready(role)?)))?;
-        self.last_role = role;
-        Some(Job {
+    fn job(&mut self, id: Id, role: Role, key: Option<KeyId>) -> Job<Id> {
+        let key = key.unwrap_or_else(|| {
+            self.keyless += 1;
+            KeyId::numbered(self.keyless)
+        });
+        Job {
             id,
             role,
             key,
-            suspicion: None,
-        })
-    }
-
-    fn tried(&mut self, now: Millis) -> Option<Job<Id>> {
-        let first = self.waiting.first_entry()?;
-        (first.key().0 <= now).then(|| first.remove())
+            trouble: None,
+        }
     }
 
     /// A call has ended.
@@ -159,62 +193,122 @@ impl<Id: Copy> Dispatcher<Id> {
         backlog: &mut impl Backlog<Id = Id>,
         now: Millis,
     ) {
-        let Call { mut job, pass } = call;
-        self.retries_in_flight -= usize::from(job.role == Role::Retry);
-        let blame = self
-            .breaker
-            .end(pass, job.key, &outcome, &mut job.suspicion, now);
+        let Call { job, permit } = call;
+        let has_succeeded = matches!(outcome, Outcome::Ok(_));
+        self.throttle.end(permit, job.key, &outcome, now);
+        self.decide(job, permit, outcome, backlog, now);
 
+        // The handler works, so a long wait is an event's own.
+        if has_succeeded && self.policy.parks() {
+            for (job, until) in self
+                .waiting
+                .take_beyond(now + LONG_WAIT, |job| job.trouble.is_some())
+            {
+                self.park(job, until, backlog, now);
+            }
+        }
+    }
+
+    fn decide(
+        &mut self,
+        mut job: Job<Id>,
+        permit: Permit,
+        outcome: Outcome,
+        backlog: &mut impl Backlog<Id = Id>,
+        now: Millis,
+    ) {
         let id = job.id;
+        backlog.end_call(id);
+        let mut suspicion = job.trouble.take().and_then(|trouble| trouble.1);
+        let evidence = self
+            .throttle
+            .evidence(permit, &outcome, &mut suspicion, now);
         let Some(event) = backlog.event(id) else {
             return;
         };
-        let (decision, is_attempt) = self.policy.decide(outcome, blame, event.attempt, now);
-        self.log
-            .write(event, &decision, self.breaker.is_probing(), now);
-        if let Decision::Wait(_, until) = decision {
-            event.attempt = event.attempt.saturating_add(is_attempt.into());
-            self.wait(job, until);
+
+        let (decision, is_attempt) = self.policy.decide(outcome, evidence, event.attempt, now);
+        self.log.write(event, &decision, evidence.is_outage, now);
+        match &decision {
+            Decision::Wait(failure, until) => {
+                event.attempt = event.attempt.saturating_add(is_attempt.into());
+                job.trouble = Some(Box::new((failure.clone(), suspicion)));
+                self.waiting.add(job, *until);
+            }
+            _ if !is_attempt => event.attempt -= 1,
+            _ => {}
         }
-        backlog.end_call(id, decision);
+        backlog.settle(id, decision);
+    }
+
+    /// Parks the chosen ones of the events that wait in memory.
+    pub fn park_waiting<B: Backlog<Id = Id>>(
+        &mut self,
+        backlog: &mut B,
+        is_chosen: fn(&mut B, Id) -> bool,
+        now: Millis,
+    ) {
+        for (job, until) in self.waiting.take_beyond(Millis::MIN, |job| {
+            job.trouble.is_some() && is_chosen(backlog, job.id)
+        }) {
+            self.park(job, until, backlog, now);
+        }
+    }
+
+    fn park(
+        &mut self,
+        job: Job<Id>,
+        until: Millis,
+        backlog: &mut impl Backlog<Id = Id>,
+        now: Millis,
+    ) {
+        let (Some(event), Some(trouble)) = (backlog.event(job.id), job.trouble) else {
+            return;
+        };
+        let decision = Decision::Park(trouble.0, until);
+        self.log.write(event, &decision, false, now);
+        // The call that it waited for was never made.
+        event.attempt -= 1;
+        backlog.settle(job.id, decision);
     }
 
     /// Calls a new event that is not in the backlog's own queue, at this time.
     pub fn call_later(&mut self, id: Id, time: Millis) {
-        self.wait(
-            Job {
-                id,
-                role: Role::Main,
-                key: None,
-                suspicion: None,
-            },
-            time,
-        );
+        let job = self.job(id, Role::Main, None);
+        self.waiting.add(job, time);
     }
 
-    fn wait(&mut self, job: Job<Id>, until: Millis) {
-        self.waits += 1;
-        self.waiting.insert((until, self.waits), job);
+    /// Sets this process's part of `--rate-limit`, from 0 to 1.
+    pub fn set_rate_share(&mut self, share: f64) {
+        self.throttle.set_rate_share(share);
     }
 
     /// When a call may next become possible with no new input.
     pub fn wakes(&self, now: Millis) -> Option<Millis> {
-        let waiting = self.waiting.first_key_value().map(|((until, _), _)| *until);
-        self.breaker
-            .opens()
-            .into_iter()
-            .chain(waiting)
+        self.throttle
+            .wakes()
+            .chain(self.waiting.times())
             .filter(|time| *time > now)
             .min()
     }
 
-    /// Whether calls have slowed to probes.
+    /// Whether no call succeeds.
     pub fn is_handler_down(&self) -> bool {
-        self.breaker.is_probing()
+        self.throttle.is_handler_down()
+    }
+
+    /// Whether at least half of the calls that could be made are not.
+    pub fn has_free_calls(&self, now: Millis) -> bool {
+        self.throttle.has_free_calls(now)
     }
 
     /// How many calls are in flight.
     pub fn in_flight(&self) -> usize {
-        self.breaker.in_flight()
+        self.throttle.in_flight()
+    }
+
+    /// How many may be. Overload lowers this below `--concurrency`.
+    pub fn limit(&self) -> usize {
+        self.throttle.limit()
     }
 }

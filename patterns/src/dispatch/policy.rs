@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use super::backoff::{Backoff, Jitter};
-use super::breaker::Blame;
+use super::breaker::PROBE_PAUSE;
 use super::budget::Budget;
-use crate::outcome::Outcome;
+use crate::outcome::{FailureKind, Outcome};
 use crate::pattern::{Attempt, Decision, Pattern};
 use crate::{Millis, millis};
 
-/// The pause of an event that is `unavailable` while others succeed.
-const SUSPECT_PAUSE: Duration = Duration::from_millis(500);
 /// The pause of an event that waits in place for the dead-letter budget.
 const BUDGET_PAUSE: Duration = Duration::from_secs(2);
+/// An event that is told to wait for longer than this is parked, where other calls succeed.
+pub(super) const LONG_WAIT: Millis = 3000;
 
 /// The user's choices on failures.
 #[derive(Clone, Debug)]
@@ -25,6 +25,22 @@ pub struct Policy {
     pub jitter: Jitter,
     /// Calls per event, the first included. `None` is unlimited.
     pub max_attempts: Option<u32>,
+    /// This many rejections in a row by a bare status look like a bad deploy. `None` is unlimited.
+    pub max_rejects: Option<u32>,
+}
+
+/// What other calls say about one that did not succeed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Evidence {
+    /// The breaker is open.
+    pub is_outage: bool,
+    pub has_too_many_rejects: bool,
+    /// How often in a row the event has been refused or has timed out.
+    pub times: u32,
+    /// Other calls have mostly succeeded since the first of those.
+    pub others_succeed: bool,
+    /// And it has gone on so for long enough.
+    pub is_to_blame: bool,
 }
 
 /// Applies a [`Policy`].
@@ -45,52 +61,86 @@ impl FailurePolicy {
         }
     }
 
+    pub fn parks(&self) -> bool {
+        self.policy.pattern.rules().parks
+    }
+
     /// Decides on the outcome of an event's call, and says whether that counts as an attempt.
     pub fn decide(
         &mut self,
         outcome: Outcome,
-        blame: Option<Blame>,
+        evidence: Evidence,
         attempt: u32,
         now: Millis,
     ) -> (Decision, bool) {
         let rules = self.policy.pattern.rules();
+        let Some(failure) = outcome.failure() else {
+            self.budget.refill();
+            return ((rules.decide)(outcome, Attempt::default()), true);
+        };
+        let kind = failure.kind();
+        let least_delay = failure.least_delay();
+        let is_last = self.policy.max_attempts.is_some_and(|most| attempt >= most);
+        let has_budget = self.budget.is_left(now);
+        let is_doubtful_reject = kind == FailureKind::BareStatus && evidence.has_too_many_rejects;
+
         let outcome = match outcome {
-            Outcome::Unavailable(failure) if blame == Some(Blame::Event) && rules.dead_letters => {
+            Outcome::Unavailable(failure)
+                if evidence.is_to_blame && kind != FailureKind::Throttled && rules.dead_letters =>
+            {
                 Outcome::Failed(failure)
+            }
+            // A handler that is frozen times out on good events too.
+            Outcome::Failed(failure)
+                if kind == FailureKind::TimedOut && is_last && !evidence.is_to_blame =>
+            {
+                Outcome::Unavailable(failure)
+            }
+            Outcome::Reject(failure) if is_doubtful_reject && !has_budget => {
+                Outcome::Unavailable(failure.with_hint(
+                    "--max-rejects events in a row were rejected, as after a bad deploy",
+                ))
             }
             other => other,
         };
-        let delay = match &outcome {
-            Outcome::Ok(_) => {
-                self.budget.refill();
-                return ((rules.decide)(outcome, Attempt::default()), true);
-            }
-            // In an outage the breaker sets the pace.
-            Outcome::Unavailable(_) if blame == Some(Blame::Handler) => Duration::ZERO,
-            Outcome::Unavailable(_) => SUSPECT_PAUSE,
-            _ if !rules.parks => BUDGET_PAUSE,
-            _ => self
+        let is_attempt = !matches!(outcome, Outcome::Unavailable(_));
+        let needs_budget = is_doubtful_reject || matches!(outcome, Outcome::Failed(_));
+
+        let delay = match is_attempt {
+            false => pause(evidence),
+            true if is_last && !rules.parks => BUDGET_PAUSE,
+            true => self
                 .policy
                 .jitter
                 .apply(self.policy.backoff.delay(attempt), self.random.f64()),
         };
-        let least_delay = outcome
-            .failure()
-            .map_or(Duration::ZERO, |failure| failure.least_delay());
-        let attempt = Attempt {
-            is_last: self.policy.max_attempts.is_some_and(|most| attempt >= most),
-            has_budget: self.budget.is_left(now),
-            next_due: after(now, delay.max(least_delay)),
-        };
-
-        let has_failed = matches!(outcome, Outcome::Failed(_));
-        let is_attempt = !matches!(outcome, Outcome::Unavailable(_));
-        let decision = (rules.decide)(outcome, attempt);
-        if has_failed && matches!(decision, Decision::DeadLetter(_)) {
+        let next_due = after(now, delay.max(least_delay));
+        let must_wait_long =
+            evidence.is_to_blame || (evidence.others_succeed && millis(least_delay) > LONG_WAIT);
+        let decision = (rules.decide)(
+            outcome,
+            Attempt {
+                is_last,
+                has_budget,
+                must_wait_long,
+                next_due,
+            },
+        );
+        if needs_budget && matches!(decision, Decision::DeadLetter(_)) {
             self.budget.spend(now);
         }
         (decision, is_attempt)
     }
+}
+
+/// The pause of an event that was refused. In an outage the breaker sets the pace.
+fn pause(evidence: Evidence) -> Duration {
+    if evidence.is_outage {
+        return Duration::ZERO;
+    }
+    let (first, longest) = PROBE_PAUSE;
+    let doubled = first << evidence.times.saturating_sub(1).min(16);
+    Duration::from_millis(doubled.min(longest) as u64)
 }
 
 /// `now` is rounded down, so one more millisecond keeps the call from being early.

@@ -9,18 +9,18 @@ use std::collections::VecDeque;
 use tracing::{info, warn};
 
 use super::context::Context;
-use super::effect::{Answer, Effect, Partition, Tenure};
-use super::lane::{NewLane, Statistics, Turn};
+use super::effect::{Answer, Effect, Partition, Stop, Tenure};
+use super::lane::Room;
 use super::owner::Owner;
 use super::pace::Pace;
 use super::settings::Load;
+use super::statistics::Statistics;
 use super::transaction::{Completion, Fence, Transaction};
 use crate::Millis;
+use crate::dispatch::Role;
+use crate::key::KeyId;
 use crate::record::Record;
 use crate::store::redirected::RedirectedRecord;
-
-/// How long calls in flight may put off a rebalance or an exit.
-const PARTING: Millis = 3000;
 
 /// A change in what the group gives this member.
 #[derive(Clone, Debug)]
@@ -34,16 +34,20 @@ pub enum Rebalance {
 }
 
 pub(super) struct App {
-    new_lane: NewLane,
+    role: Role,
     /// In order of tenure.
     owners: Vec<Owner>,
     tenures: u64,
     /// Each partition's share of the window.
     room: Load,
+    /// While calls are free, a partition may read this much beyond its share. Otherwise one large event
+    /// in a slow call could fill a small share.
+    spare: Load,
     fence: Option<Fence>,
-    /// When a revocation or the exit stops waiting for calls.
-    parting: Option<Millis>,
-    revoking: bool,
+    /// Set during a revocation, which waits for its partitions' calls until this time.
+    revoking_until: Option<Millis>,
+    /// The most bytes for a list of finished offsets.
+    max_list: usize,
     committing: bool,
     pace: Pace,
     /// The owner that was last given a call, and the one that last got a record.
@@ -55,15 +59,16 @@ pub(super) struct App {
 }
 
 impl App {
-    pub fn new(new_lane: NewLane) -> Self {
+    pub fn new(role: Role, max_list: usize) -> Self {
         Self {
-            new_lane,
+            role,
             owners: Vec::new(),
             tenures: 0,
             room: Load::default(),
+            spare: Load::default(),
             fence: None,
-            parting: None,
-            revoking: false,
+            revoking_until: None,
+            max_list,
             committing: false,
             pace: Pace::default(),
             last_called: 0,
@@ -87,8 +92,7 @@ impl App {
                     owner.leaving |= revoked.contains(&owner.partition);
                 }
                 self.renew(fence, cx);
-                self.revoking = true;
-                self.parting.get_or_insert(cx.now + PARTING);
+                self.revoking_until = Some(cx.now + cx.settings.longest_call);
             }
             Rebalance::Lost => {
                 warn!(
@@ -115,11 +119,10 @@ impl App {
     fn take_over(&mut self, partition: Partition, cx: &mut Context) {
         self.discard(|owner| owner.partition == partition);
         self.tenures += 1;
-        let lane = (self.new_lane)(&partition, cx);
         self.owners.push(Owner::new(
+            self.role,
             Tenure(self.tenures),
             partition,
-            lane,
             cx,
             &mut self.effects,
         ));
@@ -128,7 +131,7 @@ impl App {
     /// Throws away all that is known of some partitions, and takes them over afresh.
     pub fn retake(&mut self, chosen: impl Fn(&Owner) -> bool, cx: &mut Context) {
         for owner in self.discard(chosen) {
-            if !owner.leaving && !cx.draining {
+            if !owner.leaving && !cx.is_draining() {
                 self.take_over(owner.partition, cx);
             }
         }
@@ -201,7 +204,10 @@ impl App {
         record: Record,
         cx: &mut Context,
     ) -> bool {
-        let room = self.room;
+        if self.spare != Load::default() {
+            self.spare = self.spare - Load::one(record.weight());
+        }
+        let room = self.room + self.spare;
         self.reader_of(from)
             .is_none_or(|owner| owner.read(offset, timestamp, record, room, cx))
     }
@@ -221,19 +227,24 @@ impl App {
     }
 
     fn finished(&self) -> Load {
-        self.owners.iter().fold(Load::default(), |sum, owner| {
-            sum + owner.lane.finished().load()
-        })
+        self.owners
+            .iter()
+            .fold(Load::default(), |sum, owner| sum + owner.lane.finished())
+    }
+
+    pub fn in_memory(&self) -> Load {
+        self.owners
+            .iter()
+            .fold(self.finished(), |sum, owner| sum + owner.lane.unfinished())
     }
 
     pub fn wants_records(&self, cx: &Context) -> bool {
-        !cx.draining
-            && !self.finished().reaches(cx.finished_room())
-            && !self.owners.iter().any(Owner::holds_up_reader)
+        let is_held_up = self.owners.iter().any(|owner| owner.pauses_at().is_some());
+        !cx.is_draining() && !is_held_up && !self.finished().reaches(cx.finished_room())
     }
 
-    /// Finds an event that is ready for a call. Partitions take turns.
-    pub fn take_turn(&mut self, cx: &mut Context) -> Option<(Tenure, Turn)> {
+    /// An event that is ready for a call: its tenure, its slot and its key. Partitions take turns.
+    pub fn take_ready(&mut self, cx: &mut Context) -> Option<(Tenure, u64, Option<KeyId>)> {
         for _ in 0..self.owners.len() {
             self.last_called = if self.last_called + 1 < self.owners.len() {
                 self.last_called + 1
@@ -241,8 +252,10 @@ impl App {
                 0
             };
             let owner = &mut self.owners[self.last_called];
-            if owner.is_running() && !owner.leaving && owner.lane.advance(self.room, cx) {
-                return Some((owner.tenure, owner.lane.take_turn(cx)?));
+            if owner.may_call(cx)
+                && let Some((slot, key)) = owner.lane.take_ready(self.room, cx)
+            {
+                return Some((owner.tenure, slot, key));
             }
         }
         None
@@ -252,33 +265,35 @@ impl App {
         let now = cx.now;
         self.retake(|owner| owner.is_stale(now), cx);
         self.room = cx.settings.window.share(self.owners.len());
+        self.spare = if cx.has_free_calls {
+            cx.settings.window.share(2) - self.in_memory()
+        } else {
+            Load::default()
+        };
         for owner in &mut self.owners {
-            owner.tick(self.room, cx, &mut self.effects);
-        }
-        if cx.draining {
-            self.parting.get_or_insert(cx.now + PARTING);
+            owner.tick(self.room, self.spare, cx, &mut self.effects);
         }
         if self.commit_due(cx).is_some_and(|due| due <= cx.now) {
             self.commit(cx);
         }
-        if self.revoking && self.has_parted(|owner| owner.leaving, cx) {
+        if let Some(until) = self.revoking_until
+            && self.has_parted(|owner| owner.leaving, until, cx)
+        {
             for owner in self.discard(|owner| owner.leaving) {
                 info!("gave up {}", owner.partition);
             }
             self.effects.push_back(Effect::Release);
-            self.revoking = false;
-            self.parting.take_if(|_| !cx.draining);
+            self.revoking_until = None;
         }
     }
 
-    /// Whether all that can be committed for some partitions has been.
-    pub fn has_parted(&self, chosen: impl Fn(&Owner) -> bool, cx: &Context) -> bool {
-        let patient = self.parting.is_none_or(|until| cx.now < until);
+    /// Whether all that can be committed for some partitions has been. Their calls in flight are
+    /// waited for until the time given.
+    pub fn has_parted(&self, chosen: impl Fn(&Owner) -> bool, until: Millis, cx: &Context) -> bool {
+        let can_commit = self.fence.is_some() && !self.pace.is_shut_out();
         let waits = |owner: &Owner| {
-            (patient && owner.calls > 0)
-                || (owner.has_share()
-                    && self.fence.is_some()
-                    && (patient || !self.pace.was_refused()))
+            (owner.calls > 0 && cx.now < until)
+                || (can_commit && (owner.has_work() || owner.has_share()))
         };
         !self.committing
             && !self
@@ -291,9 +306,12 @@ impl App {
         if self.committing || self.fence.is_none() || !self.owners.iter().any(Owner::has_share) {
             return None;
         }
-        let is_filling = |owner: &Owner| owner.lane.finished().load().reaches(self.room.share(2));
-        let urgent = self.parting.is_some()
-            || self.owners.iter().any(is_filling)
+        let is_urgent = |owner: &Owner| {
+            owner.lane.finished().reaches(self.room.share(2))
+                || (owner.leaving && owner.has_share())
+        };
+        let urgent = cx.is_draining()
+            || self.owners.iter().any(is_urgent)
             || self.finished().reaches(cx.finished_room().share(2));
         Some(
             self.pace
@@ -306,19 +324,25 @@ impl App {
             return;
         };
         let mut shares = Vec::new();
-        let mut room = cx.size_limit.bytes();
+        let mut room = Room {
+            work: cx.size_limit.bytes(),
+            list: self.max_list,
+        };
         // Where not all work fits, the partitions take turns.
         for _ in 0..self.owners.len() {
             let index = self.first_to_commit % self.owners.len();
             self.first_to_commit = index + 1;
-            let Some(share) = self.owners[index].take_share(room) else {
+            let Some(share) = self.owners[index].take_share(room, cx) else {
                 continue;
             };
-            room = room.saturating_sub(share.work.load().bytes);
+            room.work = room.work.saturating_sub(share.work.load().bytes);
             shares.push(share);
-            if room == 0 {
+            if room.work == 0 {
                 break;
             }
+        }
+        if shares.is_empty() {
+            return;
         }
 
         let transaction = Transaction { fence, shares };
@@ -335,9 +359,12 @@ impl App {
     ) {
         self.committing = false;
         match completion {
-            Completion::Committed => cx
-                .size_limit
-                .committed(transaction.load().bytes, self.pace.elapsed(cx.now)),
+            Completion::Committed => {
+                cx.size_limit
+                    .committed(transaction.load().bytes, self.pace.elapsed(cx.now));
+                self.pace.renewed();
+            }
+            Completion::ListTooLong => self.shorten_lists(&transaction, cx),
             Completion::Unknown => cx.size_limit.failed(),
             Completion::Refused => {}
         }
@@ -347,7 +374,7 @@ impl App {
         for share in transaction.shares {
             match (self.index(share.tenure), completion) {
                 (Some(index), Completion::Committed) => {
-                    self.owners[index].lane.committed(share.offset, cx)
+                    self.owners[index].lane.committed(share.offset)
                 }
                 (Some(index), Completion::Refused) => self.owners[index].take_back(share),
                 (None, Completion::Refused) => {}
@@ -358,14 +385,51 @@ impl App {
         }
     }
 
+    fn shorten_lists(&mut self, refused: &Transaction, cx: &mut Context) {
+        let longest = refused
+            .shares
+            .iter()
+            .map(|share| share.list.len())
+            .max()
+            .unwrap_or(0);
+        if longest == 0 || longest > self.max_list {
+            let cause = "the broker refuses the metadata that an offset needs; raise its offset.metadata.max.bytes";
+            return cx.halt(Stop::Refused(cause.into()));
+        }
+        self.max_list = longest / 2;
+        warn!(
+            "the broker allows little metadata with an offset, so siding commits less far ahead of a slow event"
+        );
+    }
+
     /// The next time at which there is something to do with no new input. A lane's timer that is
     /// overdue waits for a call to end, or for the breaker.
     pub fn wakes(&self, cx: &Context) -> Option<Millis> {
-        let lanes = self.owners.iter().filter_map(|owner| owner.lane.wakes());
-        (lanes.chain(self.parting).filter(|time| *time > cx.now))
-            .chain(self.owners.iter().filter_map(Owner::wakes))
+        let lanes = self
+            .owners
+            .iter()
+            .flat_map(|owner| owner.lane.wakes(cx.now));
+        let timers = lanes
+            .chain(self.revoking_until)
+            .filter(|time| *time > cx.now);
+        timers
+            .chain(self.owners.iter().filter_map(Owner::pauses_at))
             .chain(self.commit_due(cx))
             .min()
+    }
+
+    /// Until when an operator has paused the calls, by the wall clock.
+    pub fn paused_until(&self) -> Millis {
+        let running = self.owners.iter().filter(|owner| owner.is_running());
+        running.map(|owner| owner.paused_until).max().unwrap_or(0)
+    }
+
+    /// How many partitions it works on, and is not about to give up.
+    pub fn partitions(&self) -> usize {
+        self.owners
+            .iter()
+            .filter(|owner| owner.is_running() && !owner.leaving)
+            .count()
     }
 
     pub fn has_joined(&self) -> bool {
@@ -373,13 +437,21 @@ impl App {
     }
 
     pub fn parked(&self) -> usize {
-        self.owners.iter().map(|owner| owner.lane.parked()).sum()
+        self.owners
+            .iter()
+            .map(|owner| owner.lane.statistics().parked)
+            .sum()
     }
 
     pub fn offsets(&self) -> Vec<(Partition, i64)> {
         self.owners
             .iter()
-            .filter_map(|owner| Some((owner.partition.clone(), owner.offset?)))
+            .filter_map(|owner| {
+                Some((
+                    owner.partition.clone(),
+                    owner.offset? + owner.finished_ahead,
+                ))
+            })
             .collect()
     }
 

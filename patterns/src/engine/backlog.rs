@@ -33,6 +33,12 @@ impl Apps {
         (&mut self.all[role as usize], &mut self.context)
     }
 
+    /// Whether this event's key has a queue that is to be parked.
+    pub fn is_flooding(&mut self, id: EventId) -> bool {
+        self.owner(id)
+            .is_some_and(|(owner, _)| owner.lane.is_flooding(id.slot))
+    }
+
     fn owner(&mut self, id: EventId) -> Option<(&mut Owner, &mut Context)> {
         let (app, cx) = self.get_mut(id.role);
         Some((app.owner(id.tenure)?, cx))
@@ -44,15 +50,8 @@ impl Backlog for Apps {
 
     fn take_ready(&mut self, role: Role) -> Option<(EventId, Option<KeyId>)> {
         let (app, cx) = self.get_mut(role);
-        let (tenure, turn) = app.take_turn(cx)?;
-        Some((
-            EventId {
-                role,
-                tenure,
-                slot: turn.slot,
-            },
-            turn.key,
-        ))
+        let (tenure, slot, key) = app.take_ready(cx)?;
+        Some((EventId { role, tenure, slot }, key))
     }
 
     fn begin_call(&mut self, id: EventId) -> bool {
@@ -64,16 +63,21 @@ impl Backlog for Apps {
         may_begin
     }
 
+    fn end_call(&mut self, id: EventId) {
+        if let Some((owner, _)) = self.owner(id) {
+            owner.calls -= 1;
+        }
+    }
+
     fn event(&mut self, id: EventId) -> Option<&mut Event> {
         let (owner, _) = self.owner(id)?;
         Some(owner.lane.event(id.slot))
     }
 
-    fn end_call(&mut self, id: EventId, decision: Decision) {
+    fn settle(&mut self, id: EventId, decision: Decision) {
         let Some((owner, cx)) = self.owner(id) else {
             return;
         };
-        owner.calls -= 1;
         match decision {
             Decision::Wait(..) => {}
             Decision::Halt(failure) => {

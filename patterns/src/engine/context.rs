@@ -26,8 +26,12 @@ pub(super) struct Context {
     pub size_limit: SizeLimit,
     /// Parked events of the main app's partitions.
     pub parked: usize,
-    /// The engine is finishing: it starts no more calls.
-    pub draining: bool,
+    /// At least half of the calls that could be made are not.
+    pub has_free_calls: bool,
+    /// A lane has found a flood since the dispatcher was last told.
+    pub has_flood: bool,
+    /// Set once the engine starts no more calls. It waits for those in flight until this time.
+    pub drain_until: Option<Millis>,
     pub stop: Option<Stop>,
     random: fastrand::Rng,
     /// The generator has only 64 bits of state. This makes ids of different processes unrelated.
@@ -46,7 +50,9 @@ impl Context {
             keys,
             new_spool,
             parked: 0,
-            draining: false,
+            has_free_calls: false,
+            has_flood: false,
+            drain_until: None,
             stop: None,
             random,
             salt: seed,
@@ -90,9 +96,18 @@ impl Context {
         .seal()
     }
 
+    pub fn drain(&mut self) {
+        self.drain_until
+            .get_or_insert(self.now + self.settings.grace);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.drain_until.is_some()
+    }
+
     /// Finishes what is under way, and stops. The first reason stands.
     pub fn halt(&mut self, stop: Stop) {
-        self.draining = true;
+        self.drain();
         self.stop.get_or_insert(stop);
     }
 }

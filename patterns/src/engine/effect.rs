@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::transaction::Transaction;
 use crate::outcome::Failure;
+use crate::store::Unreadable;
 
 /// A partition of a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,8 +74,8 @@ pub enum Question {
 /// The broker's answer to a [`Question`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
-    /// The group's offset, if it has one.
-    Committed(Option<i64>),
+    /// The group's offset, if it has one, and its metadata.
+    Committed(Option<i64>, String),
     /// The start and the end of a log.
     Offsets(i64, i64),
     /// A topic's id.
@@ -112,6 +113,9 @@ pub enum Stop {
     /// Reading on would pass over events yet to be written.
     #[error("the group's offset on {0} is past the end of the partition")]
     OffsetPastEnd(Partition),
+    /// There is no telling which events beyond the offset are finished.
+    #[error("cannot read the metadata of the group's offset on {0}: {1}")]
+    UnreadableOffset(Partition, Unreadable),
     /// Going on would break a guarantee.
     #[error("{0}")]
     Refused(String),

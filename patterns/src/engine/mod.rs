@@ -12,6 +12,7 @@ mod app;
 mod backlog;
 mod context;
 mod effect;
+mod flow;
 mod lane;
 mod main;
 mod owner;
@@ -21,6 +22,7 @@ mod retry;
 mod settings;
 mod size_limit;
 mod spool;
+mod statistics;
 mod takeover;
 mod transaction;
 
@@ -29,12 +31,11 @@ pub use app::Rebalance;
 use backlog::{Apps, EventId};
 use context::Context;
 pub use effect::{Answer, Effect, Partition, Question, Stop, Tenure};
-pub use lane::Statistics;
-use main::MainLane;
-use retry::RetryLane;
 pub use settings::{Load, Settings, StartFrom, TargetLimits};
 pub use size_limit::SizeLimit;
 pub use spool::{NewSpool, Spool};
+pub use statistics::Statistics;
+use tracing::info;
 pub use transaction::{Completion, Destination, Ending, Fence, Share, Transaction, Work, Write};
 
 use crate::Millis;
@@ -52,6 +53,10 @@ pub type Call = crate::dispatch::Call<EventId>;
 pub struct Engine {
     apps: Apps,
     dispatcher: Dispatcher<EventId>,
+    /// An operator has paused the calls until this time.
+    paused_until: Millis,
+    /// How many partitions the pipeline has, Source's and Retry's together.
+    partitions: usize,
 }
 
 impl Engine {
@@ -59,11 +64,24 @@ impl Engine {
     pub fn new(settings: Settings, new_spool: NewSpool, seed: u128, now: Millis) -> Self {
         let mut context = Context::new(settings.clone(), new_spool, seed, now);
         let (jitter_seed, _) = context.new_id().as_u64_pair();
-        let all = [App::new(MainLane::boxed), App::new(RetryLane::boxed)];
+        let all = [Role::Main, Role::Retry].map(|role| App::new(role, settings.max_list));
         Self {
             apps: Apps { all, context },
-            dispatcher: Dispatcher::new(settings.policy, settings.concurrency, jitter_seed),
+            dispatcher: Dispatcher::new(settings.policy, settings.limits, jitter_seed, now),
+            paused_until: 0,
+            partitions: 1,
         }
+    }
+
+    /// Says how many partitions the Source topics have. With Retry's, they share `--rate-limit`.
+    pub fn set_source_partitions(&mut self, count: usize) {
+        let cx = &self.apps.context;
+        let of_retry = if cx.rules().parks {
+            cx.settings.manifest.partitions as usize
+        } else {
+            0
+        };
+        self.partitions = (count + of_retry).max(1);
     }
 
     /// Sets the time, on a monotonic clock, for all that follows.
@@ -79,16 +97,58 @@ impl Engine {
     /// Does what is due: parks, pauses, resumes, commits. Call it after each round of input.
     /// Returns whether that may have made room for calls or records.
     pub fn tick(&mut self) -> bool {
-        let was_full = self.apps.context.parked >= self.apps.context.settings.max_parked;
-        self.apps.context.parked = self.apps.get(Role::Main).parked();
-        let mut made_room =
-            was_full && self.apps.context.parked < self.apps.context.settings.max_parked;
-        for app in &mut self.apps.all {
-            let wanted = app.wants_records(&self.apps.context);
-            app.tick(&mut self.apps.context);
-            made_room |= !wanted && app.wants_records(&self.apps.context);
+        let was_paused = self.is_paused();
+        self.review_limits();
+        let mut made_room = was_paused && !self.is_paused();
+
+        let has_free_calls =
+            !self.is_paused() && !self.is_draining() && self.dispatcher.has_free_calls(self.now());
+        let parked = self.apps.get(Role::Main).parked();
+        let Apps { all, context: cx } = &mut self.apps;
+        made_room |= cx.parked >= cx.settings.max_parked && parked < cx.settings.max_parked;
+        cx.parked = parked;
+        cx.has_free_calls = has_free_calls;
+        for app in all {
+            let wanted = app.wants_records(cx);
+            app.tick(cx);
+            made_room |= !wanted && app.wants_records(cx);
+        }
+
+        if std::mem::take(&mut cx.has_flood) {
+            let now = cx.now;
+            self.dispatcher
+                .park_waiting(&mut self.apps, Apps::is_flooding, now);
+            made_room = true;
         }
         made_room
+    }
+
+    /// Follows the partitions that this process owns, and operators' pauses.
+    fn review_limits(&mut self) {
+        let Apps { all, context: cx } = &self.apps;
+        if cx.settings.limits.rate.is_some() {
+            let owned: usize = all.iter().map(App::partitions).sum();
+            self.dispatcher
+                .set_rate_share((owned as f64 / self.partitions as f64).min(1.0));
+        }
+
+        let until = cx.to_monotonic(all[0].paused_until().max(all[1].paused_until()));
+        let until = if until > cx.now { until } else { 0 };
+        match (self.paused_until, until) {
+            (0, 1..) => info!("an operator has paused the calls"),
+            (1.., 0) => info!("calls are resumed"),
+            _ => {}
+        }
+        self.paused_until = until;
+    }
+
+    fn now(&self) -> Millis {
+        self.apps.context.now
+    }
+
+    /// Whether an operator has paused the calls.
+    pub fn is_paused(&self) -> bool {
+        self.paused_until > 0
     }
 
     /// The next time at which there is something to do with no new input.
@@ -98,7 +158,11 @@ impl Engine {
             .all
             .iter()
             .filter_map(|app| app.wakes(&self.apps.context));
-        apps.chain(self.dispatcher.wakes(self.apps.context.now))
+        let own = [Some(self.paused_until), self.apps.context.drain_until]
+            .into_iter()
+            .flatten();
+        apps.chain(own.filter(|time| *time > self.now()))
+            .chain(self.dispatcher.wakes(self.now()))
             .min()
     }
 
@@ -110,7 +174,7 @@ impl Engine {
     /// The next handler call to make, if one may be made now.
     pub fn next_call(&mut self) -> Option<(Call, &Event)> {
         let now = self.apps.context.now;
-        if self.is_draining() {
+        if self.is_draining() || self.is_paused() {
             return None;
         }
         let call = self.dispatcher.next_call(&mut self.apps, now)?;
@@ -215,24 +279,21 @@ impl Engine {
         app.transaction_ended(transaction, completion, cx);
     }
 
-    /// Starts no more calls, waits briefly for those in flight, and commits what is finished.
+    /// Starts no more calls, waits up to `--grace` for those in flight, and commits what is finished.
     pub fn drain(&mut self) {
-        self.apps.context.draining = true;
+        self.apps.context.drain();
     }
 
     /// Whether the engine was told to [`drain`](Self::drain), or has a reason to [`stop`](Self::stop).
     pub fn is_draining(&self) -> bool {
-        self.apps.context.draining
+        self.apps.context.is_draining()
     }
 
     /// Whether draining is over.
     pub fn is_drained(&self) -> bool {
-        self.apps.context.draining
-            && self
-                .apps
-                .all
-                .iter()
-                .all(|app| app.has_parted(|_| true, &self.apps.context))
+        let Apps { all, context: cx } = &self.apps;
+        cx.drain_until
+            .is_some_and(|until| all.iter().all(|app| app.has_parted(|_| true, until, cx)))
     }
 
     /// Why the engine is draining, unless it was told to.
@@ -245,7 +306,7 @@ impl Engine {
         self.apps.all.iter().any(App::has_joined)
     }
 
-    /// Whether calls have slowed to probes.
+    /// Whether no call succeeds.
     pub fn is_handler_down(&self) -> bool {
         self.dispatcher.is_handler_down()
     }
@@ -255,9 +316,19 @@ impl Engine {
         self.dispatcher.in_flight()
     }
 
-    /// Each partition at work, with its offset in the latest transaction.
+    /// How many may be. Overload lowers this below `--concurrency`.
+    pub fn call_limit(&self) -> usize {
+        self.dispatcher.limit()
+    }
+
+    /// Each partition at work, with the offset that it would have if all that is committed were in front.
     pub fn offsets(&self, role: Role) -> Vec<(Partition, i64)> {
         self.apps.get(role).offsets()
+    }
+
+    /// How many events the main app has read, and not yet handed to a transaction.
+    pub fn events_in_memory(&self) -> usize {
+        self.apps.get(Role::Main).in_memory().events
     }
 
     /// Counts of what this process looks after.

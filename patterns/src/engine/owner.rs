@@ -6,19 +6,20 @@ use tracing::{error, info, warn};
 
 use super::context::Context;
 use super::effect::{Answer, Effect, Partition, Question, Stop, Tenure};
-use super::lane::{Lane, Statistics};
+use super::flow::Flow;
+use super::lane::{Lane, Room, Taken};
+use super::main::MainLane;
 use super::redirected_progress::RedirectedProgress;
+use super::retry::RetryLane;
 use super::settings::Load;
-use super::takeover::{Facts, Step};
+use super::statistics::Statistics;
+use super::takeover::{self, Facts, Step};
 use super::transaction::Share;
 use crate::Millis;
+use crate::dispatch::Role;
 use crate::record::Record;
 use crate::store::Unreadable;
 use crate::store::redirected::RedirectedRecord;
-
-/// A full partition first holds up the shared reader for this long. Pausing it throws away what
-/// was fetched ahead, which is a waste when it is about to have room.
-const GRACE: Millis = 20;
 
 /// A take-over that takes this long is named in the log.
 const SLOW: Millis = 60_000;
@@ -29,10 +30,15 @@ pub(super) struct Owner {
     /// The partition of Redirected that serves it.
     pub redirected: i32,
     pub lane: Box<dyn Lane>,
-    /// Handler calls in flight.
+    /// Events in handler calls.
     pub calls: usize,
     /// It is being revoked.
     pub leaving: bool,
+    /// An operator has paused the calls until this time of the wall clock.
+    pub paused_until: Millis,
+    /// The offset last handed in, and how many are finished beyond it.
+    pub offset: Option<i64>,
+    pub finished_ahead: i64,
     began: Millis,
     warned_at: Millis,
     stage: Stage,
@@ -41,8 +47,6 @@ pub(super) struct Owner {
     conflict: Option<String>,
     /// A share that the group refused, to be sent again before any other.
     refused: Option<Share>,
-    /// The offset last handed in.
-    pub offset: Option<i64>,
 }
 
 enum Stage {
@@ -50,47 +54,51 @@ enum Stage {
         steps: &'static [Step],
         facts: Facts,
     },
-    Running {
-        position: i64,
-        flow: Flow,
-    },
+    Running(Flow),
     Stopped,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Flow {
-    Open,
-    Full { since: Millis },
-    Paused,
 }
 
 type Effects = VecDeque<Effect>;
 
 impl Owner {
     pub fn new(
+        role: Role,
         tenure: Tenure,
         partition: Partition,
-        lane: Box<dyn Lane>,
         cx: &mut Context,
         out: &mut Effects,
     ) -> Self {
+        let (lane, steps, redirected): (Box<dyn Lane>, _, _) = match role {
+            Role::Main => (
+                Box::new(MainLane::new(&partition, cx)),
+                takeover::MAIN,
+                cx.settings.manifest.partition_for(partition.index),
+            ),
+            Role::Retry => (
+                Box::new(RetryLane::new(&partition, cx)),
+                takeover::RETRY,
+                partition.index,
+            ),
+        };
         let mut owner = Self {
             tenure,
-            redirected: lane.redirected(cx),
             partition,
-            stage: Stage::TakingOver {
-                steps: lane.takeover(),
-                facts: Facts::default(),
-            },
+            redirected,
             lane,
             calls: 0,
             leaving: false,
+            paused_until: 0,
+            offset: None,
+            finished_ahead: 0,
             began: cx.now,
             warned_at: cx.now,
+            stage: Stage::TakingOver {
+                steps,
+                facts: Facts::default(),
+            },
             progress: None,
             conflict: None,
             refused: None,
-            offset: None,
         };
         owner.take_step(cx, out);
         owner
@@ -110,7 +118,9 @@ impl Owner {
         if facts.is_outdated {
             return;
         }
+
         self.offset = facts.committed;
+        self.finished_ahead = facts.listed().map_or(0, |position| position.count());
         let begun = match self.conflict.take() {
             Some(conflict) => Err(Stop::Refused(conflict)),
             None => self.lane.begin(facts, cx),
@@ -121,13 +131,7 @@ impl Owner {
                     "took over {}, reading from offset {position}",
                     self.partition
                 );
-                if self.lane.reads(cx) {
-                    out.push_back(Effect::Read(self.partition.clone(), position));
-                }
-                self.stage = Stage::Running {
-                    position,
-                    flow: Flow::Open,
-                };
+                self.stage = Stage::Running(Flow::new(position));
             }
             Err(stop) => {
                 cx.halt(stop);
@@ -185,15 +189,16 @@ impl Owner {
                 Unreadable::Damaged(_) => error!("{what}"),
             }
         }
-        if let RedirectedRecord::Manifest(Ok(stored)) = record {
-            let changes = cx.settings.manifest.changes(stored).join(", and ");
-            self.conflict = (!changes.is_empty()).then(|| {
-                format!(
-                    "another instance has changed {changes}; give all instances the same settings"
-                )
-            });
+        match record {
+            RedirectedRecord::Manifest(Ok(stored)) => {
+                let changes = cx.settings.manifest.changes(stored).join(", and ");
+                self.conflict = (!changes.is_empty())
+                    .then(|| format!("another instance has changed {changes}; give all instances the same settings"));
+            }
+            RedirectedRecord::Paused(Ok(pause)) => self.paused_until = pause.ends(),
+            RedirectedRecord::Resumed => self.paused_until = 0,
+            _ => self.lane.read_redirected(record, cx),
         }
-        self.lane.read_redirected(record, cx);
         self.redirected_reached(offset + 1, cx, out);
     }
 
@@ -212,7 +217,7 @@ impl Owner {
                 self.lane.restored();
                 self.take_step(cx, out);
             }
-            Stage::Running { .. } => {
+            Stage::Running(_) => {
                 if let Some(conflict) = self.conflict.take() {
                     cx.halt(Stop::Refused(conflict));
                 }
@@ -235,7 +240,12 @@ impl Owner {
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running { .. })
+        matches!(self.stage, Stage::Running(_))
+    }
+
+    /// Whether new calls may begin for its events.
+    pub fn may_call(&self, cx: &Context) -> bool {
+        self.is_running() && !self.leaving && cx.to_wall(cx.now) >= self.paused_until
     }
 
     /// Takes in a record, and says whether there is room for more.
@@ -247,54 +257,42 @@ impl Owner {
         room: Load,
         cx: &mut Context,
     ) -> bool {
-        let Stage::Running { position, flow } = &mut self.stage else {
+        let Stage::Running(flow) = &mut self.stage else {
             return true;
         };
-        if offset >= *position && *flow != Flow::Paused {
-            *position = offset + 1;
+        if flow.advance(offset + 1) {
             self.lane.read(offset, timestamp, record, cx);
-            if *flow == Flow::Open && self.lane.unfinished().reaches(room) {
-                *flow = Flow::Full { since: cx.now };
+            if self.lane.unfinished().reaches(room) {
+                flow.fill(cx.now);
             }
         }
-        !self.holds_up_reader()
+        flow.pauses_at().is_none()
     }
 
     pub fn reached(&mut self, end: i64, cx: &mut Context) {
-        if let Stage::Running {
-            position,
-            flow: Flow::Open | Flow::Full { .. },
-        } = &mut self.stage
+        if let Stage::Running(flow) = &mut self.stage
+            && flow.advance(end)
         {
-            *position = end.max(*position);
-            self.lane.reached(*position, cx);
+            self.lane.reached(end, cx);
         }
     }
 
-    pub fn holds_up_reader(&self) -> bool {
-        matches!(
-            self.stage,
-            Stage::Running {
-                flow: Flow::Full { .. },
-                ..
-            }
-        )
+    /// While this is set, its window is full and the shared reader waits.
+    pub fn pauses_at(&self) -> Option<Millis> {
+        match &self.stage {
+            Stage::Running(flow) => flow.pauses_at(),
+            _ => None,
+        }
     }
 
     /// Pauses and resumes the partition, and keeps its view of Redirected fresh.
-    pub fn tick(&mut self, room: Load, cx: &mut Context, out: &mut Effects) {
-        let Stage::Running { position, flow } = &mut self.stage else {
+    pub fn tick(&mut self, room: Load, spare: Load, cx: &mut Context, out: &mut Effects) {
+        let Stage::Running(flow) = &mut self.stage else {
             return self.warn_if_slow(cx);
         };
-        self.lane.advance(room, cx);
-        if !self.lane.unfinished().reaches(room.share(2)) {
-            if std::mem::replace(flow, Flow::Open) == Flow::Paused {
-                out.push_back(Effect::Read(self.partition.clone(), *position));
-            }
-        } else if matches!(*flow, Flow::Full { since } if cx.now >= since + GRACE) {
-            *flow = Flow::Paused;
-            out.push_back(Effect::Pause(self.partition.clone()));
-        }
+        self.lane.tick(room, cx);
+        let has_room = !self.lane.unfinished().reaches((room + spare).share(2));
+        out.extend(flow.review(&self.partition, self.lane.next_offset(cx), has_room, cx.now));
         out.extend(
             self.lane
                 .take_trim(cx)
@@ -326,40 +324,37 @@ impl Owner {
         }
     }
 
-    pub fn wakes(&self) -> Option<Millis> {
-        match self.stage {
-            Stage::Running {
-                flow: Flow::Full { since },
-                ..
-            } => Some(since + GRACE),
-            _ => None,
-        }
-    }
-
     /// Whether there are records to write, rather than just an offset.
     pub fn has_work(&self) -> bool {
-        let finished = self.lane.finished();
-        self.refused.is_some() || !finished.endings.is_empty() || !finished.writes.is_empty()
+        self.refused.is_some() || self.lane.finished() != Load::default()
     }
 
     pub fn has_share(&self) -> bool {
-        let offset = self.lane.offset();
-        self.is_running() && offset.is_some() && (self.has_work() || offset != self.offset)
+        let is_due = |offset| self.has_work() || Some(offset) != self.offset;
+        self.refused.is_some() || (self.is_running() && self.lane.offset().is_some_and(is_due))
     }
 
-    /// Hands in about `bytes` of finished work.
-    pub fn take_share(&mut self, bytes: usize) -> Option<Share> {
-        let last_offset = self.lane.offset().filter(|_| self.has_share())?;
-        self.refused.take().or_else(|| {
-            let (work, split_offset) = self.lane.finished_mut().take(bytes);
-            let offset = split_offset.unwrap_or(last_offset);
-            self.offset = Some(offset);
-            Some(Share {
-                tenure: self.tenure,
-                partition: self.partition.clone(),
-                offset,
-                work,
-            })
+    /// Hands in finished work.
+    pub fn take_share(&mut self, room: Room, cx: &Context) -> Option<Share> {
+        if self.refused.is_some() || !self.has_share() {
+            return self.refused.take();
+        }
+        let Taken {
+            work,
+            position,
+            list,
+        } = self.lane.take_work(room, cx);
+        if work.is_empty() && self.offset == Some(position.offset) {
+            return None;
+        }
+        self.offset = Some(position.offset);
+        self.finished_ahead = position.count();
+        Some(Share {
+            tenure: self.tenure,
+            partition: self.partition.clone(),
+            offset: position.offset,
+            list,
+            work,
         })
     }
 

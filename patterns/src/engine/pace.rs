@@ -17,6 +17,8 @@ pub(super) struct Pace {
     began: Millis,
     events: usize,
     refused: Option<Millis>,
+    /// Refusals in a row within this generation.
+    refusals: u32,
 }
 
 impl Pace {
@@ -36,6 +38,7 @@ impl Pace {
             began: now,
             events,
             refused: None,
+            ..*self
         };
     }
 
@@ -46,13 +49,17 @@ impl Pace {
 
     pub fn refused(&mut self, now: Millis) {
         self.refused = Some(now);
+        self.refusals += 1;
     }
 
-    pub fn was_refused(&self) -> bool {
-        self.refused.is_some()
+    /// Whether the group has refused so often that waiting for a commit is of no use.
+    pub fn is_shut_out(&self) -> bool {
+        self.refusals >= 3
     }
 
+    /// Notes a commit, or a new generation.
     pub fn renewed(&mut self) {
         self.refused = None;
+        self.refusals = 0;
     }
 }

@@ -1,6 +1,7 @@
 //! What the engine is told at its start.
 
 use crate::Millis;
+use crate::dispatch::Limits;
 use crate::dispatch::policy::Policy;
 use crate::outcome::Failure;
 use crate::record::Record;
@@ -24,12 +25,18 @@ pub struct Settings {
     pub policy: Policy,
     /// Where a new group begins.
     pub start_from: StartFrom,
-    /// Whether the main app reads Source. Under `--drain` it only carries out replays.
+    /// Whether the main app reads Source. Under `--drain` it only finishes what was begun.
     pub reads_source: bool,
     /// What Target accepts. Without a Target, outputs are discarded.
     pub target: Option<TargetLimits>,
-    /// The most calls in flight.
-    pub concurrency: usize,
+    /// The limits on calls.
+    pub limits: Limits,
+    /// How long a hand-over waits for a partition's calls in flight.
+    pub longest_call: Millis,
+    /// How long the exit waits for calls in flight.
+    pub grace: Millis,
+    /// The most bytes for a list of finished offsets. A broker that allows fewer lowers this.
+    pub max_list: usize,
     /// The main app pauses at this many parked events.
     pub max_parked: usize,
     /// An app holds at most this much unfinished work, as much again that is finished, and as much
@@ -53,6 +60,11 @@ impl Load {
         bytes: 12 << 20,
     };
 
+    /// One event of this weight.
+    pub(super) fn one(bytes: usize) -> Self {
+        Self { events: 1, bytes }
+    }
+
     pub(super) fn reaches(self, limit: Self) -> bool {
         self.events >= limit.events || self.bytes >= limit.bytes
     }
@@ -74,6 +86,29 @@ impl std::ops::Add for Load {
             events: self.events + other.events,
             bytes: self.bytes + other.bytes,
         }
+    }
+}
+
+impl std::ops::Sub for Load {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            events: self.events.saturating_sub(other.events),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+}
+
+impl std::ops::AddAssign for Load {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl std::ops::SubAssign for Load {
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a new owner must learn before it touches a partition, and in which order.
 
 use super::effect::{Answer, Partition, Question};
+use crate::store::offset_metadata::Position;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -58,6 +59,7 @@ impl Step {
 #[derive(Debug, Default)]
 pub(super) struct Facts {
     pub committed: Option<i64>,
+    pub metadata: String,
     pub log_start: i64,
     pub last_stable: i64,
     pub high_watermark: i64,
@@ -66,16 +68,24 @@ pub(super) struct Facts {
 }
 
 impl Facts {
+    /// The position in the committed offset's metadata, if it has one that can be read and still counts.
+    pub fn listed(&self) -> Option<Position> {
+        Position::read(self.committed?, &self.metadata, &self.topic_id).ok()?
+    }
     pub fn learn(&mut self, step: Step, answer: Answer) {
         match (step, answer) {
-            (Step::Confirm, Answer::Committed(offset)) => {
-                self.is_outdated = offset != self.committed
+            (Step::Confirm, Answer::Committed(offset, metadata)) => {
+                self.is_outdated = offset != self.committed || metadata != self.metadata;
             }
-            (_, Answer::Committed(offset)) => self.committed = offset,
+            (_, Answer::Committed(offset, metadata)) => {
+                self.committed = offset;
+                self.metadata = metadata;
+            }
             (_, Answer::TopicId(id)) => self.topic_id = id,
             (Step::LastStable, Answer::Offsets(_, end)) => self.last_stable = end,
             (_, Answer::Offsets(start, end)) => {
-                (self.log_start, self.high_watermark) = (start, end)
+                self.log_start = start;
+                self.high_watermark = end;
             }
         }
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::context::Context;
 use super::effect::{Partition, Tenure};
 use super::settings::Load;
 use crate::Millis;
 use crate::event::Event;
-use crate::outcome::End;
+use crate::outcome::{End, Failure};
 use crate::record::Record;
 
 /// Work can be split about every this many bytes.
@@ -48,6 +49,8 @@ pub struct Share {
     /// Its offset. It is sent even when unchanged, since it is what lets the group fence a stale
     /// owner.
     pub offset: i64,
+    /// The list of what is finished beyond the offset, for its metadata.
+    pub list: String,
     /// What to write.
     pub work: Work,
 }
@@ -69,20 +72,42 @@ struct Split {
     writes: usize,
     endings: usize,
     bytes: usize,
-    /// The offset to commit with that part.
-    offset: i64,
 }
 
 impl Work {
+    pub(super) fn with_capacity(events: usize) -> Self {
+        Self {
+            writes: Vec::with_capacity(events),
+            endings: Vec::with_capacity(events),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.endings.is_empty()
+    }
     pub(super) fn write(&mut self, to: Destination, partition: i32, record: Record) {
         self.push(Write::new(to, partition, record));
     }
 
-    pub(super) fn write_output(&mut self, event: &Event, output: Record) {
-        self.push(Write {
-            timestamp: Some(event.timestamp),
-            ..Write::new(Destination::Target, event.partition(), output)
-        });
+    pub(super) fn deliver(&mut self, event: &Event, outputs: Vec<Record>) {
+        self.end(event, End::Target);
+        for output in outputs {
+            let write = Write::new(Destination::Target, event.partition(), output);
+            self.push(Write {
+                timestamp: Some(event.timestamp),
+                ..write
+            });
+        }
+    }
+
+    pub(super) fn give_up(&mut self, event: Event, failure: Failure, cx: &Context) {
+        self.end(&event, End::DeadLetter);
+        self.write(
+            Destination::DeadLetter,
+            event.partition(),
+            cx.seal(event, failure, None),
+        );
     }
 
     fn push(&mut self, write: Write) {
@@ -90,23 +115,22 @@ impl Work {
         self.writes.push(write);
     }
 
-    /// Notes that the work so far could be committed by itself, with this offset.
-    pub(super) fn allow_split(&mut self, offset: i64) {
+    /// Notes that the work so far could be committed by itself.
+    pub(super) fn allow_split(&mut self) {
         if self.bytes >= self.splits.last().map_or(0, |last| last.bytes) + SPLIT_EVERY {
             self.splits.push(Split {
                 writes: self.writes.len(),
                 endings: self.endings.len(),
                 bytes: self.bytes,
-                offset,
             });
         }
     }
 
-    /// Takes about `bytes` of work from the front. If some is left, it gives that part's offset too.
-    pub(super) fn take(&mut self, bytes: usize) -> (Self, Option<i64>) {
+    /// Takes about `bytes` of work from the front.
+    pub(super) fn take(&mut self, bytes: usize) -> Self {
         let index = self.splits.partition_point(|split| split.bytes < bytes);
         let Some(&at) = self.splits.get(index) else {
-            return (std::mem::take(self), None);
+            return std::mem::take(self);
         };
 
         self.splits.drain(..=index);
@@ -116,21 +140,19 @@ impl Work {
             later.bytes -= at.bytes;
         }
         self.bytes -= at.bytes;
-        let front = Self {
+        Self {
             writes: self.writes.drain(..at.writes).collect(),
             endings: self.endings.drain(..at.endings).collect(),
             bytes: at.bytes,
             splits: Vec::new(),
-        };
-        (front, Some(at.offset))
+        }
     }
 
     pub(super) fn end(&mut self, event: &Event, end: End) {
-        let (partition, offset, attempts) = (event.partition(), event.offset, event.attempt);
         self.endings.push(Ending {
-            partition,
-            offset,
-            attempts,
+            partition: event.partition(),
+            offset: event.offset,
+            attempts: event.attempt,
             end,
         });
     }
@@ -203,6 +225,8 @@ pub enum Completion {
     /// The group refused its fence, and it was cleanly aborted. This befalls a busy member in most
     /// rebalances.
     Refused,
+    /// The broker allows less metadata with an offset than it had, and it was aborted.
+    ListTooLong,
     /// It may or may not be committed. By now the driver has made sure that it is one or the other
     /// for good, by replacing its producer.
     Unknown,

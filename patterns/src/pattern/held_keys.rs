@@ -10,8 +10,9 @@ use crate::key::KeyId;
 #[derive(Debug, Default)]
 pub struct HeldKeys {
     keys: DashMap<KeyId, Hold, FixedState>,
-    /// Parked events of all keys together. While it is 0, the map need not be asked.
-    parked: usize,
+    /// The size of the map, which is quicker to keep than to ask for.
+    count: usize,
+    failing: usize,
     /// Parked events whose marker could not be read. Any key may be theirs.
     unreadable: usize,
 }
@@ -23,31 +24,49 @@ pub struct Hold {
     pub parked: u32,
     /// When one of them last finished, or 0.
     pub last_tombstone: Millis,
+    /// The first of them has failed. Otherwise the key is only busy.
+    pub is_failing: bool,
 }
 
 impl HeldKeys {
     /// Notes one more parked event of a key. [`KeyId::WHOLE_PARTITION`] holds every key.
     pub fn add(&mut self, key: KeyId) {
-        self.parked += 1;
         if key == KeyId::WHOLE_PARTITION {
             self.unreadable += 1;
-        } else {
-            self.keys.entry(key).or_default().parked += 1;
+            return;
+        }
+        let mut hold = self.keys.entry(key).or_default();
+        self.count += usize::from(hold.parked == 0);
+        hold.parked += 1;
+    }
+
+    /// Notes that a key's first parked event has failed.
+    pub fn fail(&mut self, key: KeyId) {
+        if let Some(mut hold) = self.keys.get_mut(&key) {
+            self.failing += usize::from(!hold.is_failing);
+            hold.is_failing = true;
         }
     }
 
     /// Notes that a parked event of a key has finished.
     pub fn remove(&mut self, key: KeyId, now: Millis) {
-        self.parked -= 1;
         let Entry::Occupied(mut entry) = self.keys.entry(key) else {
             self.unreadable -= 1;
             return;
         };
-        let hold = entry.get_mut();
-        hold.parked -= 1;
-        hold.last_tombstone = now;
-        if hold.parked == 0 {
+        let Hold {
+            parked, is_failing, ..
+        } = *entry.get();
+        self.failing -= usize::from(is_failing);
+        if parked > 1 {
+            entry.insert(Hold {
+                parked: parked - 1,
+                last_tombstone: now,
+                is_failing: false,
+            });
+        } else {
             entry.remove();
+            self.count -= 1;
         }
     }
 
@@ -56,10 +75,11 @@ impl HeldKeys {
         if self.unreadable > 0 {
             return Some(Hold {
                 parked: u32::MAX,
-                ..Hold::default()
+                last_tombstone: 0,
+                is_failing: true,
             });
         }
-        if self.parked == 0 {
+        if self.count == 0 {
             return None;
         }
         self.keys.get(&key).map(|hold| *hold)
@@ -67,6 +87,11 @@ impl HeldKeys {
 
     /// How many keys are held.
     pub fn count(&self) -> usize {
-        self.keys.len()
+        self.count
+    }
+
+    /// How many of them are only busy.
+    pub fn busy(&self) -> usize {
+        self.count - self.failing
     }
 }

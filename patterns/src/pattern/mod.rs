@@ -1,6 +1,7 @@
 //! The four patterns. Each has a file with its [`Rules`], and the function that decides on an event.
 
 pub mod dead_letter;
+pub mod flood;
 pub mod held_keys;
 pub mod lingering;
 pub mod ordered_redirect;
@@ -56,6 +57,8 @@ pub struct Attempt {
     /// A `failed` event may become a dead letter. A handler whose database is down fails like one
     /// that meets a poison event, so there is a budget for that.
     pub has_budget: bool,
+    /// The event was refused, and will be for a while, although other calls succeed.
+    pub must_wait_long: bool,
     /// When the event would be called again.
     pub next_due: Millis,
 }

@@ -23,6 +23,8 @@
 //!   A2 still waited.
 //! - **The retry app keeps one queue per key,** and only its head has a timer.
 //!
+//! A key that only has too many events goes the same way: see [`flood`](super::flood).
+//!
 //! A new owner of the partition rebuilds the held keys from Redirected before its first call.
 
 use super::held_keys::{HeldKeys, Hold};
@@ -63,7 +65,7 @@ mod tests {
 
     #[test]
     fn a_key_is_held_until_its_last_tombstone_and_no_other_is() {
-        let [a, b] = [1, 2].map(KeyId::numbered);
+        let [a, b] = [1u8, 2].map(KeyId::numbered);
         let mut held = HeldKeys::default();
 
         held.add(a);

@@ -25,6 +25,9 @@ pub const RULES: Rules = Rules {
 pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
     match outcome {
         Outcome::Ok(outputs) => Decision::Deliver(outputs),
+        Outcome::Unavailable(failure) if attempt.must_wait_long => {
+            Decision::Park(failure, attempt.next_due)
+        }
         Outcome::Unavailable(failure) => Decision::Wait(failure, attempt.next_due),
         Outcome::Retry(failure) | Outcome::Failed(failure) if !attempt.is_last => {
             Decision::Park(failure, attempt.next_due)

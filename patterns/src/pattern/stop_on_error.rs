@@ -20,11 +20,14 @@ pub const RULES: Rules = Rules {
     decide,
 };
 
-/// Halts at an event that did not succeed.
+/// Halts at an event that did not succeed. With `--max-attempts` it is first called again in place.
 pub fn decide(outcome: Outcome, attempt: Attempt) -> Decision {
     match outcome {
         Outcome::Ok(outputs) => Decision::Deliver(outputs),
         Outcome::Unavailable(failure) => Decision::Wait(failure, attempt.next_due),
+        Outcome::Retry(failure) | Outcome::Failed(failure) if !attempt.is_last => {
+            Decision::Wait(failure, attempt.next_due)
+        }
         Outcome::Retry(failure) | Outcome::Reject(failure) | Outcome::Failed(failure) => {
             Decision::Halt(failure)
         }

@@ -50,13 +50,24 @@ pub struct Closed {
 }
 
 impl Audit {
+    /// Its key on Redirected.
+    pub fn key(&self) -> String {
+        format!("{KEY_PREFIX}{}/{}", self.run, self.step)
+    }
+
     /// The record for Redirected.
     pub fn record(&self) -> Record {
-        let key = format!("{KEY_PREFIX}{}/{}", self.run, self.step);
         Record {
-            key: Some(key.into()),
             value: Some(to_json(self)),
-            headers: Vec::new(),
+            ..self.tombstone()
+        }
+    }
+
+    /// The record that deletes it.
+    pub fn tombstone(&self) -> Record {
+        Record {
+            key: Some(self.key().into()),
+            ..Record::default()
         }
     }
 }

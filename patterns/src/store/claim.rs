@@ -2,6 +2,9 @@
 //!
 //! Kafka drops the offsets of an idle group. Without this record that would look like a new group,
 //! and every event would be handled again.
+//!
+//! It is written again in this release's format before the first call. So an older release, which
+//! would not understand the partition's offset, meets it and stops.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +22,9 @@ pub struct Claim {
     pub partition: i32,
     /// Kafka's id of the topic, which tells it from a later one of the same name.
     pub topic_id: String,
+    /// The format version that it was read in.
+    #[serde(skip_serializing)]
+    pub version: u32,
 }
 
 impl Claim {

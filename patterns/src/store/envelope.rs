@@ -35,6 +35,10 @@ pub const IDEMPOTENCY: &str = "siding.idempotency";
 /// It is not called before this time.
 pub const DUE: &str = "siding.due";
 
+/// On a copy of a Retry record, the offset and the timestamp of the first.
+const FIRST_OFFSET: &str = "siding.first.offset";
+const FIRST_TIMESTAMP: &str = "siding.first.timestamp";
+
 /// An event that failed, as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Envelope {
@@ -55,6 +59,17 @@ pub struct Parking {
     pub id: Uuid,
     /// When it is first due. A rewritten marker overrides this.
     pub due: Millis,
+    /// Set on a copy of the event's first Retry record.
+    pub first: Option<FirstRecord>,
+}
+
+/// Where and when an event was first written to Retry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FirstRecord {
+    /// The offset, which gives the event its place in its key's queue.
+    pub offset: i64,
+    /// The time.
+    pub timestamp: Millis,
 }
 
 impl Envelope {
@@ -81,12 +96,16 @@ impl Envelope {
             ours.push(Header::new(CAUSE_CODE, cause.code().to_owned()));
             ours.push(Header::new(CAUSE_REASON, cause.reason().to_owned()));
         }
-        if let Some(Parking { id, due }) = parking {
+        if let Some(Parking { id, due, first }) = parking {
             ours.extend([
                 Header::new(ID, id.to_string()),
                 Header::new(IDEMPOTENCY, event.idempotency_key()),
                 Header::new(DUE, due.to_string()),
             ]);
+            if let Some(first) = first {
+                ours.push(Header::new(FIRST_OFFSET, first.offset.to_string()));
+                ours.push(Header::new(FIRST_TIMESTAMP, first.timestamp.to_string()));
+            }
         }
         let mut record = event.record;
         ours.splice(..0, record.headers);
@@ -111,10 +130,18 @@ impl Envelope {
         let (parking, idempotency) = match ours.header(ID) {
             Some(id) => {
                 let id = redirected::id(id).ok_or_else(|| damaged(ID))?;
+                let first = match ours.header(FIRST_OFFSET) {
+                    Some(_) => Some(FirstRecord {
+                        offset: number(&ours, FIRST_OFFSET)?,
+                        timestamp: number(&ours, FIRST_TIMESTAMP)?,
+                    }),
+                    None => None,
+                };
                 (
                     Some(Parking {
                         id,
                         due: number(&ours, DUE)?,
+                        first,
                     }),
                     text(&ours, IDEMPOTENCY)?,
                 )

@@ -11,6 +11,16 @@ use crate::key::Keyed;
 use crate::outcome::Failure;
 use crate::record::Record;
 
+/// The code of an event that is parked behind one of its key that has failed.
+pub const HELD: &str = "held";
+/// The code of an event that is parked because its key has more events than it can take.
+pub const BACKLOG: &str = "backlog";
+
+/// Whether a parked event with these calls and this code only waits for its turn.
+pub fn is_queued(attempts: u32, code: &str) -> bool {
+    attempts == 0 && (code == HELD || code == BACKLOG)
+}
+
 /// The state of a parked event. It names the event and its key, so that the key stays held even
 /// if the event is gone from Retry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +60,11 @@ impl Marker {
             code: failure.code().to_owned(),
             reason: failure.reason().to_owned(),
         }
+    }
+
+    /// Whether the event has never been called, and only waits for its turn.
+    pub fn is_queued(&self) -> bool {
+        is_queued(self.attempts, &self.code)
     }
 
     /// Stands in for a marker that can't be read, so that an operator can see it and skip it.

@@ -8,7 +8,9 @@ pub mod json_record;
 pub mod letter;
 pub mod manifest;
 pub mod marker;
+pub mod offset_metadata;
 pub mod parked;
+pub mod pause;
 pub mod redirected;
 pub mod request;
 pub mod text;
@@ -17,8 +19,9 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The version of all formats here. The manifest states it for the headers too.
-pub const VERSION: u32 = 1;
+/// The version of all formats here. The manifest states it for the headers too. Version 2 only adds
+/// to version 1, so one reader serves both.
+pub const VERSION: u32 = 2;
 
 /// The least `min.compaction.lag.ms` of Redirected. Without it, a marker that is rewritten during a
 /// restore can be missed in both versions.
@@ -30,7 +33,9 @@ pub const TOMBSTONE_RETENTION: &str = "86400000";
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
     /// A later release wrote it.
-    #[error("it has format version {0}, and this siding reads version {VERSION}; upgrade siding")]
+    #[error(
+        "it has format version {0}, and this siding reads up to version {VERSION}; upgrade siding"
+    )]
     Newer(u32),
     /// It is not what siding writes.
     #[error("it is damaged, or siding did not write it: {0}")]
@@ -66,15 +71,15 @@ fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
         Unreadable::Damaged(format!("unexpected JSON at column {}", error.column()))
     };
     // A restore reads millions of markers, so those that begin as ours do are parsed only once.
-    let is_current = json.starts_with(br#"{"version":1,"#);
+    let is_current = json.starts_with(br#"{"version":2,"#);
     match if is_current {
-        1
+        2
     } else {
         serde_json::from_slice::<Version>(json)
             .map_err(damaged)?
             .version
     } {
-        VERSION => serde_json::from_slice(json).map_err(damaged),
+        1..=VERSION => serde_json::from_slice(json).map_err(damaged),
         0 => Err(Unreadable::Damaged("there is no version 0".into())),
         newer => Err(Unreadable::Newer(newer)),
     }

@@ -6,6 +6,7 @@ use super::audit::{self, Audit};
 use super::claim::{self, Claim};
 use super::manifest::{self, Manifest};
 use super::marker::Marker;
+use super::pause::{self, Pause};
 use super::request::{self, Action, Ticket};
 use super::{Unreadable, from_json};
 use crate::event::Event;
@@ -29,8 +30,12 @@ pub enum RedirectedRecord {
     Closed(Ticket),
     /// What an operator did.
     Audit(Result<Audit, Unreadable>),
-    /// A tombstone of anything else.
-    Erased,
+    /// An operator has paused the calls.
+    Paused(Result<Pause, Unreadable>),
+    /// And has resumed them.
+    Resumed,
+    /// A tombstone of anything else, with its key.
+    Erased(String),
     /// A record that siding did not write.
     Foreign,
 }
@@ -54,7 +59,9 @@ impl RedirectedRecord {
             ) => Self::Replay(id, request::replayed(id, json)),
             (Some(ticket), Some(json)) => Self::Request(ticket, from_json(json)),
             (Some(ticket), None) => Self::Closed(ticket),
-            (None, None) => Self::Erased,
+            (None, None) if key == pause::KEY.as_bytes() => Self::Resumed,
+            (None, None) => Self::Erased(String::from_utf8_lossy(key).into_owned()),
+            (None, Some(json)) if key == pause::KEY.as_bytes() => Self::Paused(from_json(json)),
             (None, Some(json)) if key == manifest::KEY.as_bytes() => {
                 Self::Manifest(from_json(json))
             }
@@ -76,6 +83,7 @@ impl RedirectedRecord {
             | Self::Claim(Err(fault))
             | Self::Request(_, Err(fault))
             | Self::Replay(_, Err(fault))
+            | Self::Paused(Err(fault))
             | Self::Audit(Err(fault)) => Some(fault.clone()),
             Self::Foreign => Some(Unreadable::Damaged("its key is unknown".into())),
             _ => None,

@@ -43,6 +43,10 @@ pub enum Action {
     Replay,
     /// Closes a dead letter. This takes no request, only an [audit entry](super::audit).
     Archive,
+    /// Stops the calls of every instance. This takes a [record of its own](super::pause).
+    Pause,
+    /// Starts them again.
+    Resume,
 }
 
 impl Action {
@@ -53,6 +57,8 @@ impl Action {
             Self::Skip => "skip",
             Self::Replay => "replay",
             Self::Archive => "archive",
+            Self::Pause => "pause",
+            Self::Resume => "resume",
         }
     }
 }

@@ -64,6 +64,7 @@ impl Changing {
             Action::Skip => ("parked event", "skipped to the dead-letter topic"),
             Action::Replay => ("dead letter", "replayed, and closed"),
             Action::Archive => ("dead letter", "archived, with no replay"),
+            Action::Pause | Action::Resume => return Err(refused!("that is about no events")),
         };
         if !self.dry_run && !self.yes && planned > 0 && std::io::stdin().is_terminal() {
             eprint!("{} will be {effect}. Go on? [y/N] ", count(planned, noun));

@@ -3,6 +3,7 @@
 mod change;
 pub mod letters;
 pub mod parked;
+pub mod pause;
 pub mod status;
 
 use clap::Args;

@@ -54,6 +54,18 @@ fn on_running(status: &Status) -> Vec<String> {
             "No main app is running{waiting}. Start one with `siding run`, or see why it stopped in its log."
         ));
     }
+    if let Some(pause) = &status.pause {
+        let until = pause
+            .until
+            .map(|until| format!(" They resume by themselves {}.", when(until)));
+        advice.push(format!(
+            "{} paused the calls {}.{}\n    siding resume{}",
+            shown(&pause.who, 80),
+            when(pause.at),
+            until.unwrap_or_default(),
+            flags()
+        ));
+    }
     if status.retry_instances == Some(0) {
         advice.push(
             "No retry app is running, so nothing parked is called. Start one with `siding run`."
@@ -73,13 +85,13 @@ fn on_running(status: &Status) -> Vec<String> {
         ));
     }
     match (status.lag.overdue.first(), &status.lag.stalled) {
-        _ if is_main_absent => {}
+        _ if is_main_absent || status.paused => {}
         (Some(event), _) => advice.push(format!(
             "The event {} is over 30 s old, and neither finished nor parked. Unless the lag is falling, the\n  handler is down, or drops the calls for that event. The main app's log names the cause.",
             shown(event, 300)
         )),
         (None, Some(event)) => advice.push(format!(
-            "Nothing has been committed from the event {} on for over 5 s. The handler is down, or slow.\n  The main app's log names the cause.",
+            "The event {} has been unfinished for over 5 s. The handler is down, or slow.\n  The main app's log names the cause.",
             shown(event, 300)
         )),
         (None, None) => {}
@@ -103,10 +115,16 @@ fn on_failures(status: &Status, causes: &[Cause]) -> Vec<String> {
     }
     if let (Some(since), Some(code)) = (status.oldest_parked, &status.oldest_code) {
         advice.push(format!(
-            "{} parked; the oldest was parked {}, with the code {}:\n    siding parked list --first{flags}",
+            "{} parked; the oldest that fails was parked {}, with the code {}:\n    siding parked list --first{flags}",
             count(status.parked, "event"),
             when(since),
             shown(code, 80)
+        ));
+    }
+    if status.busy_keys > 0 {
+        advice.push(format!(
+            "{} had more events than one call at a time can take. They have not failed, and are worked off in order:\n    siding parked list --first --code backlog{flags}",
+            count(status.busy_keys, "busy key")
         ));
     }
     if let Some(cause) = causes.first() {
@@ -162,6 +180,7 @@ fn summary(status: &Status) -> String {
         ("lag", status.lag.lag as usize),
         ("parked", status.parked),
         ("held keys", status.held_keys),
+        ("of them busy", status.busy_keys),
         ("lost", status.lost),
     ];
     let more = [

@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::{Failure, FailureKind, Outcome};
 use siding_patterns::record::{Header, Record};
 
 use super::request::{CURE_FOR_EXCESS, KEY};
@@ -60,7 +60,16 @@ pub async fn outcome(
             }
             None => Failure::new(code, reason.trim_end()),
         };
-        failure.after(retry_after(&headers).unwrap_or_default())
+        let failure_kind = match (status.as_u16(), kind) {
+            (429, Kind::Unavailable) => FailureKind::Throttled,
+            _ if headers.contains_key("siding-outcome") => FailureKind::Plain,
+            (408 | 504, _) => FailureKind::TimedOut,
+            (_, Kind::Reject) => FailureKind::BareStatus,
+            _ => FailureKind::Plain,
+        };
+        failure
+            .after(retry_after(&headers).unwrap_or_default())
+            .of_kind(failure_kind)
     };
     Ok(match kind {
         Kind::Ok if body.is_empty() || !keeps_outputs => Outcome::done(),

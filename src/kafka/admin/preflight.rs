@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use siding_patterns::engine::{Destination, Partition, Write};
 use siding_patterns::store::manifest::Manifest;
+use siding_patterns::store::offset_metadata;
 use tracing::warn;
 
 use super::redirected::{Waiting, read_manifest, waiting};
@@ -13,7 +14,7 @@ use super::{rights, strangers};
 use crate::config::Pipeline;
 use crate::error::{Error, Result, refused};
 use crate::kafka::client::cluster::Cluster;
-use crate::kafka::client::layout::{Layout, OFFSET_METADATA};
+use crate::kafka::client::layout::Layout;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
 use crate::kafka::client::topic_ids::TopicIds;
@@ -246,14 +247,12 @@ impl<'a> Preflight<'a> {
             .insist(&format!("Describe group {group}"), |lookup| {
                 lookup.committed(&partitions)
             })?;
-        self.has_run = positions
+        let named: Vec<_> = positions
             .iter()
-            .any(|position| position.metadata.starts_with(OFFSET_METADATA));
-        match positions
-            .iter()
-            .filter_map(|position| position.metadata.strip_prefix(OFFSET_METADATA))
-            .find(|name| *name != ours)
-        {
+            .filter_map(|position| offset_metadata::redirected_topic(&position.metadata))
+            .collect();
+        self.has_run = !named.is_empty();
+        match named.into_iter().find(|name| *name != ours) {
             Some(theirs) => Err(refused!(
                 "group {group} keeps its state in topic {theirs}, and using {ours} would orphan its parked events; start with --redirected-topic {theirs}"
             )),
@@ -350,6 +349,11 @@ impl<'a> Preflight<'a> {
             redirected: self.pipeline.redirected_topic(),
             target: self.found.get(&Destination::Target).map(Topic::limits),
             topic_ids: TopicIds(source_ids.chain(other_ids).collect()),
+            source_partitions: self
+                .sources
+                .values()
+                .map(|topic| topic.partitions as usize)
+                .sum(),
             batch_size: self
                 .found
                 .values()

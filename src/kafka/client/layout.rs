@@ -5,15 +5,14 @@ use siding_patterns::store::manifest::Manifest;
 
 use super::topic_ids::TopicIds;
 
-/// Offset metadata that begins so names the pipeline's Redirected topic.
-pub const OFFSET_METADATA: &str = "siding.redirected=";
-
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub manifest: Manifest,
     pub redirected: String,
     pub target: Option<TargetLimits>,
     pub topic_ids: TopicIds,
+    /// How many partitions the Source topics have together.
+    pub source_partitions: usize,
     /// No more than the smallest `max.message.bytes`.
     pub batch_size: usize,
 }
@@ -37,10 +36,5 @@ impl Layout {
         [Target, Retry, Redirected, DeadLetter]
             .into_iter()
             .filter_map(|role| Some((role, self.topic(role)?)))
-    }
-
-    /// Committed with every offset, so that the group itself says where its parked events are.
-    pub fn offset_metadata(&self) -> String {
-        format!("{OFFSET_METADATA}{}", self.redirected)
     }
 }

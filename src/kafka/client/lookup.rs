@@ -10,6 +10,7 @@ use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use siding_patterns::Millis;
 use siding_patterns::engine::Partition;
+use siding_patterns::store::offset_metadata::Position;
 
 use super::cluster::Cluster;
 use super::context::Context;
@@ -47,9 +48,16 @@ impl Isolation {
 }
 
 /// A group's offset on one partition.
-pub struct Position {
+pub struct Committed {
     pub offset: Option<i64>,
     pub metadata: String,
+}
+
+impl Committed {
+    /// The position in the metadata, if it has one that can be read and still counts.
+    pub fn listed(&self, topic_id: &str) -> Option<Position> {
+        Position::read(self.offset?, &self.metadata, topic_id).ok()?
+    }
 }
 
 /// A client that asks on behalf of a group, without joining it.
@@ -220,7 +228,7 @@ impl Lookup {
 
     /// The group's offsets. Under [`Isolation::Committed`] one open transaction holds up all of
     /// them.
-    pub fn committed(&self, partitions: &[Partition]) -> Result<Vec<Position>, Code> {
+    pub fn committed(&self, partitions: &[Partition]) -> Result<Vec<Committed>, Code> {
         let mut list = TopicPartitionList::new();
         for partition in partitions {
             list.add_partition(&partition.topic, partition.index);
@@ -234,9 +242,33 @@ impl Lookup {
                 } else {
                     None
                 };
-                Ok(Position { offset, metadata })
+                Ok(Committed { offset, metadata })
             })
             .collect()
+    }
+
+    /// Each partition of a topic, with the group's offset and the position that its metadata lists.
+    pub fn positions(
+        &self,
+        group: &str,
+        topic: &str,
+    ) -> Result<Vec<(Partition, Option<i64>, Option<Position>)>> {
+        let partitions = self.partitions_of(topic)?;
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let topic_id = self.description(topic)?.id;
+        let committed = self.insist(&format!("Describe group {group}"), |lookup| {
+            lookup.committed(&partitions)
+        })?;
+        let position = |(partition, committed): (_, Committed)| {
+            (partition, committed.offset, committed.listed(&topic_id))
+        };
+        Ok(partitions
+            .into_iter()
+            .zip(committed)
+            .map(position)
+            .collect())
     }
 
     /// A topic's id, its replication and this user's rights on it.

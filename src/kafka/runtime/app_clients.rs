@@ -13,6 +13,7 @@ use super::committer::Committer;
 use super::inbox::{Message, Sender};
 use super::member::Member;
 use super::offset_lookup::OffsetLookup;
+use crate::config::Pipeline;
 use crate::error::{Result, failed};
 use crate::kafka::admin::topic_admin::Admin;
 use crate::kafka::client::cluster::Cluster;
@@ -42,9 +43,10 @@ impl AppClients {
         role: Role,
         cluster: &Cluster,
         layout: &Layout,
-        instance: Option<&str>,
+        pipeline: &Pipeline,
         sender: &Sender,
     ) -> Result<Self> {
+        let instance = pipeline.instance_id.as_deref();
         let manifest = &layout.manifest;
         let (name, group, topics, fetches): (_, _, Vec<&str>, _) = match role {
             Role::Main => (
@@ -94,7 +96,14 @@ impl AppClients {
         };
         Ok(Self {
             role,
-            member: Member::join(cluster, &group, instance, &topics, sender.wake_up())?,
+            member: Member::join(
+                cluster,
+                &group,
+                instance,
+                &topics,
+                pipeline.calls.handler_timeout,
+                sender.wake_up(),
+            )?,
             transactions,
             events: reader(fetches, &topics)?,
             redirected_reader: reader(SMALL_FETCHES, &[&layout.redirected])?,

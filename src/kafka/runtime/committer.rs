@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use siding_patterns::engine::{Completion, Transaction};
+use siding_patterns::store::offset_metadata;
 use tracing::{debug, warn};
 
 use crate::error::{Result, failed, refused};
@@ -69,6 +70,10 @@ impl Committer {
                 debug!("the group refused a transaction: {error}");
                 Ok(Completion::Refused)
             }
+            Err(Trouble::Passing(error)) if error.code == Code::OffsetMetadataTooLarge => {
+                transactor.abort();
+                Ok(Completion::ListTooLong)
+            }
             Err(Trouble::Passing(error)) if lookup::is_denial(error.code) => {
                 Err(refused!("not allowed to commit: {error}"))
             }
@@ -92,7 +97,7 @@ impl Committer {
             element
                 .set_offset(Offset::Offset(share.offset))
                 .map_err(|error| failed!("cannot commit: {error}"))?;
-            element.set_metadata(self.layout.offset_metadata());
+            element.set_metadata(offset_metadata::naming(&self.layout.redirected) + &share.list);
         }
         Ok(Offsets {
             list,

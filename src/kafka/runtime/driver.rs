@@ -5,19 +5,21 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use siding_patterns::Millis;
 use siding_patterns::engine::{Completion, Engine, Role, Stop};
 use siding_patterns::outcome::Outcome;
+use siding_patterns::{Millis, millis};
 use tokio::sync::Notify;
 use tracing::warn;
 use uuid::Uuid;
 
 use super::app_clients::AppClients;
 use super::inbox::{Message, Sender};
+use super::watchdog::Surroundings;
 use crate::clock;
 use crate::config::Pipeline;
 use crate::error::{Error, Result, failed, refused};
@@ -35,8 +37,8 @@ const BURST: usize = 256;
 const BURSTS: usize = 8;
 /// The loop runs at least this often.
 const IDLE: Millis = 250;
-/// Draining and closing together stay under the 10 s that a supervisor allows.
-const DRAIN: Millis = 6500;
+/// After `--grace`, the last commit and the closing together stay under 5 s.
+const LAST_COMMIT: Millis = 2300;
 const CLOSE: Duration = Duration::from_millis(2000);
 
 pub struct Driver<C, W> {
@@ -48,8 +50,7 @@ pub struct Driver<C, W> {
     inbox: Receiver<Message>,
     pipeline: Pipeline,
     brokers: String,
-    /// Notified at each rebalance.
-    pub rebalanced: Arc<Notify>,
+    pub surroundings: Arc<Surroundings>,
 }
 
 impl<C: Callee, W: Observer> Driver<C, W> {
@@ -64,10 +65,8 @@ impl<C: Callee, W: Observer> Driver<C, W> {
         let (sender, inbox) = Sender::new();
         let open = |role| {
             let (cluster, layout, sender) = (cluster.clone(), layout.clone(), sender.clone());
-            let instance = pipeline.instance_id.clone();
-            blocking(move || {
-                AppClients::open(role, &cluster, &layout, instance.as_deref(), &sender)
-            })
+            let pipeline = pipeline.clone();
+            blocking(move || AppClients::open(role, &cluster, &layout, &pipeline, &sender))
         };
         let apps = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
         let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
@@ -81,7 +80,10 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             ),
             apps,
             caller,
-            rebalanced: Arc::default(),
+            surroundings: Arc::new(Surroundings {
+                rebalanced: Notify::new(),
+                source_partitions: layout.source_partitions.into(),
+            }),
             observer,
             sender,
             inbox,
@@ -118,7 +120,11 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             let now = clock::monotonic();
             if self.engine.is_drained() {
                 return Ok(());
-            } else if self.engine.is_draining() && now >= *deadline.get_or_insert(now + DRAIN) {
+            } else if self.engine.is_draining()
+                && now
+                    >= *deadline
+                        .get_or_insert(now + millis(self.pipeline.calls.grace) + LAST_COMMIT)
+            {
                 warn!("Kafka does not answer; work that is not committed will be done again");
                 return Ok(());
             }
@@ -151,7 +157,7 @@ impl<C: Callee, W: Observer> Driver<C, W> {
         self.engine.set_time(clock::monotonic());
         for app in &mut self.apps {
             if app.poll_group(&mut self.engine)? {
-                self.rebalanced.notify_one();
+                self.surroundings.rebalanced.notify_one();
             }
         }
         let mut busy = false;
@@ -167,6 +173,8 @@ impl<C: Callee, W: Observer> Driver<C, W> {
                 break;
             }
         }
+        self.engine
+            .set_source_partitions(self.surroundings.source_partitions.load(Ordering::Relaxed));
         busy |= self.engine.tick();
         for app in &mut self.apps {
             busy |= app.perform(&mut self.engine)?;
@@ -250,7 +258,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
                 "{stop}\nTo go on without them, stop every instance and run:\n  {}",
                 reset(partition, to)
             )),
-            Stop::OffsetGone(partition) | Stop::OffsetPastEnd(partition) => refused!(
+            Stop::OffsetGone(partition)
+            | Stop::OffsetPastEnd(partition)
+            | Stop::UnreadableOffset(partition, _) => refused!(
                 "{stop}\nStop every instance, and say where to go on, for each such partition, with:\n  {}",
                 reset(partition, &"OFFSET")
             ),

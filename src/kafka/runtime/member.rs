@@ -45,10 +45,18 @@ impl Member {
         group: &str,
         instance: Option<&str>,
         topics: &[&str],
+        longest_call: Duration,
         wake: Arc<Notify>,
     ) -> Result<Self> {
         let client_id = strangers::member_client_id(cluster.property("client.id"));
-        let mut config = cluster.config(&[], &[("group.id", group), ("client.id", &client_id)]);
+        // A rebalance goes on without a member that is silent for this long, and a hand-over waits for calls.
+        let rebalance_timeout = (longest_call.as_millis() + 60_000)
+            .clamp(300_000, 86_400_000)
+            .to_string();
+        let mut config = cluster.config(
+            &[("max.poll.interval.ms", &rebalance_timeout)],
+            &[("group.id", group), ("client.id", &client_id)],
+        );
         if let Some(instance) = instance {
             config.set("group.instance.id", instance);
         }

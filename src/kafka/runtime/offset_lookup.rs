@@ -67,8 +67,9 @@ impl OffsetLookup {
                 let position = self
                     .committed
                     .committed(std::slice::from_ref(partition))?
-                    .pop();
-                Ok(Answer::Committed(position.ok_or(Code::Fail)?.offset))
+                    .pop()
+                    .ok_or(Code::Fail)?;
+                Ok(Answer::Committed(position.offset, position.metadata))
             }
             Question::LastStable(partition) => self
                 .committed

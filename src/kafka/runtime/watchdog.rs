@@ -1,6 +1,7 @@
 //! Looks for changes around a running pipeline that its clients would not get over by themselves.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
@@ -22,7 +23,16 @@ const SILENCE: Duration = Duration::from_secs(15);
 /// Why the pipeline must start afresh, with new clients.
 pub struct Restart(pub String);
 
+/// What the driver and the watchdog tell each other.
+pub struct Surroundings {
+    /// Notified at each rebalance.
+    pub rebalanced: Notify,
+    /// How many partitions the Source topics have by now.
+    pub source_partitions: AtomicUsize,
+}
+
 pub struct Watchdog {
+    surroundings: Arc<Surroundings>,
     pipeline: Pipeline,
     layout: Layout,
     lookup: Lookup,
@@ -33,8 +43,14 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn new(pipeline: &Pipeline, cluster: &Cluster, layout: &Layout) -> Result<Self> {
+    pub fn new(
+        pipeline: &Pipeline,
+        cluster: &Cluster,
+        layout: &Layout,
+        surroundings: Arc<Surroundings>,
+    ) -> Result<Self> {
         Ok(Self {
+            surroundings,
             pipeline: pipeline.clone(),
             layout: layout.clone(),
             lookup: Lookup::new(cluster, &pipeline.group, Isolation::Uncommitted)?,
@@ -45,11 +61,12 @@ impl Watchdog {
     }
 
     /// Ends when the pipeline must start afresh, or with an error when it must stop.
-    pub async fn run(mut self, rebalanced: Arc<Notify>) -> Result<Restart> {
+    pub async fn run(mut self) -> Result<Restart> {
         loop {
-            self.must_see_members |= tokio::time::timeout(EVERY, rebalanced.notified())
-                .await
-                .is_ok();
+            self.must_see_members |=
+                tokio::time::timeout(EVERY, self.surroundings.rebalanced.notified())
+                    .await
+                    .is_ok();
             let restart;
             (restart, self) = blocking(move || Ok((self.look()?, self))).await?;
             if let Some(restart) = restart {
@@ -62,6 +79,9 @@ impl Watchdog {
         self.lookup.serve();
         if self.must_see_members {
             self.must_see_members = !self.see_members()?;
+        }
+        if self.pipeline.calls.rate_limit.is_some() {
+            self.count_partitions();
         }
         if let Some(path) = self.files.changed() {
             // A certificate and its key are not replaced at the same moment.
@@ -80,6 +100,19 @@ impl Watchdog {
             Ok(()) | Err(Doubt::NotDescribed(..)) => self.answered_at = Instant::now(),
         }
         Ok(None)
+    }
+
+    fn count_partitions(&self) {
+        let counts = self
+            .pipeline
+            .sources
+            .iter()
+            .map(|topic| self.lookup.partitions(topic).ok().flatten());
+        if let Some(total) = counts.sum::<Option<i32>>() {
+            self.surroundings
+                .source_partitions
+                .store(total as usize, Ordering::Relaxed);
+        }
     }
 
     /// Says whether the members of all groups could be seen.

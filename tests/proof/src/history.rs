@@ -1,6 +1,6 @@
 //! What happened in a run: the handler's calls, and what a `read_committed` reader finds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use siding_patterns::Millis;
 use siding_patterns::dispatch::policy::Policy;
@@ -8,6 +8,9 @@ use siding_patterns::record::Record;
 
 /// An event's Source partition and offset.
 pub type Id = (i32, i64);
+
+/// A simulated replay is a new event, with an offset from this one on.
+pub const FIRST_REPLAY: i64 = 1_000_000_000;
 
 /// A committed record.
 #[derive(Clone, Debug)]
@@ -25,6 +28,8 @@ pub enum Said {
     Reject,
     Failed,
     Unavailable,
+    /// A 429, with a `Retry-After` of some seconds.
+    Throttled,
 }
 
 /// A handler call. Its index in [`History::calls`] is its serial number, which the handler gives
@@ -34,6 +39,8 @@ pub struct Call {
     pub event: Id,
     pub attempt: u32,
     pub at: Millis,
+    /// How long the handler takes over it, at least.
+    pub takes: Millis,
     pub said: Said,
     pub timestamp: Millis,
     pub idempotency_key: String,
@@ -69,8 +76,12 @@ pub struct History {
     pub dead_letters: Vec<Stored>,
     pub retry: Vec<Stored>,
     pub redirected: Vec<Stored>,
-    /// The main app's offset on each Source partition.
-    pub offsets: BTreeMap<i32, i64>,
+    /// The main app's offset on each Source partition, with its metadata.
+    pub offsets: BTreeMap<i32, (i64, String)>,
+    /// Events that compaction has removed from Source, whether or not they had been handled.
+    pub compacted: BTreeSet<Id>,
+    /// A bystander's output must be written within this many milliseconds of its event.
+    pub apart_within: Millis,
     /// The lag of both apps together.
     pub lag: i64,
     /// How many processes have run.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use siding_patterns::Millis;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
 
@@ -10,16 +11,33 @@ use crate::history::{Call, Id, Said};
 /// The value of an event that fails until the handler is cured.
 pub const POISON: &str = "poison";
 
+/// The value of an event whose call takes long.
+pub const HANGS: &str = "hangs";
+/// The value of a flood's events, which all have one key and each take a while.
+pub const FLOOD: &str = "flood";
+/// The value of an event that has a key of its own, and that nothing may delay.
+pub const BYSTANDER: &str = "bystander";
+
+pub fn keyed(key: impl ToString, value: &'static str) -> Record {
+    Record {
+        key: Some(key.to_string().into()),
+        value: Some(value.into()),
+        headers: Vec::new(),
+    }
+}
+
 /// An event on one of `keys` keys, which fails with a chance of one in `odds`. Only the first two
 /// keys get poison.
 pub fn event(random: &mut fastrand::Rng, keys: u32, odds: u32, pattern: Pattern) -> Record {
     let key = random.u32(..keys + 1);
-    let value = match (random.u32(..odds), random.u8(..8)) {
+    let value = match (random.u32(..odds), random.u8(..10)) {
         (1.., 0) => None,
         (1.., 1) => Some(String::new()),
         (1.., _) => Some("fine".into()),
         (0, 0) => Some("reject".into()),
         (0, 1) => Some(format!("failed {}", random.u8(1..3))),
+        (0, 8) => Some(HANGS.into()),
+        (0, 9) => Some("throttled 2".into()),
         (0, 2 | 3) if key < 2 && pattern != Pattern::StopOnError => Some(POISON.into()),
         (0, _) => Some(format!("retry {}", random.u8(1..5))),
     };
@@ -69,13 +87,15 @@ pub struct Handler {
     pub mood: Mood,
     /// A rejected event succeeds at its next call, as if the operator had mended the cause.
     pub relents: bool,
+    /// How long a call that hangs takes. While this is 0, no call is slow and none is throttled.
+    pub hang: Millis,
     pub calls: Vec<Call>,
     seen: HashMap<Id, u32>,
 }
 
 impl Handler {
-    /// Decides on a call, whatever its `said` is, and returns its serial number too.
-    pub fn call(&mut self, mut call: Call) -> (usize, Said) {
+    /// Decides on a call, whatever its `said` and `takes` are. Returns its serial number and those two.
+    pub fn call(&mut self, mut call: Call) -> (usize, Said, Millis) {
         let value =
             str::from_utf8(call.record.value.as_deref().unwrap_or_default()).unwrap_or_default();
         let (word, times) = value
@@ -90,9 +110,15 @@ impl Handler {
             (Mood::Working, "reject") if *seen == 1 || !self.relents => Said::Reject,
             (Mood::Working, "retry") if *seen <= times => Said::Retry,
             (Mood::Working, "failed") if *seen <= times => Said::Failed,
+            (Mood::Working, "throttled") if *seen <= times && self.hang > 0 => Said::Throttled,
             _ => Said::Ok,
         };
-        let answer = (self.calls.len(), call.said);
+        call.takes = match word {
+            HANGS => self.hang,
+            FLOOD => self.hang / 50,
+            _ => 0,
+        };
+        let answer = (self.calls.len(), call.said, call.takes);
         self.calls.push(call);
         answer
     }

@@ -283,6 +283,22 @@ impl Kafka {
         .entries
     }
 
+    /// As Kafka's own tool prints it.
+    pub fn topic_id(&self, topic: &str) -> String {
+        let mut describe = self.tool("org.apache.kafka.tools.TopicCommand");
+        let text = crate::process::Process::start(describe.args(["--describe", "--topic", topic]))
+            .wait()
+            .expect(0, &[])
+            .stdout;
+        let id = text
+            .split_whitespace()
+            .skip_while(|word| *word != "TopicId:")
+            .nth(1)
+            .unwrap();
+        // librdkafka writes ids in the other alphabet of base64.
+        id.replace('-', "+").replace('_', "/")
+    }
+
     pub fn setting(&self, topic: &str, name: &str) -> String {
         self.entries(topic)
             .into_iter()
@@ -468,8 +484,24 @@ pub struct Group<'a> {
 
 impl Group<'_> {
     pub fn offsets(&self, topic: &str) -> Vec<Option<i64>> {
+        let list = self.committed(topic);
+        list.elements()
+            .iter()
+            .map(|element| element.offset().to_raw().filter(|offset| *offset >= 0))
+            .collect()
+    }
+
+    pub fn metadata(&self, topic: &str) -> Vec<String> {
+        self.committed(topic)
+            .elements()
+            .iter()
+            .map(|element| element.metadata().to_owned())
+            .collect()
+    }
+
+    fn committed(&self, topic: &str) -> TopicPartitionList {
         let count = self.kafka.leaders(topic).len() as i32;
-        let list = wait_for("a group's offsets", || {
+        wait_for("a group's offsets", || {
             self.consumer.fetch_metadata(Some(topic), TIMEOUT).ok()?;
             let mut list = TopicPartitionList::new();
             list.add_partition_range(topic, 0, count - 1);
@@ -481,11 +513,7 @@ impl Group<'_> {
                         .iter()
                         .all(|element| element.error().is_ok())
                 })
-        });
-        list.elements()
-            .iter()
-            .map(|element| element.offset().to_raw().filter(|offset| *offset >= 0))
-            .collect()
+        })
     }
 
     pub fn lag(&self, topic: &str) -> i64 {
@@ -496,10 +524,17 @@ impl Group<'_> {
     }
 
     pub fn set_offset(&self, topic: &str, partition: i32, offset: i64) {
+        self.commit(topic, partition, offset, "");
+    }
+
+    pub fn commit(&self, topic: &str, partition: i32, offset: i64, metadata: &str) {
         wait_for("an offset to be set", || {
             let mut list = TopicPartitionList::new();
             list.add_partition_offset(topic, partition, Offset::Offset(offset))
                 .unwrap();
+            list.find_partition(topic, partition)
+                .unwrap()
+                .set_metadata(metadata);
             self.consumer
                 .commit(&list, rdkafka::consumer::CommitMode::Sync)
                 .ok()

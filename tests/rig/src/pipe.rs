@@ -190,9 +190,20 @@ impl<'a> Pipe<'a> {
         values(&self.kafka.expect(&self.target, count))
     }
 
+    /// The same, sorted by key. Each key's are in Target's order, and different keys have none.
+    #[track_caller]
+    pub fn outputs_by_key(&self, count: usize) -> Vec<String> {
+        let mut outputs = self.kafka.expect(&self.target, count);
+        outputs.sort_by(|a, b| a.key.cmp(&b.key));
+        values(&outputs)
+    }
+
+    /// Waits for this many dead letters, and gives them in the order of their events' offsets.
     #[track_caller]
     pub fn dead_letters(&self, count: usize) -> Vec<Rec> {
-        self.kafka.expect(&self.dead, count)
+        let mut letters = self.kafka.expect(&self.dead, count);
+        letters.sort_by_cached_key(|letter| letter.header("siding.offset").parse::<i64>().unwrap());
+        letters
     }
 
     pub fn markers(&self) -> Vec<serde_json::Value> {

@@ -19,9 +19,9 @@ pub(super) struct Parked {
 
 impl Parked {
     /// Holds a key from the decision to park its event, before the marker is written.
-    pub fn park(&mut self, id: Uuid, key: Option<KeyId>) {
+    pub fn park(&mut self, id: Uuid, key: Option<KeyId>, is_failing: bool) {
         let change = self.events.set(id, Some(key));
-        self.count(change, 0);
+        self.count(change, is_failing, 0);
     }
 
     /// Takes in a record of Redirected, and returns the key whose event it finishes.
@@ -40,17 +40,27 @@ impl Parked {
             // the event itself, and keeps the order.
             Err(_) => Some(Some(KeyId::WHOLE_PARTITION)),
         })?;
-        self.count(change, now)
+        let is_failing =
+            matches!(record, RedirectedRecord::Marker(_, Ok(marker)) if !marker.is_queued());
+        self.count(change, is_failing, now)
     }
 
-    fn count(&mut self, change: Change<Option<KeyId>>, now: Millis) -> Option<KeyId> {
-        if change.before == change.after {
-            return None;
-        }
+    fn count(
+        &mut self,
+        change: Change<Option<KeyId>>,
+        is_failing: bool,
+        now: Millis,
+    ) -> Option<KeyId> {
+        let is_same = change.before == change.after;
         if let Some(key) = change.after.flatten() {
-            self.held.add(key);
+            if !is_same {
+                self.held.add(key);
+            }
+            if is_failing {
+                self.held.fail(key);
+            }
         }
-        let key = change.before.flatten()?;
+        let key = change.before.flatten().filter(|_| !is_same)?;
         self.held.remove(key, now);
         Some(key)
     }

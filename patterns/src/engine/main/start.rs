@@ -6,49 +6,57 @@ use crate::engine::effect::{Partition, Stop};
 use crate::engine::settings::{Settings, StartFrom};
 use crate::engine::takeover::Facts;
 use crate::key::Order;
+use crate::store::offset_metadata::Position;
 
-/// `claimed` says that Redirected records an earlier commit on this very partition.
+/// `has_run_here` says that Redirected records an earlier commit on this very partition.
 pub(super) fn position(
     partition: &Partition,
     facts: &Facts,
-    claimed: bool,
+    has_run_here: bool,
     settings: &Settings,
-) -> Result<i64, Stop> {
-    let Facts {
-        log_start,
-        high_watermark,
-        ..
-    } = *facts;
-    match facts.committed {
-        Some(offset) if offset > high_watermark => Err(Stop::OffsetPastEnd(partition.clone())),
-        Some(from) if from < log_start => {
-            if settings.policy.pattern.rules().order == Order::Partition {
-                return Err(Stop::Gap {
-                    partition: partition.clone(),
-                    from,
-                    to: log_start,
-                });
-            }
-            error!(
-                "{partition}: offsets {from} to {} were deleted before they were handled",
-                log_start - 1
-            );
-            Ok(log_start)
+) -> Result<Position, Stop> {
+    let Some(offset) = facts.committed else {
+        if has_run_here {
+            return Err(Stop::OffsetGone(partition.clone()));
         }
-        Some(offset) => Ok(offset),
-        None if claimed => Err(Stop::OffsetGone(partition.clone())),
-        None => {
-            let original = settings
-                .manifest
-                .sources
-                .get(&*partition.topic)
-                .is_some_and(|count| partition.index < *count);
-            let skips = original && settings.start_from == StartFrom::Latest;
-            Ok(if skips {
-                facts.last_stable.max(log_start)
-            } else {
-                log_start
-            })
+        return Ok(Position::at(first_offset(partition, facts, settings)));
+    };
+    let listed = Position::read(offset, &facts.metadata, &facts.topic_id);
+    let listed = listed.map_err(|fault| Stop::UnreadableOffset(partition.clone(), fault))?;
+    let mut position = listed.unwrap_or(Position::at(offset));
+
+    if position.end() > facts.high_watermark {
+        return Err(Stop::OffsetPastEnd(partition.clone()));
+    }
+    if offset < facts.log_start {
+        if settings.policy.pattern.rules().order == Order::Partition {
+            return Err(Stop::Gap {
+                partition: partition.clone(),
+                from: offset,
+                to: facts.log_start,
+            });
         }
+        let which = if position.finished.is_empty() {
+            ""
+        } else {
+            "some of the "
+        };
+        error!(
+            "{partition}: {which}offsets {offset} to {} were deleted before they were handled",
+            facts.log_start - 1
+        );
+        position.offset = facts.log_start;
+    }
+    Ok(position)
+}
+
+/// `--start-from` applies only to the partitions that there were when the group was new.
+fn first_offset(partition: &Partition, facts: &Facts, settings: &Settings) -> i64 {
+    let first_count = settings.manifest.sources.get(&*partition.topic);
+    let is_original = first_count.is_some_and(|count| partition.index < *count);
+    if is_original && settings.start_from == StartFrom::Latest {
+        facts.last_stable.max(facts.log_start)
+    } else {
+        facts.log_start
     }
 }

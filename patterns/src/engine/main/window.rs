@@ -1,57 +1,57 @@
-//! The events of a Source partition between being read and being ready to commit.
+//! The events of a Source partition between being read and going into a transaction.
 //!
-//! Keys go side by side, one event per key at a time and the oldest first. Events end in any
-//! order, and leave in Source order.
+//! Keys go side by side, one event per key at a time and the oldest first.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
 
+use super::slots::Slots;
 use crate::Map;
 use crate::key::KeyId;
 
-/// Events of type `E`, each of which ends with an `R`. Slots are numbered as they are pushed.
+/// Slots are numbered as their events are pushed.
 #[derive(Debug)]
-pub(super) struct Window<E, R> {
-    slots: VecDeque<Slot<E, R>>,
-    /// The number of the first slot.
-    first: u64,
-    /// Slots from this one on have not been looked at. Looking late keeps `last_of_key` small.
+pub(super) struct Window<E> {
+    slots: Slots<Slot<E>>,
+    /// Slots from this one on have not been looked at. Looking late keeps `queues` small.
     unseen: u64,
-    /// For each key that is busy, its last slot that has been looked at.
-    last_of_key: Map<KeyId, u64>,
+    /// For each key that is busy, those of its events that have been looked at and have not ended.
+    queues: Map<KeyId, Queue>,
     /// Slots that were looked at while their key was busy, and whose turn has now come.
     unblocked: BinaryHeap<Reverse<u64>>,
 }
 
 #[derive(Debug)]
-struct Slot<E, R> {
+struct Slot<E> {
     event: E,
     key: Option<KeyId>,
     next_of_key: Option<u64>,
-    result: Option<R>,
 }
 
-impl<E, R> Default for Window<E, R> {
+#[derive(Debug)]
+struct Queue {
+    last: u64,
+    length: usize,
+}
+
+impl<E> Default for Window<E> {
     fn default() -> Self {
         Self {
-            slots: VecDeque::new(),
-            first: 0,
+            slots: Slots::default(),
             unseen: 0,
-            last_of_key: Map::default(),
+            queues: Map::default(),
             unblocked: BinaryHeap::new(),
         }
     }
 }
 
-impl<E, R> Window<E, R> {
+impl<E> Window<E> {
     pub fn push(&mut self, event: E, key: Option<KeyId>) -> u64 {
-        self.slots.push_back(Slot {
+        self.slots.push(Slot {
             event,
             key,
             next_of_key: None,
-            result: None,
-        });
-        self.first + self.slots.len() as u64 - 1
+        })
     }
 
     /// The oldest event that was waiting for its key and no longer is.
@@ -63,71 +63,97 @@ impl<E, R> Window<E, R> {
     pub fn next_unseen(&mut self) -> Option<u64> {
         loop {
             let slot = self.unseen;
-            let key = self.slots.get((slot - self.first) as usize)?.key;
+            let key = self.slots.get(slot)?.key;
             self.unseen += 1;
-            match key.and_then(|key| self.last_of_key.insert(key, slot)) {
-                Some(before) => self.slot(before).next_of_key = Some(slot),
-                None => return Some(slot),
+            let Some(key) = key else { return Some(slot) };
+
+            let queue = self.queues.entry(key).or_insert(Queue {
+                last: slot,
+                length: 0,
+            });
+            queue.length += 1;
+            let before = std::mem::replace(&mut queue.last, slot);
+            if before == slot {
+                return Some(slot);
             }
+            self.slot(before).next_of_key = Some(slot);
         }
+    }
+
+    /// Whether no event's turn has come.
+    pub fn is_blocked(&self) -> bool {
+        self.unblocked.is_empty() && self.slots.get(self.unseen).is_none()
     }
 
     /// Ends an event whose turn had come, so that its key's next may begin.
-    pub fn end(&mut self, slot: u64, result: R) {
-        let ended = self.slot(slot);
-        ended.result = Some(result);
-        match (ended.next_of_key, ended.key) {
-            (Some(next), _) => self.unblocked.push(Reverse(next)),
-            (None, Some(key)) => drop(self.last_of_key.remove(&key)),
-            (None, None) => {}
+    pub fn end(&mut self, slot: u64) {
+        let Slot {
+            key: Some(key),
+            next_of_key,
+            ..
+        } = *self.slot(slot)
+        else {
+            return;
+        };
+        match (next_of_key, self.queues.get_mut(&key)) {
+            (Some(next), Some(queue)) => {
+                queue.length -= 1;
+                self.unblocked.push(Reverse(next));
+            }
+            _ => _ = self.queues.remove(&key),
         }
     }
 
-    /// Removes the first event, if it has ended.
-    pub fn pop(&mut self) -> Option<(u64, E, R)> {
-        let result = self.slots.front_mut()?.result.take()?;
-        self.first += 1;
-        Some((self.first - 1, self.slots.pop_front()?.event, result))
+    /// Removes an event that has ended.
+    pub fn remove(&mut self, slot: u64) -> Option<E> {
+        Some(self.slots.remove(slot)?.event)
     }
 
-    pub fn front(&self) -> Option<(u64, &E)> {
-        Some((self.first, &self.slots.front()?.event))
+    /// The oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &E)> {
+        self.slots
+            .iter()
+            .map(|(number, slot)| (number, &slot.event))
     }
 
-    pub fn len(&self) -> usize {
-        self.slots.len()
+    /// Each busy key, with the length of its queue.
+    pub fn queues(&self) -> impl ExactSizeIterator<Item = (KeyId, usize)> {
+        self.queues.iter().map(|(key, queue)| (*key, queue.length))
     }
 
     pub fn event(&mut self, slot: u64) -> &mut E {
         &mut self.slot(slot).event
     }
 
-    pub fn key(&mut self, slot: u64) -> Option<KeyId> {
-        self.slot(slot).key
+    pub fn key(&self, slot: u64) -> Option<KeyId> {
+        self.slots.get(slot)?.key
     }
 
-    fn slot(&mut self, slot: u64) -> &mut Slot<E, R> {
-        &mut self.slots[(slot - self.first) as usize]
+    fn slot(&mut self, slot: u64) -> &mut Slot<E> {
+        self.slots
+            .get_mut(slot)
+            .expect("a slot is kept until its event has ended")
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn keys_run_in_order_and_only_a_finished_prefix_leaves(
+        fn each_key_runs_in_order_and_every_event_gets_its_turn(
             keys in prop::collection::vec(prop::option::of(0..4u8), 0..60),
             seed: u64,
         ) {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut window = Window::default();
-            let (mut pushed, mut left, mut running) = (0, 0, Vec::new());
+            let (mut pushed, mut running) = (0, Vec::new());
             let mut ended = vec![false; keys.len()];
             for _ in 0..10_000 {
                 match random.u8(..3) {
@@ -145,18 +171,13 @@ mod tests {
                     }
                     2 if !running.is_empty() => {
                         let slot = running.swap_remove(random.usize(..running.len()));
-                        ended[*window.event(slot)] = true;
-                        window.end(slot, ());
+                        window.end(slot);
+                        ended[window.remove(slot).unwrap()] = true;
                     }
                     _ => {}
                 }
-                while let Some((_, event, ())) = window.pop() {
-                    prop_assert_eq!(event, left);
-                    left += 1;
-                }
-                prop_assert_eq!(left, ended.iter().take_while(|ended| **ended).count());
             }
-            prop_assert_eq!(left, keys.len());
+            prop_assert!(ended.iter().all(|ended| *ended) && window.queues().len() == 0);
         }
     }
 }

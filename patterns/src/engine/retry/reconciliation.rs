@@ -29,7 +29,7 @@ impl Reconciliation {
             let Ok(marker) = marker else {
                 return Some(None);
             };
-            if marker.attempts > 0 {
+            if !marker.is_queued() {
                 self.progress.insert(id, (marker.attempts, marker.due));
             }
             Some(keys.held_by(marker))
@@ -44,10 +44,14 @@ impl Reconciliation {
         self.unmet.set(id, None).before.flatten()
     }
 
-    /// The progress of a record's event, if its marker is live. `first` is what its headers say.
-    pub fn meet(&mut self, id: Uuid, first: Progress) -> Option<Progress> {
-        self.unmet.set(id, None).before?;
-        Some(self.progress.remove(&id).unwrap_or(first))
+    /// Meets a record, and says whether its marker is live and had not been met.
+    pub fn meet(&mut self, id: Uuid) -> bool {
+        self.unmet.set(id, None).before.is_some()
+    }
+
+    /// What the marker of an event that has been called says.
+    pub fn take_progress(&mut self, id: Uuid) -> Option<Progress> {
+        self.progress.remove(&id)
     }
 
     /// Once every record has been met, those left are lost.

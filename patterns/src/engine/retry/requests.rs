@@ -1,64 +1,136 @@
-//! Carries out operators' requests to retry or skip a parked event.
+//! Carries out operators' requests to retry or skip a parked event. There may be millions, so their
+//! content is in the spool, and each review looks at a few thousand.
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use tracing::info;
+use uuid::Uuid;
 
-use super::{RetryLane, Stage};
+use super::RetryLane;
 use crate::Millis;
 use crate::engine::context::Context;
+use crate::engine::lane::Calls;
 use crate::engine::settings::Load;
 use crate::engine::transaction::Destination;
 use crate::event::{Event, Idempotency, Origin};
-use crate::outcome::End;
 use crate::pattern::Decision;
 use crate::record::Record;
 use crate::store::marker::{self, Marker};
+use crate::store::redirected::RedirectedRecord;
 use crate::store::request::{self, Action, Ticket};
 
 /// Requests that had to wait are looked at again this often.
 const REVIEW_EVERY: Millis = 200;
+const PER_REVIEW: usize = 2000;
 /// A request can be read before its event is. If the event has not come to the head of its queue
 /// after this long, it had finished.
 const DROP_AFTER: Millis = 30_000;
 
-pub(super) struct Request {
-    pub marker: Marker,
-    pub first_missed: Option<Millis>,
+#[derive(Default)]
+pub(super) struct Requests {
+    open: BTreeMap<Ticket, Request>,
+    /// The last that was looked at, while a pass over all of them is under way.
+    cursor: Option<Ticket>,
+    passed_at: Millis,
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    place: u64,
+    first_missed: Option<Millis>,
 }
 
 impl RetryLane {
+    pub(super) fn open_request(&mut self, ticket: Ticket, marker: &Marker, cx: &mut Context) {
+        self.drop_request(ticket);
+        let spooled = self.spool.put(0, &ticket.about(marker));
+        if let Some(place) = self.or_break_down(spooled, cx) {
+            self.requests.open.insert(
+                ticket,
+                Request {
+                    place,
+                    first_missed: None,
+                },
+            );
+        }
+    }
+
+    pub(super) fn drop_request(&mut self, ticket: Ticket) {
+        if let Some(request) = self.requests.open.remove(&ticket) {
+            self.spool.free(request.place);
+        }
+    }
+
+    fn close_request(&mut self, ticket: Ticket) {
+        self.drop_request(ticket);
+        self.finished.write(
+            Destination::Redirected,
+            self.partition.index,
+            ticket.tombstone(),
+        );
+    }
+
+    /// The marker that an open request is about.
+    fn requested(&mut self, ticket: Ticket, cx: &mut Context) -> Option<Marker> {
+        let spooled = self.spool.get(self.requests.open.get(&ticket)?.place);
+        let (_, record) = self.or_break_down(spooled, cx)?;
+        match RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()) {
+            RedirectedRecord::Request(_, marker) => marker.ok(),
+            _ => None,
+        }
+    }
+
     pub(super) fn review_requests(&mut self, room: Load, cx: &mut Context) {
-        if self.requests.is_empty()
-            || self.stage != Stage::Running
-            || cx.now < self.reviewed_at + REVIEW_EVERY
-        {
+        if self.requests.open.is_empty() || cx.now < self.requests.passed_at + REVIEW_EVERY {
             return;
         }
-        self.reviewed_at = cx.now;
-        let mut requests = std::mem::take(&mut self.requests);
-        requests.retain(|ticket, request| {
-            let done = !self.finished.load().reaches(room) && self.carry_out(*ticket, request, cx);
-            if done {
-                self.finished.write(
-                    Destination::Redirected,
-                    self.partition.index,
-                    ticket.tombstone(),
-                );
+        for _ in 0..PER_REVIEW {
+            if !self.has_room(room, cx) {
+                return;
             }
-            !done
-        });
-        self.requests = requests;
+            let after = self
+                .requests
+                .cursor
+                .map_or(Bound::Unbounded, Bound::Excluded);
+            self.requests.cursor = self
+                .requests
+                .open
+                .range((after, Bound::Unbounded))
+                .next()
+                .map(|(ticket, _)| *ticket);
+            let Some(ticket) = self.requests.cursor else {
+                self.requests.passed_at = cx.now;
+                return;
+            };
+            if self
+                .requested(ticket, cx)
+                .is_some_and(|marker| self.carry_out(ticket, &marker, cx))
+            {
+                self.close_request(ticket);
+            }
+        }
+    }
+
+    /// Skips an event that is about to be called, if an operator has asked for that.
+    pub(super) fn skip_if_requested(&mut self, slot: u64, cx: &mut Context) -> bool {
+        let ticket = Ticket {
+            action: Action::Skip,
+            id: self.called[&slot].parking.id,
+        };
+        let Some(marker) = self.requested(ticket, cx) else {
+            return false;
+        };
+        self.event(slot).attempt -= 1;
+        self.settle(slot, Decision::DeadLetter(request::skipped(&marker)), cx);
+        self.close_request(ticket);
+        true
     }
 
     /// Returns whether the request can be closed.
-    fn carry_out(
-        &mut self,
-        Ticket { action, id }: Ticket,
-        request: &mut Request,
-        cx: &mut Context,
-    ) -> bool {
-        let marker = &request.marker;
+    fn carry_out(&mut self, ticket: Ticket, marker: &Marker, cx: &mut Context) -> bool {
+        let Ticket { action, id } = ticket;
         if self.reconciliation.unmet.contains(id) {
             if action == Action::Skip {
                 self.skip_lost(id, marker, cx);
@@ -68,44 +140,55 @@ impl RetryLane {
         let queue = cx.keys.queue(id, marker);
         let head = self
             .schedule
-            .head(queue)
+            .get(queue, 0)
             .and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
         let Some((entry, head)) = head.filter(|(_, head)| head.parking.id == id) else {
-            let has_expired = cx.now - *request.first_missed.get_or_insert(cx.now) >= DROP_AFTER;
-            if has_expired {
-                info!(
-                    "the request to {} {id} is dropped: that is no key's first parked event any more",
-                    action.name()
-                );
-            }
-            return has_expired;
+            return self.has_expired(ticket, marker, cx.now);
         };
-        if self.called.contains_key(&(entry.offset as u64)) || !self.schedule.take(queue) {
+        if !self.schedule.take(queue) {
             // It is in a call or behind a lost event, so a retry has nothing to add.
             return action == Action::Retry;
         }
+
         if action == Action::Skip {
             self.end(head, Decision::DeadLetter(request::skipped(marker)), cx);
-        } else {
-            if entry.due > cx.now {
-                let due_now = Marker {
-                    attempts: entry.attempts,
-                    due: cx.to_wall(cx.now),
-                    ..marker.clone()
-                };
-                self.finished.write(
-                    Destination::Redirected,
-                    self.partition.index,
-                    due_now.record(id),
-                );
-            }
-            self.schedule
-                .postpone(queue, entry.attempts, entry.due.min(cx.now));
+            return true;
         }
+        if entry.due > cx.now {
+            let due_now = Marker {
+                attempts: entry.attempts,
+                due: cx.to_wall(cx.now),
+                ..marker.clone()
+            };
+            self.finished.write(
+                Destination::Redirected,
+                self.partition.index,
+                due_now.record(id),
+            );
+        }
+        self.schedule
+            .postpone(queue, |head| head.due = head.due.min(cx.now));
         true
     }
 
-    fn skip_lost(&mut self, id: uuid::Uuid, marker: &Marker, cx: &Context) {
+    fn has_expired(&mut self, ticket: Ticket, marker: &Marker, now: Millis) -> bool {
+        let Some(request) = self.requests.open.get_mut(&ticket) else {
+            return true;
+        };
+        let has_expired = now - *request.first_missed.get_or_insert(now) >= DROP_AFTER;
+        if has_expired {
+            info!(
+                "the request to {} topic {} partition {} offset {} is dropped: that is no key's first parked event any more",
+                ticket.action.name(),
+                marker.topic,
+                marker.partition,
+                marker.offset
+            );
+        }
+        has_expired
+    }
+
+    fn skip_lost(&mut self, id: Uuid, marker: &Marker, cx: &Context) {
         let Marker {
             topic,
             partition,
@@ -129,13 +212,9 @@ impl RetryLane {
                 ..Record::default()
             },
         };
-        self.allow_split();
-        self.finished.end(&event, End::DeadLetter);
-        self.finished.write(
-            Destination::DeadLetter,
-            partition,
-            cx.seal(event, request::skipped_lost(marker), None),
-        );
+        self.finished.allow_split();
+        self.finished
+            .give_up(event, request::skipped_lost(marker), cx);
         self.finished.write(
             Destination::Redirected,
             self.partition.index,

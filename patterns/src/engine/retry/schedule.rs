@@ -11,14 +11,16 @@ use crate::{Map, Millis};
 /// A parked event, less its content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Its offset in Retry.
+    /// Retry has its record at this offset, or at a later one. Offsets never fall along a queue.
     pub offset: i64,
-    /// Where its content is kept.
+    /// Where its content is in the spool.
     pub place: u64,
     /// Calls so far.
     pub attempts: u32,
     /// It is not called before this time.
     pub due: Millis,
+    /// When it was parked, in seconds, if it has failed. It is 0 if it only waits for its turn.
+    pub failing_since: u32,
 }
 
 /// The parked events of one Retry partition.
@@ -27,8 +29,10 @@ pub struct Schedule {
     queues: Map<KeyId, Queue>,
     /// One for each head that is neither being called nor blocked.
     timers: BTreeSet<(Millis, KeyId)>,
-    /// The place of each head, by its offset. The first is the oldest unfinished event.
-    heads: BTreeMap<i64, u64>,
+    /// The heads, by their offset.
+    heads: BTreeSet<(i64, KeyId)>,
+    /// How many failing heads were parked in each second.
+    failing: BTreeMap<u32, u32>,
     blocked: Map<KeyId, ()>,
 }
 
@@ -41,17 +45,20 @@ struct Queue {
 }
 
 impl Schedule {
-    /// Puts an event at the end of its key's queue. Offsets must rise.
+    /// Puts an event at the end of its key's queue.
     pub fn push(&mut self, key: KeyId, entry: Entry) {
         match self.queues.get_mut(&key) {
             Some(queue) => queue.rest.get_or_insert_default().push_back(entry),
-            None => self.promote(
-                key,
-                Queue {
-                    head: entry,
-                    rest: None,
-                },
-            ),
+            None => {
+                self.insert(
+                    key,
+                    Queue {
+                        head: entry,
+                        rest: None,
+                    },
+                );
+                self.set_timer(key, entry.due);
+            }
         }
     }
 
@@ -68,45 +75,88 @@ impl Schedule {
         Some((key, self.queues[&key].head))
     }
 
-    /// The first event of a key.
-    pub fn head(&self, key: KeyId) -> Option<Entry> {
-        self.queues.get(&key).map(|queue| queue.head)
+    /// The event at this index of a key's queue.
+    pub fn get(&self, key: KeyId, index: usize) -> Option<Entry> {
+        let queue = self.queues.get(&key)?;
+        match index.checked_sub(1) {
+            None => Some(queue.head),
+            Some(index) => queue.rest.as_ref()?.get(index).copied(),
+        }
     }
 
     /// Takes a key's head, due or not. Fails if it is taken already, or blocked.
     pub fn take(&mut self, key: KeyId) -> bool {
-        self.head(key)
+        self.get(key, 0)
             .is_some_and(|head| self.timers.remove(&(head.due, key)))
     }
 
-    /// Leaves a head that was taken in its place, with a new timer.
-    pub fn postpone(&mut self, key: KeyId, attempts: u32, due: Millis) {
-        if let Some(Queue { head, .. }) = self.queues.get_mut(&key) {
-            (head.attempts, head.due) = (attempts, due);
-            self.timers.insert((due, key));
+    /// Leaves a head that was taken in its place, changed so, with a new timer.
+    pub fn postpone(&mut self, key: KeyId, change: impl FnOnce(&mut Entry)) {
+        if let Some(head) = self.change_head(key, change) {
+            self.set_timer(key, head.due);
         }
     }
 
     /// Removes a head that was taken. The key's next event is due at once, behind the heads that
     /// already are.
-    pub fn finish(&mut self, key: KeyId, now: Millis) {
-        let Some(Queue { head, mut rest }) = self.queues.remove(&key) else {
-            return;
-        };
-        self.heads.remove(&head.offset);
+    pub fn finish(&mut self, key: KeyId, now: Millis) -> Option<Entry> {
+        let Queue { head, mut rest } = self.remove(key)?;
         if let Some(next) = rest.as_mut().and_then(|rest| rest.pop_front()) {
-            self.promote(
+            let due = next.due.max(now);
+            self.insert(
                 key,
                 Queue {
-                    head: Entry {
-                        due: next.due.max(now),
-                        ..next
-                    },
+                    head: Entry { due, ..next },
                     rest,
                 },
             );
+            self.set_timer(key, due);
         } else if self.queues.is_empty() {
             self.queues.shrink_to(1024);
+        }
+        Some(head)
+    }
+
+    /// Removes a key's whole queue. None of its events may be in a call.
+    pub fn take_queue(&mut self, key: KeyId) -> Vec<Entry> {
+        self.take(key);
+        let Some(Queue { head, rest }) = self.remove(key) else {
+            return Vec::new();
+        };
+        [head]
+            .into_iter()
+            .chain(rest.into_iter().flat_map(|rest| *rest))
+            .collect()
+    }
+
+    /// The index of a key's last event below an offset, if it has one.
+    pub fn last_below(&self, key: KeyId, offset: i64) -> Option<usize> {
+        let queue = self
+            .queues
+            .get(&key)
+            .filter(|queue| queue.head.offset < offset)?;
+        Some(queue.rest.as_ref().map_or(0, |rest| {
+            rest.partition_point(|entry| entry.offset < offset)
+        }))
+    }
+
+    /// Notes that the event at this index of a key's queue has a new record.
+    pub fn relocate(&mut self, key: KeyId, index: usize, offset: i64, place: u64) {
+        let change = |entry: &mut Entry| {
+            *entry = Entry {
+                offset,
+                place,
+                ..*entry
+            }
+        };
+        if index == 0 {
+            self.change_head(key, change);
+        } else if let Some(rest) = self
+            .queues
+            .get_mut(&key)
+            .and_then(|queue| queue.rest.as_mut())
+        {
+            change(&mut rest[index - 1]);
         }
     }
 
@@ -118,24 +168,55 @@ impl Schedule {
 
     /// Lets a blocked key go on.
     pub fn unblock(&mut self, key: KeyId) {
-        if let (Some(()), Some(queue)) = (self.blocked.remove(&key), self.queues.get(&key)) {
-            self.timers.insert((queue.head.due, key));
+        if let (Some(()), Some(head)) = (self.blocked.remove(&key), self.get(key, 0)) {
+            self.set_timer(key, head.due);
         }
     }
 
-    /// The offset and the place of the oldest unfinished event.
-    pub fn oldest(&self) -> Option<(i64, u64)> {
-        self.heads
-            .first_key_value()
-            .map(|(offset, place)| (*offset, *place))
+    /// The lowest offset that is still needed, and the key that needs it.
+    pub fn oldest(&self) -> Option<(i64, KeyId)> {
+        self.heads.first().copied()
     }
 
-    fn promote(&mut self, key: KeyId, queue: Queue) {
-        self.heads.insert(queue.head.offset, queue.head.place);
+    /// When the oldest failing head was parked.
+    pub fn failing_since(&self) -> Option<Millis> {
+        self.failing
+            .first_key_value()
+            .map(|(seconds, _)| Millis::from(*seconds) * 1000)
+    }
+
+    fn change_head(&mut self, key: KeyId, change: impl FnOnce(&mut Entry)) -> Option<Entry> {
+        let mut queue = self.remove(key)?;
+        change(&mut queue.head);
+        let head = queue.head;
+        self.insert(key, queue);
+        Some(head)
+    }
+
+    fn set_timer(&mut self, key: KeyId, due: Millis) {
         if !self.blocked.contains_key(&key) {
-            self.timers.insert((queue.head.due, key));
+            self.timers.insert((due, key));
+        }
+    }
+
+    fn insert(&mut self, key: KeyId, queue: Queue) {
+        self.heads.insert((queue.head.offset, key));
+        if queue.head.failing_since > 0 {
+            *self.failing.entry(queue.head.failing_since).or_default() += 1;
         }
         self.queues.insert(key, queue);
+    }
+
+    fn remove(&mut self, key: KeyId) -> Option<Queue> {
+        let queue = self.queues.remove(&key)?;
+        self.heads.remove(&(queue.head.offset, key));
+        if let Some(count) = self.failing.get_mut(&queue.head.failing_since) {
+            *count -= 1;
+            if *count == 0 {
+                self.failing.remove(&queue.head.failing_since);
+            }
+        }
+        Some(queue)
     }
 }
 
@@ -150,13 +231,16 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn only_due_heads_are_called_and_the_offset_is_the_oldest_unfinished(steps in prop::collection::vec((0..3u8, 0..4u8, 0..20i64), 0..200)) {
-            let (mut schedule, mut model) = (Schedule::default(), BTreeMap::<_, VecDeque<Entry>>::new());
+        fn only_due_heads_are_called_and_the_offset_is_the_oldest_unfinished(
+            steps in prop::collection::vec((0..3u8, 0..4u8, 0..20i64), 0..200),
+        ) {
+            let mut schedule = Schedule::default();
+            let mut model = BTreeMap::<_, VecDeque<Entry>>::new();
             for (now, (step, key, delay)) in (0..).zip(steps) {
                 if step == 0 {
-                    let (key, entry) = (KeyId::numbered(key), Entry { offset: now, place: 0, attempts: 0, due: now + delay });
-                    schedule.push(key, entry);
-                    model.entry(key).or_default().push_back(entry);
+                    let entry = Entry { offset: now, place: 0, attempts: 0, due: now + delay, failing_since: 0 };
+                    schedule.push(KeyId::numbered(key), entry);
+                    model.entry(KeyId::numbered(key)).or_default().push_back(entry);
                 } else if let Some((key, entry)) = schedule.take_due(now) {
                     let queue = model.get_mut(&key).unwrap();
                     prop_assert!(queue[0].offset == entry.offset && queue[0].attempts == entry.attempts && queue[0].due <= now);
@@ -164,13 +248,16 @@ mod tests {
                         schedule.finish(key, now);
                         queue.pop_front();
                     } else {
-                        schedule.postpone(key, entry.attempts + 1, now + delay);
-                        (queue[0].attempts, queue[0].due) = (entry.attempts + 1, now + delay);
+                        queue[0] = Entry { attempts: entry.attempts + 1, due: now + delay, failing_since: now as u32, ..entry };
+                        schedule.postpone(key, |head| *head = queue[0]);
                     }
                 } else {
                     prop_assert!(model.values().filter_map(VecDeque::front).all(|head| head.due > now));
                 }
-                prop_assert_eq!(schedule.oldest().map(|(offset, _)| offset), model.values().flatten().map(|entry| entry.offset).min());
+                let entries = || model.values().flatten();
+                prop_assert_eq!(schedule.oldest().map(|(offset, _)| offset), entries().map(|entry| entry.offset).min());
+                let failing = entries().map(|entry| i64::from(entry.failing_since) * 1000).filter(|since| *since > 0);
+                prop_assert_eq!(schedule.failing_since(), failing.min());
             }
         }
     }

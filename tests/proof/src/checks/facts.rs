@@ -1,12 +1,14 @@
 //! A history, sorted by event. Stored records are read here without siding's own codecs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use siding_patterns::Millis;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 
-use crate::history::{History, Id, Stored};
+use super::metadata;
+use crate::history::{FIRST_REPLAY, History, Id, Stored};
 
 /// A state that an event is committed in, with the serial number of the call that led to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +24,7 @@ pub struct Version {
     pub attempts: u32,
     pub due: Millis,
     pub call: Option<usize>,
+    pub is_backlog: bool,
 }
 
 pub struct Facts<'a> {
@@ -29,6 +32,13 @@ pub struct Facts<'a> {
     pub events: BTreeMap<Id, &'a Stored>,
     pub results: BTreeMap<Id, Vec<State>>,
     pub markers: BTreeMap<Id, Vec<Version>>,
+    /// The events that an operator has asked to retry, and to skip.
+    pub hurried: BTreeSet<Id>,
+    pub skipped: BTreeSet<Id>,
+    /// The event of each request that has not been closed.
+    pub open_requests: Vec<Id>,
+    /// For each partition, what is finished beyond its offset.
+    ahead: BTreeMap<i32, Vec<Range<i64>>>,
     /// The serial numbers of each event's calls.
     pub calls: HashMap<Id, Vec<usize>>,
     /// The events that must be handled in order, each group in Source order.
@@ -43,17 +53,27 @@ impl<'a> Facts<'a> {
             .iter()
             .map(|stored| (stored.id, stored))
             .collect();
+        let (hurried, skipped, open_requests) = Default::default();
+        let list = |(partition, (offset, metadata)): (&i32, &(i64, String))| {
+            (*partition, metadata::finished(*offset, metadata))
+        };
+        let ahead = history.offsets.iter().map(list).collect();
         let mut facts = Self {
             history,
             events,
             results,
             markers,
+            hurried,
+            skipped,
+            open_requests,
+            ahead,
             calls,
             queues,
         };
         for stored in &history.source {
             let key = stored.record.key.as_deref();
             match history.policy.pattern {
+                _ if stored.id.1 >= FIRST_REPLAY => {}
                 Pattern::StopOnError => facts
                     .queues
                     .entry((stored.id.0, None))
@@ -87,35 +107,76 @@ impl<'a> Facts<'a> {
                 .push(State::DeadLetter { call });
         }
         facts.read_markers();
+        // An event that is gone, and that was never committed, holds up no other.
+        for queue in facts.queues.values_mut() {
+            queue.retain(|event| {
+                !history.compacted.contains(event) || facts.results.contains_key(event)
+            });
+        }
         facts
     }
 
     fn read_markers(&mut self) {
         let mut live = BTreeMap::new();
         for Stored { record, .. } in &self.history.redirected {
+            let key = str::from_utf8(record.key.as_deref().unwrap_or_default()).unwrap();
             let Some(json) = &record.value else {
-                live.remove(&record.key);
+                live.remove(key);
                 continue;
             };
-            let marker: serde_json::Value = serde_json::from_slice(json).unwrap();
-            let number = |name| marker.get(name).and_then(serde_json::Value::as_i64);
-            if let Some(due) = number("due") {
-                let event = (
-                    number("partition").unwrap() as i32,
-                    number("offset").unwrap(),
-                );
-                let call = marker["reason"].as_str().unwrap().parse().ok();
-                self.markers.entry(event).or_default().push(Version {
+            let json: serde_json::Value = serde_json::from_slice(json).unwrap();
+            let number = |name| json.get(name).and_then(serde_json::Value::as_i64);
+            let (Some(partition), Some(offset)) = (number("partition"), number("offset")) else {
+                continue;
+            };
+            let event = (partition as i32, offset);
+            live.insert(key, event);
+            match key.split_once('/') {
+                Some(("retry", _)) => _ = self.hurried.insert(event),
+                Some(("skip", _)) => _ = self.skipped.insert(event),
+                Some(_) => {}
+                None => self.markers.entry(event).or_default().push(Version {
                     attempts: number("attempts").unwrap() as u32,
-                    due,
-                    call,
-                });
-                live.insert(&record.key, event);
+                    due: number("due").unwrap(),
+                    call: json["reason"].as_str().unwrap().parse().ok(),
+                    is_backlog: json["code"] == "backlog",
+                }),
             }
         }
-        for event in live.into_values() {
-            self.results.entry(event).or_default().push(State::Parked);
+        for (key, event) in live {
+            if key.contains('/') {
+                self.open_requests.push(event);
+            } else {
+                self.results.entry(event).or_default().push(State::Parked);
+            }
         }
+    }
+
+    /// Whether the group counts an event as done: by its offset, its list, or a replay's closed request.
+    pub fn is_committed(&self, event: Id) -> bool {
+        let (partition, offset) = event;
+        if offset >= FIRST_REPLAY {
+            return self
+                .results
+                .get(&event)
+                .is_some_and(|states| states.contains(&State::Parked))
+                || !self.open_requests.contains(&event);
+        }
+        let is_behind = self
+            .history
+            .offsets
+            .get(&partition)
+            .is_some_and(|(committed, _)| offset < *committed);
+        is_behind
+            || self
+                .ahead
+                .get(&partition)
+                .is_some_and(|ahead| ahead.iter().any(|range| range.contains(&offset)))
+    }
+
+    /// Whether compaction removed an event before it was committed.
+    pub fn has_vanished(&self, event: Id) -> bool {
+        self.history.compacted.contains(&event) && !self.results.contains_key(&event)
     }
 
     pub fn state(&self, event: Id) -> Option<State> {

@@ -1,6 +1,7 @@
 //! One check for each of the eight guarantees.
 
 mod facts;
+mod metadata;
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,8 +9,8 @@ pub use facts::Facts;
 use facts::{State, header, origin, serial};
 use siding_patterns::pattern::Pattern;
 
-use crate::history::{History, Id, Phase, Said};
-use crate::workload::POISON;
+use crate::history::{Call, History, Id, Phase, Said};
+use crate::workload::{BYSTANDER, POISON};
 
 /// The event that shows a guarantee to be broken, and how.
 type Verdict = Result<(), (Id, String)>;
@@ -52,21 +53,26 @@ macro_rules! ensure {
     };
 }
 
-/// Every event behind the committed offset is in exactly one state, and no other is in any.
+/// Every event that the committed offset or its list covers is in exactly one state, and no other is in any.
 fn once(facts: &Facts<'_>) -> Verdict {
     let history = facts.history;
     for event in facts.events.keys().chain(facts.results.keys()) {
         let states = facts.results.get(event).map_or(&[][..], Vec::as_slice);
-        let is_behind = facts.events.contains_key(event)
-            && history
-                .offsets
-                .get(&event.0)
-                .is_some_and(|offset| event.1 < *offset);
+        let is_committed = facts.events.contains_key(event)
+            && facts.is_committed(*event)
+            && !facts.has_vanished(*event);
         ensure!(
-            states.len() == usize::from(is_behind),
+            states.len() == usize::from(is_committed),
             *event,
-            "behind the offset: {is_behind}; states: {states:?}"
+            "committed: {is_committed}; states: {states:?}"
         );
+        if let [State::DeadLetter { call: None }] = states {
+            ensure!(
+                facts.skipped.contains(event),
+                *event,
+                "it was skipped, and nobody asked for that"
+            );
+        }
         if let [State::Target { call }] = states {
             ensure!(
                 history.calls[*call].said == Said::Ok,
@@ -76,7 +82,11 @@ fn once(facts: &Facts<'_>) -> Verdict {
         }
     }
     let mut parked = HashSet::new();
-    for stored in &history.retry {
+    for stored in history
+        .retry
+        .iter()
+        .filter(|stored| stored.record.header("siding.first.offset").is_none())
+    {
         ensure!(
             parked.insert(origin(&stored.record)),
             origin(&stored.record),
@@ -118,10 +128,15 @@ fn in_order(facts: &Facts<'_>) -> Verdict {
         .map(|pair| (pair[0], pair[1]))
     {
         if let Some(first) = facts.calls_of(event).first() {
-            let had_ended = facts
-                .calls_of(before)
-                .iter()
-                .any(|serial| serial < first && could_be_final(serial));
+            let was_over = |serial: &usize| {
+                history.calls[*serial].at + history.calls[*serial].takes <= history.calls[*first].at
+            };
+            let had_ended = facts.skipped.contains(&before)
+                || history.compacted.contains(&before)
+                || facts
+                    .calls_of(before)
+                    .iter()
+                    .any(|serial| serial < first && was_over(serial) && could_be_final(serial));
             ensure!(
                 had_ended,
                 event,
@@ -159,7 +174,8 @@ fn in_order(facts: &Facts<'_>) -> Verdict {
     Ok(())
 }
 
-/// A key that never failed is never parked, and only poison keeps anything waiting.
+/// A key that never failed is parked only as a backlog, only poison keeps anything waiting, and a
+/// bystander is on Target soon whatever other keys do.
 fn apart(facts: &Facts<'_>) -> Verdict {
     let is_poison =
         |event: &Id| facts.events[event].record.value.as_deref() == Some(POISON.as_bytes());
@@ -172,8 +188,13 @@ fn apart(facts: &Facts<'_>) -> Verdict {
                 .all(|serial| facts.history.calls[*serial].said == Said::Ok)
         };
         for event in queue.iter().take_while(is_healthy) {
+            let is_fine = facts
+                .markers
+                .get(event)
+                .is_none_or(|versions| versions[0].is_backlog)
+                || facts.history.compacted.iter().any(|gone| gone.0 == event.0);
             ensure!(
-                !facts.markers.contains_key(event),
+                is_fine,
                 *event,
                 "it was parked, though its key had never failed"
             );
@@ -186,9 +207,19 @@ fn apart(facts: &Facts<'_>) -> Verdict {
             );
         }
     }
+    for output in &facts.history.target {
+        let call = &facts.history.calls[serial(output)];
+        let delay = output.timestamp - call.timestamp;
+        let is_bystander = call.record.value.as_deref() == Some(BYSTANDER.as_bytes());
+        ensure!(
+            !is_bystander || delay <= facts.history.apart_within,
+            call.event,
+            "other keys delayed it by {delay} ms"
+        );
+    }
     facts.events.keys().try_for_each(|event| {
         ensure!(
-            facts.is_final(*event) || may_wait.contains(event),
+            facts.is_final(*event) || may_wait.contains(event) || facts.has_vanished(*event),
             *event,
             "it waits for another key"
         );
@@ -199,14 +230,23 @@ fn apart(facts: &Facts<'_>) -> Verdict {
 /// Committed attempts count up one by one, each after the last one's due time, and promptly.
 fn on_time(facts: &Facts<'_>) -> Verdict {
     let (history, (punctual_from, slack)) = (facts.history, facts.history.punctual);
-    for (event, versions) in &facts.markers {
+    let is_attempt = |call: &Call| !matches!(call.said, Said::Unavailable | Said::Throttled);
+    for (event, versions) in facts
+        .markers
+        .iter()
+        .filter(|(event, _)| !facts.hurried.contains(event))
+    {
         let next_calls = versions
             .iter()
             .skip(1)
             .map(|version| version.call)
             .chain([facts.final_call(*event)]);
         for (version, next) in versions.iter().zip(next_calls) {
-            if let Some(failed) = version.call.map(|serial| &history.calls[serial]) {
+            if let Some(failed) = version
+                .call
+                .map(|serial| &history.calls[serial])
+                .filter(|call| is_attempt(call))
+            {
                 let least = history
                     .policy
                     .jitter
@@ -235,7 +275,7 @@ fn on_time(facts: &Facts<'_>) -> Verdict {
                 "attempt {attempt} follows attempt {}",
                 version.attempts
             );
-            if version.attempts > 0 {
+            if version.call.is_some() {
                 ensure!(
                     late >= 0,
                     *event,
@@ -261,7 +301,7 @@ fn drains(facts: &Facts<'_>) -> Verdict {
     }
     for (event, stored) in &facts.events {
         ensure!(
-            facts.is_final(*event),
+            facts.is_final(*event) || facts.has_vanished(*event),
             *event,
             "it is still {:?}",
             facts.state(*event)
@@ -271,6 +311,9 @@ fn drains(facts: &Facts<'_>) -> Verdict {
             *event,
             "its key was still held"
         );
+    }
+    if let Some(event) = facts.open_requests.first() {
+        return Err((*event, "a request about it is still open".into()));
     }
     ensure!(history.lag == 0, (0, 0), "the lag is {}", history.lag);
     Ok(())
@@ -311,6 +354,10 @@ fn whole(facts: &Facts<'_>) -> Verdict {
     }
     for (topic, ours) in [(&history.retry, 11), (&history.dead_letters, 8)] {
         for stored in topic {
+            let has_two_more = ["siding.first.offset", "siding.cause.code"]
+                .iter()
+                .any(|name| stored.record.header(name).is_some());
+            let ours = ours + 2 * usize::from(has_two_more);
             let (event, mut record) = (origin(&stored.record), stored.record.clone());
             let original = facts
                 .events
@@ -349,10 +396,12 @@ fn outages_wait(facts: &Facts<'_>) -> Verdict {
         })
         .collect();
     let costs_an_attempt = |serial: usize| {
-        let first = facts
-            .calls_of(calls[serial].event)
-            .iter()
-            .find(|first| calls[**first].said == Said::Unavailable);
+        if calls[serial].said == Said::Throttled {
+            return false;
+        }
+        let is_refused =
+            |first: &&usize| matches!(calls[**first].said, Said::Unavailable | Said::Throttled);
+        let first = facts.calls_of(calls[serial].event).iter().find(is_refused);
         // An event that is unavailable for 10 s while others succeed is its own problem.
         calls[serial].said != Said::Unavailable
             || first.is_some_and(|first| {

@@ -3,7 +3,7 @@
 use siding_patterns::engine::{Destination, Role};
 
 use super::Sim;
-use crate::workload::Mood;
+use crate::workload::{self, FLOOD, Mood};
 
 const MINUTE: i64 = 60_000;
 
@@ -12,7 +12,7 @@ impl Sim {
         let world = &mut self.world;
         let index = world.random.usize(..self.processes.len());
         let (process, now) = (&mut self.processes[index], world.now);
-        let what = match world.random.u8(..16) {
+        let what = match world.random.u8(..22) {
             0..=2 => {
                 process.is_dead = true;
                 "kill -9"
@@ -78,13 +78,51 @@ impl Sim {
                     .unwrap();
                 "let hours pass"
             }
+            15 | 16 => self.operate(),
+            17 => {
+                // The last owner's commit is then decided, and its offsets can't be seen yet.
+                world.kafka.offsets_stalled_until = now + world.random.i64(1000..8000);
+                world.kafka.group(Role::Main).rebalance();
+                "stall the offsets, and rebalance"
+            }
+            18 => {
+                process.links[0].stalled_until[1] = now + 6000;
+                self.days_pass_at = vec![now + 5000, now + 4000];
+                "let days pass while Redirected is not read"
+            }
+            19 if self.is_source_compacted => {
+                for (place, log) in world
+                    .kafka
+                    .logs
+                    .iter_mut()
+                    .filter(|(place, _)| place.0.is_none())
+                {
+                    self.compacted.extend(
+                        log.keep_last_of_each_key()
+                            .into_iter()
+                            .map(|offset| (place.1, offset)),
+                    );
+                }
+                "compact Source"
+            }
+            19 | 20 => {
+                let timestamp = world.wall();
+                for _ in 0..60 {
+                    world.kafka.log((None, 0)).append(
+                        None,
+                        workload::keyed("k2", FLOOD),
+                        timestamp,
+                    );
+                }
+                "flood a key"
+            }
             _ => {
                 let offsets = &mut world.kafka.group(Role::Retry).offsets;
-                offsets.values_mut().for_each(|offset| *offset += 1000);
+                offsets.values_mut().for_each(|(offset, _)| *offset += 1000);
                 "reset the retry app's offsets"
             }
         };
         self.faults
-            .push(format!("{}: {what} (process {index})", world.wall()));
+            .push(format!("{}: {what} (process {index})", self.world.wall()));
     }
 }

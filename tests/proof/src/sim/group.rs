@@ -34,7 +34,8 @@ pub struct Group {
     rebalancing: bool,
     /// The last owner of each partition. Another member's claim to it is stale.
     owners: BTreeMap<i32, MemberId>,
-    pub offsets: BTreeMap<i32, i64>,
+    /// Each with its metadata.
+    pub offsets: BTreeMap<i32, (i64, String)>,
 }
 
 impl Group {

@@ -18,7 +18,7 @@ pub type Place = (Option<Destination>, i32);
 struct Txn {
     began: Millis,
     places: BTreeSet<Place>,
-    offsets: Vec<(Role, i32, i64)>,
+    offsets: Vec<(Role, i32, (i64, String))>,
     /// Whether it commits, once that is decided.
     fate: Option<bool>,
 }
@@ -28,6 +28,10 @@ pub struct Kafka {
     pub groups: [Group; 2],
     txns: BTreeMap<TxnId, Txn>,
     begun: TxnId,
+    /// The longest list that it takes in an offset's metadata.
+    pub max_list: usize,
+    /// The groups' coordinator gets no control record before this time.
+    pub offsets_stalled_until: Millis,
 }
 
 impl Kafka {
@@ -37,6 +41,8 @@ impl Kafka {
             groups: [Group::of(source_partitions), Group::of(own_partitions)],
             txns: BTreeMap::new(),
             begun: 0,
+            max_list: usize::MAX,
+            offsets_stalled_until: 0,
         }
     }
 
@@ -82,14 +88,14 @@ impl Kafka {
         txn: TxnId,
         role: Role,
         fence: &Fence,
-        offsets: &[(i32, i64)],
+        offsets: &[(i32, (i64, String))],
     ) -> bool {
         let accepted = offsets.is_empty() || self.group(role).accepts(fence);
         if accepted {
             self.txns.get_mut(&txn).unwrap().offsets.extend(
                 offsets
                     .iter()
-                    .map(|(partition, offset)| (role, *partition, *offset)),
+                    .map(|(partition, offset)| (role, *partition, offset.clone())),
             );
         }
         accepted
@@ -131,7 +137,7 @@ impl Kafka {
                     .unwrap()
                     .end(*id, commit, timestamp);
             }
-            if random.u8(..3) > 0 {
+            if random.u8(..3) > 0 && now >= self.offsets_stalled_until {
                 for (role, partition, offset) in txn.offsets.drain(..).filter(|_| commit) {
                     self.groups[role as usize].offsets.insert(partition, offset);
                 }

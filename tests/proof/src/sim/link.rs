@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use siding_patterns::Millis;
 use siding_patterns::engine::*;
+use siding_patterns::store::offset_metadata;
 use siding_patterns::store::redirected::RedirectedRecord;
 
 use super::group::{Heard, MemberId};
@@ -216,13 +217,15 @@ impl Link {
                     self.questions.push((now + 200, tenure, question));
                     continue;
                 }
-                Question::Committed(partition) => Answer::Committed(
-                    kafka
+                Question::Committed(partition) => {
+                    let (offset, metadata) = kafka
                         .group(self.role)
                         .offsets
                         .get(&partition.index)
-                        .copied(),
-                ),
+                        .cloned()
+                        .unzip();
+                    Answer::Committed(offset, metadata.unwrap_or_default())
+                }
                 Question::LastStable(partition) => {
                     let log = kafka.log(self.place(partition.index));
                     Answer::Offsets(log.start, log.last_stable())
@@ -297,11 +300,20 @@ impl Link {
                     Stage::Offsets
                 }
             }
+            Stage::Offsets if shares.iter().any(|share| share.list.len() > kafka.max_list) => {
+                kafka.end(txn, false);
+                Stage::Report(Completion::ListTooLong)
+            }
             Stage::Offsets => {
+                let offset = |share: &Share| {
+                    (
+                        share.offset,
+                        offset_metadata::naming("redirected") + &share.list,
+                    )
+                };
                 let offsets: Vec<_> = shares
                     .iter()
-                    .map(|share| (share.partition.index, share.offset))
-                    .filter(|(_, offset)| *offset >= 0)
+                    .map(|share| (share.partition.index, offset(share)))
                     .collect();
                 if kafka.send_offsets(txn, self.role, fence, &offsets) {
                     Stage::End
@@ -376,26 +388,5 @@ impl Link {
             self.reading.insert(place, (next, end));
         }
         has_more
-    }
-
-    /// How many Source records have been read and not yet handed to a transaction.
-    pub fn in_memory(&self, engine: &Engine, world: &mut World) -> usize {
-        let ahead = |(partition, offset): (Partition, i64)| {
-            let (log, next) = (
-                world.kafka.logs.get(&(None, partition.index))?,
-                self.reading.get(&(None, partition.index))?.0,
-            );
-            Some(
-                std::iter::successors(log.next(offset), |(at, ..)| log.next(at + 1))
-                    .take_while(|(at, ..)| *at < next)
-                    .count(),
-            )
-        };
-        engine
-            .offsets(Role::Main)
-            .into_iter()
-            .filter_map(ahead)
-            .max()
-            .unwrap_or(0)
     }
 }

@@ -100,6 +100,21 @@ impl Log {
         }
     }
 
+    /// Compacts a Source topic: of each key, only the last stable record stays. Returns the offsets removed.
+    pub fn keep_last_of_each_key(&mut self) -> Vec<i64> {
+        let stable = self.last_stable() as usize;
+        let mut newer = BTreeSet::new();
+        let mut removed = Vec::new();
+        for (offset, entry) in self.entries[..stable].iter_mut().enumerate().rev() {
+            let key = entry.record.as_ref().and_then(|record| record.key.clone());
+            if key.is_some_and(|key| !newer.insert(key)) {
+                entry.compacted = true;
+                removed.push(offset as i64);
+            }
+        }
+        removed
+    }
+
     /// Every committed record there has ever been.
     pub fn committed(&self, partition: i32) -> impl Iterator<Item = Stored> {
         let is_settled = |entry: &Entry| entry.txn.is_none_or(|txn| !self.open.contains_key(&txn));

@@ -9,12 +9,17 @@ mod group;
 mod kafka;
 mod link;
 mod log;
+mod operator;
 mod process;
+mod scenes;
 mod world;
+
+use std::collections::BTreeSet;
 
 use kafka::Kafka;
 use process::Process;
 use siding_patterns::Millis;
+use siding_patterns::dispatch::Limits;
 use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::engine::{Destination, Load, Role, Settings, StartFrom, TargetLimits};
 use siding_patterns::pattern::Pattern;
@@ -22,26 +27,29 @@ use siding_patterns::store::manifest::Manifest;
 use world::World;
 
 use crate::checks::check;
-use crate::history::{Gauge, History, Phase, Stored};
+use crate::history::{Gauge, History, Id, Phase, Stored};
 use crate::workload::{self, Mood};
 
 /// Long enough for every freeze to end, every session and transaction to time out, and the group
 /// to settle.
-const SETTLE: Millis = 60_000;
+const SETTLE: Millis = 90_000;
+/// How long a call that hangs takes.
+const HANG: Millis = 15_000;
+const DAY: Millis = 86_400_000;
 
 /// Runs one seed. An error is a short history of what went wrong.
 pub fn run(seed: u64) -> Result<History, String> {
     let mut sim = Sim::new(seed);
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.live()));
-    result
-        .unwrap_or_else(|_| Err("it panicked".into()))
-        .map_err(|error| {
-            let faults = sim.faults[sim.faults.len().saturating_sub(12)..].join("\n");
-            format!(
-                "seed {seed}, {}: {error}\nthe last faults:\n{faults}",
-                sim.settings.policy.pattern
-            )
-        })
+    result.unwrap_or_else(|_| Err("it panicked".into())).map_err(|error| {
+        let faults = sim.faults[sim.faults.len().saturating_sub(12)..].join("\n");
+        let Settings { policy, limits, window, max_list, .. } = &sim.settings;
+        let offsets = &sim.world.kafka.groups[0].offsets;
+        format!(
+            "seed {seed}, {}: {error}\nthe last faults:\n{faults}\n{limits:?}, {window:?}, lists of {max_list} or {}\noffsets: {offsets:?}",
+            policy.pattern, sim.world.kafka.max_list
+        )
+    })
 }
 
 struct Sim {
@@ -52,6 +60,11 @@ struct Sim {
     lives: usize,
     keys: u32,
     faults: Vec<String>,
+    /// At each of these times, the last first, a day passes and Redirected is compacted.
+    days_pass_at: Vec<Millis>,
+    is_source_compacted: bool,
+    compacted: BTreeSet<Id>,
+    replays: Vec<Stored>,
     handler_recovers: Millis,
     punctual_from: Millis,
     returned_by: Millis,
@@ -68,7 +81,7 @@ impl Sim {
         ][(seed % 2) as usize];
         let (source_partitions, partitions) = (random.i32(1..=3), random.i32(1..=2));
         let sources = [("source".into(), source_partitions)].into();
-        let max_attempts = if random.u8(..4) == 0 {
+        let max_attempts = if random.u8(..4) == 0 && pattern != Pattern::StopOnError {
             Some(3)
         } else {
             pattern.rules().max_attempts
@@ -88,11 +101,23 @@ impl Sim {
                 backoff: "200ms..3s".parse().unwrap(),
                 jitter: "0.5".parse().unwrap(),
                 max_attempts,
+                max_rejects: None,
             },
             start_from: StartFrom::Earliest,
             reads_source: true,
             target: Some(TargetLimits::of_size(1000)),
-            concurrency: random.usize(1..8),
+            limits: Limits {
+                concurrency: random.usize(1..8),
+                rate: None,
+                has_main_app: true,
+            },
+            longest_call: random.i64(1000..HANG + 2000),
+            grace: random.i64(0..8000),
+            max_list: if random.u8(..4) == 0 {
+                random.usize(20..34)
+            } else {
+                4000
+            },
             max_parked: if random.u8(..8) == 0 { 10 } else { 100_000 },
             window: Load {
                 events: random.usize(4..40),
@@ -106,7 +131,11 @@ impl Sim {
         };
         roles.extend(roles.repeat(2).into_iter().filter(|_| random.bool()));
         let keys = random.u32(1..12);
-        let kafka = Kafka::new(source_partitions, partitions);
+        let is_source_compacted = random.u8(..8) == 0;
+        let mut kafka = Kafka::new(source_partitions, partitions);
+        if random.u8(..8) == 0 {
+            kafka.max_list = random.usize(20..34);
+        }
         let mut world = World {
             random,
             now: 0,
@@ -130,6 +159,10 @@ impl Sim {
             lives,
             keys,
             faults: Vec::new(),
+            days_pass_at: Vec::new(),
+            is_source_compacted,
+            compacted: BTreeSet::new(),
+            replays: Vec::new(),
             handler_recovers: 0,
             punctual_from: never,
             returned_by: never,
@@ -140,7 +173,9 @@ impl Sim {
 
     fn live(&mut self) -> Result<History, String> {
         let storm = self.world.random.i64(5000..60_000);
+        self.world.handler.hang = self.world.random.i64(100..HANG);
         self.run_for(storm, storm / 40);
+        self.world.handler.hang = 0;
         self.world.stormy = false;
         self.run_for(SETTLE, 0);
         self.punctual_from = self.world.wall();
@@ -156,13 +191,15 @@ impl Sim {
             self.quiesce();
             check(&self.history(Phase::Calm))?;
         }
+        self.send_bystanders();
         self.world.handler.mood = Mood::Cured;
-        self.run_for(20_000, 0);
+        self.run_for(40_000, 0);
         self.returned_by = self.world.wall();
         self.run_for(500, 50);
         self.run_for(5000, 0);
         let history = self.history(Phase::Cured);
-        check(&history).map(|()| history)
+        check(&history)?;
+        self.reset_under_a_list().map(|()| history)
     }
 
     /// Runs until no transaction is half written, so that all topics tell of the same moment.
@@ -200,9 +237,11 @@ impl Sim {
         {
             world.handler.mood = Mood::Working;
         }
+        let has_day_passed = self.days_pass_at.pop_if(|time| *time <= now).is_some();
+        world.lapsed += if has_day_passed { DAY + 1 } else { 0 };
         let (wall, was_busy) = (world.wall(), world.kafka.is_busy());
         world.kafka.tick(now, wall, &mut world.random);
-        if world.stormy && world.random.u8(..8) == 0 {
+        if has_day_passed || (world.stormy && world.random.u8(..8) == 0) {
             let redirected = world
                 .kafka
                 .logs
@@ -222,11 +261,7 @@ impl Sim {
             if !process.is_dead && now >= process.frozen_until {
                 if now >= process.wakes || (was_busy && world.random.bool()) {
                     process.step(world);
-                    if world.stormy && world.random.u8(..8) == 0 {
-                        self.in_memory = self
-                            .in_memory
-                            .max(process.links[0].in_memory(&process.engine, world));
-                    }
+                    self.in_memory = self.in_memory.max(process.engine.events_in_memory());
                 }
                 // A reader hears of new records soon after they are stable.
                 process.wakes = process
@@ -270,10 +305,13 @@ impl Sim {
         if let Some(txn) = txn {
             world.kafka.end(txn, world.random.u8(..3) > 0);
         }
-        self.processes
-            .iter_mut()
-            .filter(|process| !process.is_dead)
-            .for_each(|process| process.wakes = process.wakes.min(world.now + 5));
+        self.wake_readers();
+    }
+
+    fn wake_readers(&mut self) {
+        for process in self.processes.iter_mut().filter(|process| !process.is_dead) {
+            process.wakes = process.wakes.min(self.world.now + 5);
+        }
     }
 
     fn history(&self, phase: Phase) -> History {
@@ -298,20 +336,22 @@ impl Sim {
                 - kafka.groups[role as usize]
                     .offsets
                     .get(&place.1)
-                    .unwrap_or(&0))
+                    .map_or(0, |(offset, _)| *offset))
             .max(0)
         };
         let Settings {
             window,
             max_parked,
-            concurrency,
+            limits: Limits { concurrency, .. },
             ..
         } = self.settings;
         History {
             policy: self.settings.policy.clone(),
             phase,
             calls: self.world.handler.calls.clone(),
-            source: topic(None),
+            source: [topic(None), self.replays.clone()].concat(),
+            compacted: self.compacted.clone(),
+            apart_within: scenes::APART_WITHIN,
             target: topic(Some(Destination::Target)),
             dead_letters: topic(Some(Destination::DeadLetter)),
             retry: topic(Some(Destination::Retry)),
@@ -321,9 +361,9 @@ impl Sim {
             lives: self.lives,
             gauges: vec![
                 Gauge {
-                    name: "a partition's events in memory",
+                    name: "the main app's events in memory",
                     peak: self.in_memory,
-                    bound: 2 * window.events,
+                    bound: 5 * window.events + 24,
                 },
                 // Each of the three partitions may have been filled by another instance.
                 Gauge {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Duration;
 
 use siding_patterns::Millis;
 use siding_patterns::engine::{self, Engine, Role, Settings, Spool, Stop};
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::{Failure, FailureKind, Outcome};
 use siding_patterns::record::Record;
 
 use super::link::Link;
@@ -43,8 +44,10 @@ impl Process {
             None => Link::new(*role, world.kafka.group(*role).enter(world.now), None),
         };
         let links = roles.iter().enumerate().map(link).collect();
+        let mut settings = settings.clone();
+        settings.limits.has_main_app = roles.contains(&Role::Main);
         let engine = Engine::new(
-            settings.clone(),
+            settings,
             Box::new(|| Box::<MemorySpool>::default()),
             world.random.u128(..),
             world.wall(),
@@ -72,10 +75,11 @@ impl Process {
             .min()
             .unwrap();
         while let Some((call, event)) = engine.next_call() {
-            let (serial, said) = world.handler.call(Call {
+            let (serial, said, takes) = world.handler.call(Call {
                 event: (event.partition(), event.offset),
                 attempt: event.attempt,
                 at: world.wall(),
+                takes: 0,
                 said: Said::Ok,
                 timestamp: event.timestamp,
                 idempotency_key: event.idempotency_key(),
@@ -87,8 +91,12 @@ impl Process {
                 Said::Reject => Outcome::reject("reject", serial),
                 Said::Failed => Outcome::failed("failed", serial),
                 Said::Unavailable => Outcome::unavailable("down", serial),
+                Said::Throttled => {
+                    let failure = Failure::new("throttled", serial).of_kind(FailureKind::Throttled);
+                    Outcome::Unavailable(failure.after(Duration::from_secs(4)))
+                }
             };
-            self.replies.push((world.later(), call, outcome));
+            self.replies.push((world.later() + takes, call, outcome));
         }
         let mut busy = engine.tick();
         for link in &mut self.links {
@@ -103,11 +111,12 @@ impl Process {
             .chain(busy.then_some(now));
         self.wakes = times.fold(self.wakes, Millis::min).max(now + 1);
         if engine.is_drained() {
-            assert!(
-                matches!(engine.stop(), None | Some(Stop::Halted { .. })),
-                "{:?}",
-                engine.stop()
-            );
+            let is_expected = match engine.stop() {
+                // Another process has committed a list that is longer than this one now allows itself.
+                Some(Stop::Refused(cause)) => cause.contains("offset.metadata.max.bytes"),
+                other => matches!(other, None | Some(Stop::Halted { .. })),
+            };
+            assert!(is_expected, "{:?}", engine.stop());
             self.links
                 .iter()
                 .for_each(|link| world.kafka.group(link.role).leave(link.member));

@@ -1,0 +1,193 @@
+//! Whether a call may begin now, by all that limits calls: the breaker, the limit, the rate and the
+//! shares. It also gathers the evidence on whose fault a failure is.
+
+use super::blame::{Suspicion, Tally};
+use super::breaker::{Breaker, Ended, FEW_KEYS};
+use super::limit::Limit;
+use super::policy::Evidence;
+use super::rate::RateLimiter;
+use super::shares::Shares;
+use super::{Limits, Role};
+use crate::Millis;
+use crate::key::KeyId;
+use crate::outcome::{FailureKind, Outcome};
+
+pub(super) struct Throttle {
+    breaker: Breaker,
+    limit: Limit,
+    rate: Option<RateLimiter>,
+    shares: Shares,
+    tally: Tally,
+    /// Calls in a row that found the handler unavailable, throttled ones aside.
+    refusals: u32,
+}
+
+/// A call that was let through.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Permit {
+    role: Role,
+    is_probe: bool,
+    baseline: Tally,
+}
+
+impl Throttle {
+    pub fn new(limits: Limits, max_rejects: Option<u32>, now: Millis) -> Self {
+        Self {
+            breaker: Breaker::new(max_rejects),
+            limit: Limit::new(limits.concurrency),
+            rate: limits.rate.map(RateLimiter::new),
+            shares: Shares::new(limits.has_main_app, now),
+            tally: Tally::default(),
+            refusals: 0,
+        }
+    }
+
+    pub fn set_rate_share(&mut self, share: f64) {
+        if let Some(rate) = &mut self.rate {
+            rate.share = share;
+        }
+    }
+
+    /// When the next call may begin, or `None` while one has to end first.
+    fn next_call(&self) -> Option<Millis> {
+        let (limit, probe) = match self.breaker.next_probe() {
+            Some(probe) => (self.limit.most(), probe),
+            None => (self.limit.current(), Millis::MIN),
+        };
+        let by_rate = self
+            .rate
+            .as_ref()
+            .map_or(Millis::MIN, RateLimiter::next_call);
+        (self.in_flight() < limit).then_some(probe.max(by_rate))
+    }
+
+    /// The apps that may begin a call now, the one whose turn it is first.
+    pub fn turns(&mut self, now: Millis) -> &'static [Role] {
+        self.breaker.tick(now);
+        self.limit.tick(now);
+        if self.next_call().is_none_or(|time| time > now) {
+            return &[];
+        }
+        self.shares.turns(self.limit.current(), now)
+    }
+
+    /// When [`turns`](Self::turns) may change with no new input.
+    pub fn wakes(&self) -> impl Iterator<Item = Millis> {
+        [
+            self.next_call(),
+            self.breaker.opens_at(),
+            self.shares.idle_at(),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn begin(&mut self, role: Role, now: Millis) -> Permit {
+        let permit = Permit {
+            role,
+            is_probe: self.is_probing(),
+            baseline: self.tally.baseline(self.in_flight()),
+        };
+        self.shares.begin(role);
+        self.breaker.begin(now);
+        if let Some(rate) = &mut self.rate {
+            rate.begin(now);
+        }
+        permit
+    }
+
+    pub fn end(&mut self, permit: Permit, key: KeyId, outcome: &Outcome, now: Millis) {
+        self.shares.end(permit.role, now);
+        let others_in_flight = self.in_flight();
+        self.breaker.end(
+            &Ended {
+                outcome,
+                key,
+                was_probe: permit.is_probe,
+                others_in_flight,
+            },
+            now,
+        );
+
+        let refusals = std::mem::take(&mut self.refusals);
+        match outcome {
+            Outcome::Ok(_) => {
+                self.tally.successes += 1;
+                self.limit.succeeded(others_in_flight);
+            }
+            Outcome::Unavailable(failure) => {
+                self.refusals =
+                    refusals.saturating_add((failure.kind() != FailureKind::Throttled).into());
+                // One key or two may be throttled by themselves, which must not slow the others.
+                if self.breaker.failing_keys() >= FEW_KEYS {
+                    self.limit.shed(others_in_flight, now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What is known about an event whose call has just ended so.
+    pub fn evidence(
+        &mut self,
+        permit: Permit,
+        outcome: &Outcome,
+        suspicion: &mut Option<Suspicion>,
+        now: Millis,
+    ) -> Evidence {
+        let has_timed_out = outcome
+            .failure()
+            .is_some_and(|failure| failure.kind() == FailureKind::TimedOut);
+        let uptime = self.breaker.uptime(now);
+        *suspicion = match *suspicion {
+            _ if !has_timed_out && !matches!(outcome, Outcome::Unavailable(_)) => None,
+            Some(mut known) => {
+                known.times = known.times.saturating_add(1);
+                Some(known)
+            }
+            None => {
+                let at_begin = has_timed_out.then_some(permit.baseline);
+                Some(Suspicion::new(
+                    &mut self.tally,
+                    self.shares.in_flight(),
+                    at_begin,
+                    uptime,
+                ))
+            }
+        };
+
+        let is_outage = self.is_probing();
+        let suspect = suspicion.filter(|_| !is_outage);
+        Evidence {
+            is_outage,
+            has_too_many_rejects: self.breaker.has_too_many_rejects(),
+            times: suspicion.map_or(0, |suspicion| suspicion.times),
+            others_succeed: suspect.is_some_and(|suspicion| suspicion.others_succeed(self.tally)),
+            is_to_blame: suspect
+                .is_some_and(|suspicion| suspicion.is_proven(self.tally, has_timed_out, uptime)),
+        }
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.breaker.is_open()
+    }
+
+    /// With only a key or two to call for, the breaker never opens, but the handler may well be down.
+    pub fn is_handler_down(&self) -> bool {
+        self.is_probing() || (self.refusals >= 2 && self.in_flight() <= 1)
+    }
+
+    /// Whether at least half of the calls that could be made are not.
+    pub fn has_free_calls(&self, now: Millis) -> bool {
+        let may_call = self.next_call().is_some_and(|time| time <= now);
+        may_call && !self.is_probing() && self.in_flight() <= self.limit.current() / 2
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.shares.in_flight()
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.current()
+    }
+}

@@ -1,0 +1,106 @@
+//! Which of the retry app's events is called, and what is written when it has been.
+
+use super::{Loaded, RetryLane, Stage, seconds};
+use crate::Millis;
+use crate::engine::context::Context;
+use crate::engine::lane::Calls;
+use crate::engine::settings::Load;
+use crate::engine::transaction::Destination;
+use crate::event::Event;
+use crate::key::KeyId;
+use crate::outcome::End;
+use crate::pattern::Decision;
+use crate::store::marker::{self, Marker};
+
+impl Calls for RetryLane {
+    fn take_ready(&mut self, room: Load, cx: &mut Context) -> Option<(u64, Option<KeyId>)> {
+        if self.called_bytes >= cx.settings.window.bytes || !self.has_room(room, cx) {
+            return None;
+        }
+        let (queue, entry) = self.schedule.take_due(cx.now)?;
+        let mut loaded = self.load(queue, entry, cx)?;
+        loaded.event.attempt = loaded.event.attempt.saturating_add(1);
+
+        let key = cx.keys.of(&loaded.event);
+        self.slots += 1;
+        self.called_bytes += loaded.event.record.weight();
+        self.called.insert(self.slots, loaded);
+        Some((self.slots, key))
+    }
+
+    fn event(&mut self, slot: u64) -> &mut Event {
+        &mut self
+            .called
+            .get_mut(&slot)
+            .expect("an event is kept until it is settled")
+            .event
+    }
+
+    fn withdraw(&mut self, slot: u64, cx: &mut Context) -> bool {
+        self.skip_if_requested(slot, cx)
+    }
+
+    fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
+        if let Some(loaded) = self.called.remove(&slot) {
+            self.called_bytes -= loaded.event.record.weight();
+            self.end(loaded, decision, cx);
+        }
+    }
+
+    fn tick(&mut self, room: Load, cx: &mut Context) {
+        self.review_requests(room, cx);
+        self.relocate(room, cx);
+    }
+
+    fn wakes(&self, now: Millis) -> Option<Millis> {
+        self.schedule
+            .next_due()
+            .filter(|due| *due > now && self.stage == Stage::Running)
+    }
+}
+
+impl RetryLane {
+    /// Whether more may be written.
+    pub(super) fn has_room(&self, room: Load, cx: &Context) -> bool {
+        let finished = self.finished.load();
+        self.stage == Stage::Running
+            && !finished.reaches(room)
+            && !finished.reaches(cx.finished_room())
+    }
+
+    /// Writes down what became of a head that was taken.
+    pub(super) fn end(&mut self, loaded: Loaded, decision: Decision, cx: &Context) {
+        let Loaded {
+            event,
+            parking,
+            since,
+            queue,
+        } = loaded;
+        let here = self.partition.index;
+        self.finished.allow_split();
+        if !matches!(decision, Decision::Park(..)) {
+            self.relocation.count_finished(&event);
+        }
+        match decision {
+            Decision::Park(failure, due) => {
+                let marker = Marker::new(&event, &failure, since, cx.to_wall(due));
+                self.finished.end(&event, End::Parked);
+                self.finished
+                    .write(Destination::Redirected, here, marker.record(parking.id));
+                return self.schedule.postpone(queue, |head| {
+                    head.attempts = event.attempt;
+                    head.due = due;
+                    head.failing_since = seconds(since);
+                });
+            }
+            Decision::Deliver(outputs) => self.finished.deliver(&event, outputs),
+            Decision::DeadLetter(failure) => self.finished.give_up(event, failure, cx),
+            Decision::Wait(..) | Decision::Halt(_) => return,
+        }
+        self.finished
+            .write(Destination::Redirected, here, marker::tombstone(parking.id));
+        if let Some(entry) = self.schedule.finish(queue, cx.now) {
+            self.spool.free(entry.place);
+        }
+    }
+}

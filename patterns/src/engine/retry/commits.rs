@@ -1,0 +1,86 @@
+//! What the retry app commits, and when it deletes records of Retry.
+//!
+//! Its offset is the lowest that a parked event still needs. The markers say what is parked from
+//! there on.
+
+use super::{RetryLane, Stage};
+use crate::Millis;
+use crate::engine::context::Context;
+use crate::engine::lane::{Commits, Room, Taken};
+use crate::engine::settings::Load;
+use crate::store::offset_metadata::Position;
+
+/// Records are deleted only below an offset that this owner committed at least this long ago. An
+/// operator's command that has read a marker then still finds its record.
+const TRIM_AFTER: Millis = 2 * 60_000;
+
+#[derive(Default)]
+pub(super) struct Offsets {
+    /// The last that went into a transaction, and the last that was committed.
+    handed_in: i64,
+    committed: i64,
+    trimmed: i64,
+    /// The next to trim to, and a time when it had been committed.
+    checkpoint: Option<(i64, Millis)>,
+}
+
+impl Offsets {
+    pub fn begin(&mut self, log_start: i64, start: i64) {
+        *self = Self {
+            handed_in: start,
+            committed: start,
+            trimmed: log_start,
+            checkpoint: None,
+        };
+    }
+}
+
+impl Commits for RetryLane {
+    fn finished(&self) -> Load {
+        self.finished.load()
+    }
+
+    fn offset(&self) -> Option<i64> {
+        let oldest = self
+            .schedule
+            .oldest()
+            .map_or(self.position, |(offset, _)| offset);
+        (self.stage == Stage::Running).then_some(oldest)
+    }
+
+    fn take_work(&mut self, room: Room, _: &Context) -> Taken {
+        let work = self.finished.take(room.work);
+        // The work that is left may be what lets the offset move.
+        if let Some(offset) = self.offset().filter(|_| self.finished.is_empty()) {
+            self.offsets.handed_in = offset;
+        }
+        // An empty list tells the next owner that siding chose this offset.
+        let position = Position::at(self.offsets.handed_in);
+        let list = Some(position.list(&self.topic_id)).filter(|list| list.len() <= room.list);
+        Taken {
+            work,
+            position,
+            list: list.unwrap_or_default(),
+        }
+    }
+
+    fn committed(&mut self, offset: i64) {
+        self.offsets.committed = offset;
+    }
+
+    fn take_trim(&mut self, cx: &Context) -> Option<i64> {
+        let Offsets {
+            committed,
+            trimmed,
+            checkpoint,
+            ..
+        } = &mut self.offsets;
+        // A damaged record is all that is left of a lost event.
+        if committed <= trimmed || !self.reconciliation.unmet.is_empty() {
+            return None;
+        }
+        checkpoint.get_or_insert((*committed, cx.now));
+        (*trimmed, _) = checkpoint.take_if(|(_, at)| cx.now - *at >= TRIM_AFTER)?;
+        Some(*trimmed)
+    }
+}

@@ -1,0 +1,36 @@
+//! Counts for the metrics and the probes.
+
+use crate::Millis;
+
+/// Counts of what an instance looks after.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    /// Parked events of the main app's partitions.
+    pub parked: usize,
+    /// Held keys of the main app's partitions.
+    pub held_keys: usize,
+    /// Those of them that have no failing event.
+    pub busy_keys: usize,
+    /// Markers of the retry app's partitions whose event is gone.
+    pub lost: usize,
+    /// When the oldest failing event of the retry app's partitions was parked.
+    pub oldest_parked: Option<Millis>,
+    /// Partitions being taken over.
+    pub restoring: usize,
+    /// Partitions at work.
+    pub running: usize,
+}
+
+impl std::iter::Sum for Statistics {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |a, b| Self {
+            parked: a.parked + b.parked,
+            held_keys: a.held_keys + b.held_keys,
+            busy_keys: a.busy_keys + b.busy_keys,
+            lost: a.lost + b.lost,
+            oldest_parked: a.oldest_parked.into_iter().chain(b.oldest_parked).min(),
+            restoring: a.restoring + b.restoring,
+            running: a.running + b.running,
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! The transactions of one run of a command. Each has its requests and its own audit entry.
+//!
+//! All of a group's commands share one transactional id, and a command that closes dead letters
+//! takes it before it reads which are open. So of two that run together the first is fenced, and
+//! the second sees all that the first committed.
+
+use std::time::Instant;
+
+use siding_patterns::engine::{Destination, SizeLimit, Write};
+use siding_patterns::record::Record;
+use siding_patterns::store::audit::Audit;
+use siding_patterns::store::request::Action;
+use uuid::Uuid;
+
+use super::Operator;
+use crate::clock;
+use crate::error::{Error, Result, failed};
+use crate::kafka::client::transactor::Transactor;
+
+/// A transaction holds at most this many events, or this many bytes and one event.
+const EVENTS: usize = 5000;
+const BYTES: usize = 8 << 20;
+/// An audit entry names this many of its events.
+const NAMED: usize = 10;
+
+pub struct Steps<'a> {
+    operator: &'a Operator,
+    transactor: Transactor,
+    size_limit: SizeLimit,
+    pub audit: Audit,
+    writes: Vec<Write>,
+    bytes: usize,
+    done: usize,
+}
+
+impl<'a> Steps<'a> {
+    /// `choice` is the command's flags.
+    pub fn begin(
+        operator: &'a Operator,
+        action: Action,
+        choice: String,
+        who: &str,
+    ) -> Result<Self> {
+        let id = format!("{}:operator", operator.group());
+        let transactor = Transactor::start(&operator.cluster, &operator.layout, &id)?;
+        let audit = Audit {
+            run: Uuid::new_v4().to_string(),
+            step: 0,
+            last: false,
+            who: who.to_owned(),
+            at: clock::wall(),
+            action,
+            choice,
+            count: 0,
+            events: Vec::new(),
+            closed: None,
+        };
+        let expired = operator.expired_audit_entries()?.into_iter().take(EVENTS);
+        let writes = expired
+            .map(|old| Write::new(Destination::Redirected, 0, old.tombstone()))
+            .collect();
+        Ok(Self {
+            operator,
+            transactor,
+            size_limit: SizeLimit::new(BYTES),
+            audit,
+            writes,
+            bytes: 0,
+            done: 0,
+        })
+    }
+
+    /// Adds an event, and what is written for it.
+    pub fn add(&mut self, name: String, write: Option<Write>) -> Result<()> {
+        if self.audit.count >= EVENTS || self.bytes >= self.size_limit.bytes() {
+            self.commit()?;
+        }
+        self.audit.count += 1;
+        self.audit
+            .events
+            .extend((self.audit.count <= NAMED).then_some(name));
+        if let Some(write) = write {
+            self.bytes += write.record.size();
+            self.writes.push(write);
+        }
+        Ok(())
+    }
+
+    /// Closes the dead letter that was added last.
+    pub fn close(&mut self, partition: i32, offset: i64) {
+        let ranges = self
+            .audit
+            .closed
+            .get_or_insert_default()
+            .ranges
+            .entry(partition)
+            .or_default();
+        match ranges.last_mut() {
+            Some((_, last)) if *last + 1 == offset => *last = offset,
+            _ => ranges.push((offset, offset)),
+        }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.writes
+            .push(Write::new(Destination::Redirected, 0, self.audit.record()));
+        let began = Instant::now();
+        self.transactor.commit(&self.writes, None).map_err(|trouble| {
+            let (done, error) = (self.done, Error::from(trouble));
+            failed!("stopped after {done} events: {error}\nAnother operator's command may have taken over. It is safe to run this one again.")
+        })?;
+        self.done += std::mem::take(&mut self.audit.count);
+        self.size_limit
+            .committed(self.bytes, siding_patterns::millis(began.elapsed()));
+        // A new transactor would not notice another operator who has come in between.
+        if !self.transactor.is_reusable() && !self.audit.last {
+            return Err(failed!(
+                "stopped after {} events, because a connection was cut; run the command again",
+                self.done
+            ));
+        }
+
+        self.bytes = 0;
+        self.writes.clear();
+        self.audit.step += 1;
+        self.audit.events.clear();
+        if let Some(closed) = &mut self.audit.closed {
+            closed.ranges.clear();
+        }
+        Ok(())
+    }
+
+    /// Returns how many events the run has touched.
+    pub fn finish(mut self) -> Result<usize> {
+        self.audit.last = true;
+        if self.audit.count > 0 {
+            self.commit()?;
+        }
+        Ok(self.done)
+    }
+
+    /// Ends a run that writes one record to each partition of Redirected.
+    pub fn finish_with_each_partition(mut self, record: &Record) -> Result<()> {
+        let partitions = 0..self.operator.layout.manifest.partitions;
+        self.writes.extend(
+            partitions.map(|index| Write::new(Destination::Redirected, index, record.clone())),
+        );
+        self.audit.last = true;
+        self.commit()
+    }
+}

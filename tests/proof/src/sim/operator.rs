@@ -1,0 +1,119 @@
+//! An operator, who retries, skips, replays and pauses at random.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use siding_patterns::engine::Destination;
+use siding_patterns::event::{Event, Idempotency, Origin};
+use siding_patterns::record::Record;
+use siding_patterns::store::pause::Pause;
+use siding_patterns::store::redirected::RedirectedRecord;
+use siding_patterns::store::request::{self, Action, Ticket};
+use uuid::Uuid;
+
+use super::Sim;
+use crate::history::{FIRST_REPLAY, Stored};
+use crate::workload;
+
+impl Sim {
+    pub(super) fn operate(&mut self) -> &'static str {
+        match self.world.random.u8(..6) {
+            0 | 1 => self.request(Action::Retry),
+            2 | 3 => self.request(Action::Skip),
+            4 => self.replay(),
+            _ => self.pause(),
+        }
+        "an operator's command"
+    }
+
+    fn write(&mut self, partition: i32, record: Record) {
+        let (kafka, now) = (&mut self.world.kafka, self.world.now);
+        let txn = kafka.begin(now);
+        let timestamp = self.world.wall();
+        self.world.kafka.produce(
+            txn,
+            (Some(Destination::Redirected), partition),
+            record,
+            timestamp,
+        );
+        self.world.kafka.end(txn, true);
+    }
+
+    /// The event may be anywhere in its queue, and may finish before the request is read.
+    fn request(&mut self, action: Action) {
+        let partition = self.world.random.i32(0..self.settings.manifest.partitions);
+        let mut live = BTreeMap::new();
+        for Stored { record, .. } in self
+            .world
+            .kafka
+            .log((Some(Destination::Redirected), partition))
+            .committed(partition)
+        {
+            match RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()) {
+                RedirectedRecord::Marker(id, Ok(marker)) => _ = live.insert(id, marker),
+                RedirectedRecord::Tombstone(id) => _ = live.remove(&id),
+                _ => {}
+            }
+        }
+        let any = self.world.random.bool();
+        let chosen: Vec<_> = live
+            .into_iter()
+            .filter(|(_, marker)| any || !marker.is_queued())
+            .collect();
+        if let Some((id, marker)) = self.world.random.choice(chosen) {
+            self.write(partition, Ticket { action, id }.about(&marker));
+        }
+    }
+
+    fn replay(&mut self) {
+        let partition = self
+            .world
+            .random
+            .i32(0..self.world.kafka.groups[0].partitions);
+        let offset = FIRST_REPLAY + self.replays.len() as i64;
+        let record = workload::keyed(
+            offset,
+            if self.world.random.bool() {
+                "fine"
+            } else {
+                "retry 1"
+            },
+        );
+        let timestamp = self.world.wall();
+        self.replays.push(Stored {
+            id: (partition, offset),
+            timestamp,
+            record: record.clone(),
+        });
+
+        let origin = Arc::new(Origin {
+            topic: "source".into(),
+            partition,
+            idempotency: Idempotency::Whole(String::new()),
+        });
+        let event = Event {
+            origin,
+            offset,
+            timestamp,
+            attempt: 0,
+            record,
+        };
+        let id = Uuid::from_u128(self.world.random.u128(..));
+        self.write(
+            self.settings.manifest.partition_for(partition),
+            request::replay(id, &event),
+        );
+    }
+
+    fn pause(&mut self) {
+        let at = self.world.wall();
+        let pause = Pause {
+            who: "operator".into(),
+            at,
+            until: Some(at + self.world.random.i64(100..5000)),
+        };
+        for partition in 0..self.settings.manifest.partitions {
+            self.write(partition, pause.record());
+        }
+    }
+}
