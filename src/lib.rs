@@ -60,7 +60,7 @@ mod trial;
 pub use config::Pipeline;
 pub use error::Error;
 #[doc(inline)]
-pub use handler::Handler;
+pub use handler::{BatchHandler, Handler};
 pub use siding_patterns::event::Event;
 pub use siding_patterns::outcome::{End, Failure, Outcome};
 pub use siding_patterns::pattern::Pattern;

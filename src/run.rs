@@ -11,9 +11,9 @@ use tracing::{info, warn};
 
 use crate::config::Pipeline;
 use crate::error::{Result, failed, refused};
-use crate::handler::Handler;
-use crate::handler::callee::Callee;
+use crate::handler::callee::{Batches, Callee};
 use crate::handler::caller::Caller;
+use crate::handler::{BatchHandler, Handler};
 use crate::kafka::admin::preflight::Preflight;
 use crate::kafka::admin::redirected::{Waiting, waiting};
 use crate::kafka::client::cluster::Cluster;
@@ -40,6 +40,20 @@ impl Pipeline {
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         self.run_callee(handler, stop).await
+    }
+
+    /// The same, with a handler of batches.
+    pub async fn run_batches_until(
+        self,
+        handler: impl BatchHandler,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
+        self.run_callee(Batches(handler), stop).await
+    }
+
+    /// The same, until SIGTERM or SIGINT.
+    pub async fn run_batches(self, handler: impl BatchHandler) -> Result<()> {
+        self.run_batches_until(handler, termination()?).await
     }
 
     pub(crate) async fn run_callee(

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use siding_rig::client::{flush, queue};
+use siding_rig::client::{Writer, flush, queue};
 use siding_rig::pipe::*;
 
 use crate::contender::Program::Java;
@@ -20,7 +20,7 @@ const WARM: usize = 20_000;
 /// Each phase has this many events, at 500 a second.
 const PHASE: usize = 6000;
 /// A contender gets this long for the events that are timed.
-const LIMIT: u64 = 40;
+const LIMIT: u64 = 60;
 
 fn contenders(url: &str) -> [(&'static str, Program); 3] {
     [
@@ -68,8 +68,21 @@ pub(crate) fn latency(bench: &mut Bench) {
         |pipe, program| {
             let process = program.start(pipe);
             let mut tally = warm(pipe);
-            let [calm, slow, hot] =
-                [0, 1, 2].map(|phase| p99(pipe, &mut tally, WARM + phase * PHASE, troubles[phase]));
+            let writer = pipe
+                .kafka
+                .writer(&[("linger.ms", "0"), ("socket.nagle.disable", "true")]);
+            // A producer's first record waits for its connection.
+            queue(&writer, &pipe.source, &SHAPE.event('S', WARM));
+            tally.verify(WARM + 1);
+            let [calm, slow, hot] = [0, 1, 2].map(|phase| {
+                p99(
+                    pipe,
+                    &writer,
+                    &mut tally,
+                    WARM + 1 + phase * PHASE,
+                    troubles[phase],
+                )
+            });
             with_costs(
                 &process,
                 [
@@ -82,10 +95,7 @@ pub(crate) fn latency(bench: &mut Bench) {
     );
 }
 
-fn p99(pipe: &Pipe<'_>, tally: &mut Tally, first: usize, trouble: Trouble) -> f64 {
-    let writer = pipe
-        .kafka
-        .writer(&[("linger.ms", "0"), ("socket.nagle.disable", "true")]);
+fn p99(pipe: &Pipe<'_>, writer: &Writer, tally: &mut Tally, first: usize, trouble: Trouble) -> f64 {
     let sent: Vec<OnceLock<Instant>> = (0..PHASE).map(|_| OnceLock::new()).collect();
     let ordinary = (first..first + PHASE)
         .filter(|number| trouble(*number).is_none())
@@ -102,9 +112,9 @@ fn p99(pipe: &Pipe<'_>, tally: &mut Tally, first: usize, trouble: Trouble) -> f6
                     sent.get_or_init(Instant::now);
                     SHAPE.event('S', first + index)
                 });
-                queue(&writer, &pipe.source, &event);
+                queue(writer, &pipe.source, &event);
             }
-            flush(&writer);
+            flush(writer);
         });
         while millis.len() < ordinary && began.elapsed().as_secs() < LIMIT {
             let sent = tally

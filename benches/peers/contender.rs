@@ -8,9 +8,14 @@ use siding_rig::pipe::*;
 use crate::Bench;
 use crate::report::Figures;
 
+/// With this variable set, the benchmark's own program is a contender.
+pub const RUST_HANDLER: &str = "BE_RUST_HANDLER";
+
 pub enum Program {
     /// With these flags.
     Siding(Vec<String>),
+    /// With a Rust handler, and this `--batch-size`.
+    Rust(Option<&'static str>),
     Bare,
     /// A class under `benches/peers`, its mode, and the URL of a handler.
     Java(&'static str, &'static str, Option<String>),
@@ -26,6 +31,13 @@ impl Program {
         match self {
             Self::Siding(flags) => {
                 pipe.start(&flags.iter().map(String::as_str).collect::<Vec<_>>())
+            }
+            Self::Rust(batch_size) => {
+                let mut command = Command::new(std::env::current_exe().unwrap());
+                command.env(RUST_HANDLER, "1").args(pipe.flags());
+                Process::start(
+                    command.args(batch_size.iter().flat_map(|size| ["--batch-size", size])),
+                )
             }
             Self::Bare => Process::start(
                 Command::new(std::env::current_exe().unwrap())

@@ -1,15 +1,17 @@
 //! An HTTP handler that does as little as it can, so that it is not what is measured.
 
+use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use serde_json::value::RawValue;
 use siding_rig::RUNTIME;
 use tokio::io::AsyncReadExt;
 use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpStream};
 
-/// Echoes each body after `delay`. One that begins with P always gets 409, and one that begins
-/// with F gets it on its first attempt. One with L takes 5 s more. Returns the URL.
+/// Echoes each body after `delay`, or each event of a batch. A body that begins with P always gets
+/// 409, and one with F gets it on its first attempt. One with L takes 5 s more. Returns the URL.
 pub fn start(delay: Duration) -> String {
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -18,7 +20,7 @@ pub fn start(delay: Duration) -> String {
     std::thread::spawn(move || {
         for (at, stream, reply) in due {
             std::thread::sleep(at.saturating_duration_since(Instant::now()));
-            stream.try_write(&reply).ok();
+            futures_executor::block_on(send(&stream, &reply)).ok();
         }
     });
     RUNTIME.spawn(async move {
@@ -31,13 +33,8 @@ pub fn start(delay: Duration) -> String {
 
 type Reply = (Instant, Arc<OwnedWriteHalf>, Vec<u8>);
 
-async fn serve(
-    stream: TcpStream,
-    delay: Duration,
-    replies: mpsc::Sender<Reply>,
-) -> std::io::Result<()> {
+async fn serve(stream: TcpStream, delay: Duration, replies: mpsc::Sender<Reply>) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    stream.writable().await?;
     let (mut stream, writer) = stream.into_split();
     let writer = Arc::new(writer);
     let mut request = Vec::with_capacity(4096);
@@ -61,32 +58,68 @@ async fn serve(
         let Some(body) = request.get(start..start + length) else {
             continue;
         };
-        let fails = body[0] == b'P' || (body[0] == b'F' && header("siding-attempt") == Some(b"1"));
-        let (status, body) = if fails {
-            (409, &b"not yet"[..])
-        } else {
-            (200, body)
+
+        let reply = match body[0] {
+            b'[' => response(200, &echo_each(body)),
+            b'P' => response(409, b"not yet"),
+            b'F' if header("siding-attempt") == Some(b"1") => response(409, b"not yet"),
+            _ => response(200, body),
         };
-        let reply = [
-            format!(
-                "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n",
-                body.len()
-            )
-            .as_bytes(),
-            body,
-        ]
-        .concat();
         if body[0] == b'L' {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
         if delay.is_zero() {
-            writer.try_write(&reply)?;
+            send(&writer, &reply).await?;
         } else {
             replies
                 .send((Instant::now() + delay, writer.clone(), reply))
                 .ok();
         }
         request.clear();
+    }
+    Ok(())
+}
+
+fn response(status: u16, body: &[u8]) -> Vec<u8> {
+    [
+        format!(
+            "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        )
+        .as_bytes(),
+        body,
+    ]
+    .concat()
+}
+
+fn echo_each(batch: &[u8]) -> Vec<u8> {
+    #[derive(serde::Deserialize)]
+    struct Event<'a> {
+        id: u64,
+        #[serde(borrow)]
+        value: &'a RawValue,
+    }
+    let mut json = Vec::with_capacity(batch.len());
+    for Event { id, value } in serde_json::from_slice::<Vec<Event<'_>>>(batch).unwrap() {
+        write!(
+            json,
+            r#",{{"id":{id},"outcome":"ok","outputs":[{{"value":{value}}}]}}"#
+        )
+        .unwrap();
+    }
+    json[0] = b'[';
+    json.push(b']');
+    json
+}
+
+async fn send(stream: &OwnedWriteHalf, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        stream.writable().await?;
+        match stream.try_write(bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
 }

@@ -46,7 +46,12 @@ pub(crate) fn run(bench: &mut Bench) {
         }
     };
     for _ in 0..bench.options.runs {
-        for name in ["siding, HTTP handler", "siding, forward", "bare lapin loop"] {
+        for name in [
+            "siding, HTTP handler",
+            "siding, HTTP batches",
+            "siding, forward",
+            "bare lapin loop",
+        ] {
             let (work, target) = (rabbit.queue(), rabbit.queue());
             rabbit.publish(&work, (0..COUNT).map(|n| format!("S{n:0199}")));
             let process = match name {
@@ -58,6 +63,11 @@ pub(crate) fn run(bench: &mut Bench) {
                         &target,
                     ]))
                 }
+                "siding, HTTP batches" => siding(
+                    &work,
+                    &target,
+                    &["--backoff", "1s", "--handler", &url, "--batch-size", "500"],
+                ),
                 _ => siding(
                     &work,
                     &target,

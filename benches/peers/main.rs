@@ -5,6 +5,7 @@
 mod apart;
 mod backlog;
 mod bare;
+mod calls;
 mod contender;
 mod events;
 mod growth;
@@ -21,7 +22,7 @@ use siding_rig::pipe::*;
 
 #[derive(Parser)]
 struct Options {
-    /// latency, slow, apart, flood, limits, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
+    /// single, batches, batch-shapes, latency, slow, apart, flood, limits, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
     workloads: Vec<String>,
     #[arg(long, default_value_t = 3)]
     runs: usize,
@@ -49,6 +50,9 @@ struct Bench {
 }
 
 fn main() {
+    if std::env::var_os(contender::RUST_HANDLER).is_some() {
+        return calls::be_rust_handler();
+    }
     let options = Options::parse();
     if let Some([brokers, group, source, target]) = options.bare.as_deref() {
         return bare::run(brokers, group, source, target);
@@ -74,6 +78,9 @@ fn main() {
     workloads::warm_broker(&bench);
     type Workload = fn(&mut Bench);
     let all: [(&str, Workload); _] = [
+        ("single", calls::single),
+        ("batches", calls::batches),
+        ("batch-shapes", calls::shapes),
         ("apart", apart::latency),
         ("flood", apart::flood),
         ("limits", apart::limits),

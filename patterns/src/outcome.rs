@@ -87,6 +87,42 @@ impl Outcome {
     }
 }
 
+/// The answer to a call.
+#[doc(hidden)]
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// One outcome for the call as a whole.
+    Whole(Outcome),
+    /// One for each event of a batch, in its order.
+    Each(Vec<Outcome>),
+}
+
+impl Reply {
+    /// Changes each outcome.
+    pub fn map(self, mut change: impl FnMut(Outcome) -> Outcome) -> Self {
+        match self {
+            Self::Whole(outcome) => Self::Whole(change(outcome)),
+            Self::Each(outcomes) => Self::Each(outcomes.into_iter().map(change).collect()),
+        }
+    }
+
+    /// The outcome of a call with one event.
+    pub fn into_single(self) -> Outcome {
+        match self {
+            Self::Whole(outcome) => outcome,
+            Self::Each(mut outcomes) => outcomes.swap_remove(0),
+        }
+    }
+
+    /// The outcomes.
+    pub fn outcomes(&self) -> &[Outcome] {
+        match self {
+            Self::Whole(outcome) => std::slice::from_ref(outcome),
+            Self::Each(outcomes) => outcomes,
+        }
+    }
+}
+
 /// Why a call did not succeed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -111,6 +147,8 @@ pub enum FailureKind {
     TimedOut,
     /// A `reject` that was read from a bare status, which a bad deploy may give to every event.
     BareStatus,
+    /// A 413 for a whole batch.
+    TooLarge,
 }
 
 impl Failure {

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use siding_patterns::Millis;
+use siding_patterns::dispatch::batch::BatchLimits;
 use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::dispatch::{Backlog, Dispatcher, Limits, Role};
 use siding_patterns::event::Event;
 use siding_patterns::key::KeyId;
-use siding_patterns::outcome::{Failure, FailureKind, Outcome};
+use siding_patterns::outcome::{Failure, FailureKind, Outcome, Reply};
 use siding_patterns::pattern::{Decision, Pattern};
 
 /// Events with no key, numbered from 0.
@@ -72,6 +73,7 @@ impl Run {
         let limits = Limits {
             concurrency,
             rate: None,
+            batch: BatchLimits::SINGLE,
             has_main_app: true,
         };
         let dispatcher = Dispatcher::new(policy, limits, 1, 10_000);
@@ -103,7 +105,7 @@ impl Run {
                         .filter(|(.., outcome)| outcome.failure().is_none())
                         .count();
                     let seen = Seen {
-                        event: call.id(),
+                        event: call.events().next().unwrap().0,
                         now,
                         held,
                     };
@@ -115,7 +117,8 @@ impl Run {
                     break;
                 };
                 let (_, call, outcome) = self.in_flight.remove(ended);
-                self.dispatcher.reply(call, outcome, &mut self.events, now);
+                self.dispatcher
+                    .reply(call, Reply::Whole(outcome), &mut self.events, now);
             }
         }
         self.now += span;

@@ -9,7 +9,7 @@ use siding_patterns::outcome::Failure;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::{Header, Record};
 use siding_patterns::store::envelope::{Envelope, FirstRecord, Parking};
-use siding_patterns::store::json_record::JsonRecord;
+use siding_patterns::store::json_record::{Embedded, JsonRecord, RecordView};
 use siding_patterns::store::marker::{self, Marker};
 use siding_patterns::store::offset_metadata::{self, Position};
 use siding_patterns::store::pause::Pause;
@@ -263,8 +263,8 @@ proptest! {
 
     #[test]
     fn a_record_comes_back_whole_from_json(event in event()) {
-        let json = serde_json::to_vec(&JsonRecord::from(&event.record)).unwrap();
+        let json = serde_json::to_vec(&RecordView::new(&event.record, Embedded::default())).unwrap();
         let read: JsonRecord = serde_json::from_slice(&json).unwrap();
-        prop_assert_eq!(read.record(&Record::default()), Ok(event.record));
+        prop_assert_eq!(read.record(&Record::default(), Embedded::default()), Ok(event.record));
     }
 }

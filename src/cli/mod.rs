@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser};
 use demo::Demo;
 use handler::HandlerChoice;
+use tokio::runtime::Builder;
 
 use crate::config::{self, Pipeline};
 use crate::console::Console;
@@ -100,11 +101,14 @@ struct Browse {
 pub fn main() -> ExitCode {
     init::allow_more_descriptors();
     let result = if init::is_init() {
-        on_one_thread(init::act_as_init())
+        run(init::act_as_init(), 0)
     } else {
         let command = config::parse(std::env::args_os().collect());
         command
-            .and_then(|command| on_one_thread(execute(command)))
+            .and_then(|command: Command| {
+                let workers = command.workers();
+                run(execute(command), workers)
+            })
             .map(|()| ExitCode::SUCCESS)
     };
     match result {
@@ -120,9 +124,37 @@ pub fn main() -> ExitCode {
 /// and every call waits for all the others.
 const IO_BATCH: usize = 8;
 
-/// The engine and its HTTP calls share one thread, so that no call has to wake another.
-fn on_one_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
+impl Command {
+    /// How many threads make calls, beside the engine's. With one core to spare, a single call would
+    /// lose more by waking another thread than it gains.
+    fn workers(&self) -> usize {
+        let calls = match self {
+            Self::Run(run) => &run.pipeline.calls,
+            Self::Rabbitmq(consume) => &consume.queues.calls,
+            _ => return 0,
+        };
+        let spare = std::thread::available_parallelism()
+            .map_or(0, |cores| cores.get() - 1)
+            .min(MAX_WORKERS);
+        if spare > 1 || calls.batch_size.is_some() {
+            spare
+        } else {
+            0
+        }
+    }
+}
+
+/// The engine's one thread can't keep more than this many busy.
+const MAX_WORKERS: usize = 8;
+
+fn run<T>(work: impl Future<Output = Result<T>>, workers: usize) -> Result<T> {
+    let mut runtime = if workers == 0 {
+        Builder::new_current_thread()
+    } else {
+        Builder::new_multi_thread()
+    };
+    let runtime = runtime
+        .worker_threads(workers.max(1))
         .enable_all()
         .max_io_events_per_tick(IO_BATCH)
         .build();

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use siding_patterns::dispatch::Limits;
 use siding_patterns::dispatch::backoff::{Backoff, Jitter};
+use siding_patterns::dispatch::batch::BatchLimits;
 use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::dispatch::rate::Rate;
 use siding_patterns::pattern::Pattern;
@@ -48,6 +49,15 @@ pub struct Calls {
     #[arg(long, default_value = "16", value_name = "N")]
     pub concurrency: NonZeroUsize,
 
+    /// The most events in one call. With this flag a call is a JSON array, even of one event
+    #[arg(long, value_name = "N")]
+    pub batch_size: Option<NonZeroUsize>,
+
+    /// The most events of one key in a batch. They are in order, and the handler must stop at a key's
+    /// first failure
+    #[arg(long, default_value = "1", value_name = "N")]
+    pub batch_per_key: NonZeroUsize,
+
     /// The time allowed for one call
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = timeout)]
     pub handler_timeout: Duration,
@@ -76,9 +86,14 @@ impl Calls {
     }
 
     pub(crate) fn limits(&self, has_main_app: bool) -> Limits {
+        let batch = BatchLimits {
+            size: self.batch_size.map_or(1, NonZeroUsize::get),
+            per_key: self.batch_per_key.get(),
+        };
         Limits {
             concurrency: self.concurrency.get(),
             rate: self.rate_limit,
+            batch,
             has_main_app,
         }
     }

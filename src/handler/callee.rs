@@ -3,14 +3,25 @@
 use std::time::Duration;
 
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, FailureKind, Outcome};
+use siding_patterns::outcome::{Failure, FailureKind, Outcome, Reply};
 
-use super::{Exec, Handler, Renewing};
+use super::line::Wire;
+use super::{BatchHandler, Exec, Handler, Renewing};
 use crate::error::Result;
 
+/// What holds for every call of a pipeline.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// `--handler-timeout`.
+    pub limit: Duration,
+    pub wire: Wire,
+}
+
 pub trait Callee: Send + Sync + 'static {
-    /// Handles one event within `--handler-timeout`.
-    fn call(&self, event: Event, limit: Duration) -> impl Future<Output = Outcome> + Send;
+    const TAKES_BATCHES: bool = true;
+
+    /// Makes one call. Without `--batch-size` it has one event.
+    fn call(&self, events: Vec<Event>, terms: Terms) -> impl Future<Output = Reply> + Send;
 
     /// Answers on the spot, where that takes microseconds and no I/O. This spares the call a task.
     fn call_now(&self, _: &Event) -> Option<Outcome> {
@@ -19,15 +30,55 @@ pub trait Callee: Send + Sync + 'static {
 }
 
 impl<H: Handler> Callee for H {
-    async fn call(&self, event: Event, limit: Duration) -> Outcome {
-        let outcome = tokio::time::timeout(limit, self.handle(event)).await;
-        outcome.unwrap_or_else(|_| timed_out(limit))
+    const TAKES_BATCHES: bool = false;
+
+    async fn call(&self, mut events: Vec<Event>, terms: Terms) -> Reply {
+        within(terms.limit, async {
+            Reply::Whole(self.handle(events.remove(0)).await)
+        })
+        .await
     }
 }
 
-pub fn timed_out(limit: Duration) -> Outcome {
+/// A Rust handler of batches.
+pub struct Batches<H>(pub H);
+
+impl<H: BatchHandler> Callee for Batches<H> {
+    async fn call(&self, events: Vec<Event>, terms: Terms) -> Reply {
+        let size = events.len();
+        let reply = async {
+            match self.0.handle(events).await {
+                Ok(outcomes) if outcomes.len() == size => Reply::Each(outcomes),
+                // There is no telling which event has been left out.
+                Ok(outcomes) => {
+                    let cause = format!(
+                        "the handler gave {} outcomes for {size} events",
+                        outcomes.len()
+                    );
+                    Reply::Whole(Outcome::Failed(Failure::logged("bad-reply", cause)))
+                }
+                Err(Outcome::Ok(_)) => Reply::Whole(Outcome::Failed(Failure::logged(
+                    "bad-reply",
+                    "the handler's error is ok",
+                ))),
+                Err(outcome) => Reply::Whole(outcome),
+            }
+        };
+        within(terms.limit, reply).await
+    }
+}
+
+async fn within(limit: Duration, call: impl Future<Output = Reply>) -> Reply {
+    tokio::time::timeout(limit, call)
+        .await
+        .unwrap_or_else(|_| timed_out(limit))
+}
+
+pub fn timed_out(limit: Duration) -> Reply {
     let reason = format!("no reply within {}", humantime::format_duration(limit));
-    Outcome::Failed(Failure::logged("timeout", reason).of_kind(FailureKind::TimedOut))
+    Reply::Whole(Outcome::Failed(
+        Failure::logged("timeout", reason).of_kind(FailureKind::TimedOut),
+    ))
 }
 
 /// One of the handlers that the command line can name.
@@ -49,11 +100,16 @@ impl Builtin {
 }
 
 impl Callee for Builtin {
-    async fn call(&self, event: Event, limit: Duration) -> Outcome {
+    async fn call(&self, events: Vec<Event>, terms: Terms) -> Reply {
         match self {
-            Self::Forward => Outcome::output(event.record),
-            Self::Http(http) => http.current().call(event, limit).await,
-            Self::Exec(exec) => exec.handle_within(event, limit).await,
+            Self::Forward => Reply::Each(
+                events
+                    .into_iter()
+                    .map(|event| Outcome::output(event.record))
+                    .collect(),
+            ),
+            Self::Http(http) => within(terms.limit, http.current().post(&events, terms.wire)).await,
+            Self::Exec(exec) => exec.ask_until_blamed(&events, terms).await,
         }
     }
 

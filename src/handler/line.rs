@@ -1,118 +1,217 @@
-//! The lines that a child process reads and writes: one JSON object each.
+//! Events and replies as JSON: a line each way for a child process, and an array for a batch.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use siding_patterns::Millis;
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::{Failure, Outcome, Reply};
 use siding_patterns::record::Record;
-use siding_patterns::store::json_record::JsonRecord;
+use siding_patterns::store::json_record::{Embedded, JsonRecord, RecordView};
 
-/// The line that asks for a call, with its line feed.
-pub fn request(id: u64, event: &Event) -> Vec<u8> {
-    #[derive(Serialize)]
-    struct Request<'a> {
-        id: u64,
-        #[serde(flatten)]
-        place: Place<'a>,
-        timestamp: Millis,
-        attempt: u32,
-        idempotency_key: String,
-        #[serde(flatten)]
-        record: JsonRecord,
-    }
-    #[derive(Serialize)]
-    #[serde(untagged)]
-    enum Place<'a> {
-        Kafka {
-            topic: &'a str,
-            partition: i32,
-            offset: i64,
-        },
-        RabbitMq {
-            queue: &'a str,
-        },
-    }
-    let on_kafka = Place::Kafka {
-        topic: event.topic(),
-        partition: event.partition(),
-        offset: event.offset,
-    };
-    let request = Request {
-        id,
-        place: event
-            .queue()
-            .map_or(on_kafka, |queue| Place::RabbitMq { queue }),
-        timestamp: event.timestamp,
-        attempt: event.attempt,
-        idempotency_key: event.idempotency_key(),
-        record: JsonRecord::from(&event.record),
-    };
-    let mut line = serde_json::to_vec(&request).expect("a request has string keys");
-    line.push(b'\n');
-    line
+#[derive(Serialize)]
+struct Request<'a> {
+    id: u64,
+    #[serde(flatten)]
+    place: Place<'a>,
+    timestamp: Millis,
+    attempt: u32,
+    idempotency_key: String,
+    #[serde(flatten)]
+    record: RecordView<'a>,
 }
 
-/// The id of the call that a line answers, unless it is no reply at all.
-pub fn reply_id(line: &[u8]) -> Option<u64> {
-    #[derive(Deserialize)]
-    struct Id {
-        id: u64,
-    }
-    serde_json::from_slice::<Id>(line)
-        .ok()
-        .map(|reply| reply.id)
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Place<'a> {
+    Kafka {
+        topic: &'a str,
+        partition: i32,
+        offset: i64,
+    },
+    RabbitMq {
+        queue: &'a str,
+    },
 }
 
-/// The outcome that a reply gives its event. One that breaks the contract is `failed`.
-pub fn outcome(line: &[u8], event: &Record) -> Outcome {
-    #[derive(Deserialize)]
-    struct Reply {
-        outcome: String,
-        outputs: Option<Vec<JsonRecord>>,
-        code: Option<String>,
-        reason: Option<String>,
-        after_ms: Option<f64>,
+#[derive(Deserialize)]
+struct Answer<'a> {
+    id: u64,
+    #[serde(borrow)]
+    outcome: Cow<'a, str>,
+    #[serde(borrow)]
+    outputs: Option<Vec<JsonRecord<'a>>>,
+    code: Option<String>,
+    reason: Option<String>,
+    after_ms: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Id {
+    id: u64,
+}
+
+/// How calls are written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wire {
+    /// A call is an array, even of one event.
+    pub is_batch: bool,
+    pub embedded: Embedded,
+}
+
+impl Wire {
+    /// The JSON of a call. Its events have the ids from `first_id` on.
+    pub fn request(self, first_id: u64, events: &[Event]) -> Vec<u8> {
+        let requests = (first_id..).zip(events).map(|(id, event)| {
+            let on_kafka = Place::Kafka {
+                topic: event.topic(),
+                partition: event.partition(),
+                offset: event.offset,
+            };
+            Request {
+                id,
+                place: event
+                    .queue()
+                    .map_or(on_kafka, |queue| Place::RabbitMq { queue }),
+                timestamp: event.timestamp,
+                attempt: event.attempt,
+                idempotency_key: event.idempotency_key(),
+                record: RecordView::new(&event.record, self.embedded),
+            }
+        });
+        let mut json =
+            Vec::with_capacity(events.iter().map(|event| event.record.size() + 200).sum());
+        let written = match Vec::from_iter(requests).as_slice() {
+            [single] if !self.is_batch => serde_json::to_writer(&mut json, single),
+            batch => serde_json::to_writer(&mut json, batch),
+        };
+        written.expect("a request has string keys");
+        json
     }
-    let bad = |cause: &dyn std::fmt::Display| {
-        Outcome::failed(
-            "bad-reply",
-            format!("the child's reply is malformed: {cause}"),
+
+    /// What an answer says of a call's events. One that breaks the contract is `failed`.
+    pub fn reply(self, json: &[u8], first_id: u64, events: &[Event]) -> Reply {
+        if !self.is_batch {
+            return Reply::Whole(self.parse(json, &events[0].record));
+        }
+        let mut outcomes = vec![None; events.len()];
+        let mut put = |id: u64, outcome: &mut dyn FnMut(&Record) -> Outcome| {
+            let index = id
+                .checked_sub(first_id)
+                .map(|index| index as usize)
+                .filter(|index| *index < events.len());
+            let index = index.ok_or_else(|| {
+                format!("it has a result for the id {id}, which is not in the batch")
+            })?;
+            let is_twice = outcomes[index].is_some();
+            outcomes[index] = Some(if is_twice {
+                malformed(&"it has two results for this event")
+            } else {
+                outcome(&events[index].record)
+            });
+            Ok(())
+        };
+
+        let result: Result<(), String> = match serde_json::from_slice::<Vec<Answer<'_>>>(json) {
+            Ok(answers) => answers.into_iter().try_for_each(|mut answer| {
+                put(answer.id, &mut |event| self.outcome(&mut answer, event))
+            }),
+            // One malformed result harms no other.
+            Err(_) => results(json).and_then(|results| {
+                results.into_iter().try_for_each(|(id, result)| {
+                    put(id, &mut |event| self.parse(result.get().as_bytes(), event))
+                })
+            }),
+        };
+        if let Err(cause) = result {
+            return Reply::Whole(Outcome::Failed(Failure::logged(
+                "bad-reply",
+                format!("the reply to a batch is malformed: {cause}"),
+            )));
+        }
+        let missing = || {
+            Outcome::Failed(Failure::logged(
+                "no-result",
+                "the reply to its batch has no result with this event's id",
+            ))
+        };
+        Reply::Each(
+            outcomes
+                .into_iter()
+                .map(|outcome| outcome.unwrap_or_else(missing))
+                .collect(),
         )
-    };
-    let Reply {
-        outcome,
-        outputs,
-        code,
-        reason,
-        after_ms,
-    } = match serde_json::from_slice(line) {
-        Ok(reply) => reply,
-        Err(error) => return bad(&error),
-    };
-    let outcome = outcome.to_ascii_lowercase();
-    let delay = Duration::from_millis(after_ms.unwrap_or_default().ceil() as u64);
-    let failure = || {
-        Failure::new(
-            code.as_ref().unwrap_or(&outcome),
-            reason.unwrap_or_default(),
+    }
+
+    fn parse(self, json: &[u8], event: &Record) -> Outcome {
+        serde_json::from_slice(json).map_or_else(
+            |error| malformed(&error),
+            |mut answer| self.outcome(&mut answer, event),
         )
-        .after(delay)
-    };
-    match outcome.as_str() {
-        "ok" => {
-            let outputs: Result<_, _> = outputs
+    }
+
+    fn outcome(self, answer: &mut Answer<'_>, event: &Record) -> Outcome {
+        if answer.outcome.eq_ignore_ascii_case("ok") {
+            let outputs = answer
+                .outputs
+                .take()
                 .into_iter()
                 .flatten()
-                .map(|output| output.record(event))
-                .collect();
-            outputs.map_or_else(|cause| bad(&cause), Outcome::Ok)
+                .map(|output| output.record(event, self.embedded));
+            return outputs
+                .collect::<Result<_, _>>()
+                .map_or_else(|cause| malformed(&cause), Outcome::Ok);
         }
-        "retry" => Outcome::Retry(failure()),
-        "reject" => Outcome::Reject(failure()),
-        "failed" => Outcome::Failed(failure()),
-        "unavailable" => Outcome::Unavailable(failure()),
-        _ => bad(&"the outcome is none of ok, retry, reject, failed and unavailable"),
+        let name = answer.outcome.to_ascii_lowercase();
+        let delay = Duration::from_millis(answer.after_ms.unwrap_or_default().ceil() as u64);
+        let failure = Failure::new(
+            answer.code.as_ref().unwrap_or(&name),
+            answer.reason.take().unwrap_or_default(),
+        )
+        .after(delay);
+        match name.as_str() {
+            "retry" => Outcome::Retry(failure),
+            "reject" => Outcome::Reject(failure),
+            "failed" => Outcome::Failed(failure),
+            "unavailable" => Outcome::Unavailable(failure),
+            _ => malformed(&"the outcome is none of ok, retry, reject, failed and unavailable"),
+        }
     }
+}
+
+/// Each result of a batch with its id. The error quotes nothing, so it may be logged.
+fn results(json: &[u8]) -> Result<Vec<(u64, &RawValue)>, String> {
+    let results: Vec<&RawValue> = serde_json::from_slice(json).map_err(|error| {
+        format!(
+            "it is not a JSON array, at line {} column {}",
+            error.line(),
+            error.column()
+        )
+    })?;
+    Ok(results
+        .into_iter()
+        .filter_map(|result| Some((serde_json::from_str::<Id>(result.get()).ok()?.id, result)))
+        .collect())
+}
+
+fn malformed(cause: &dyn std::fmt::Display) -> Outcome {
+    Outcome::failed("bad-reply", format!("the reply is malformed: {cause}"))
+}
+
+/// The id of an event that a child's line answers, unless it is no reply at all.
+pub fn reply_id(line: &[u8]) -> Option<u64> {
+    let Some(elements) = line.trim_ascii_start().strip_prefix(b"[") else {
+        return serde_json::from_slice::<Id>(line)
+            .ok()
+            .map(|reply| reply.id);
+    };
+    let first = serde_json::Deserializer::from_slice(elements)
+        .into_iter::<Id>()
+        .next()?;
+    first
+        .map(|first| first.id)
+        .ok()
+        .or_else(|| Some(results(line).ok()?.first()?.0))
 }

@@ -6,7 +6,7 @@ mod exec;
 mod forward;
 mod http;
 mod json;
-mod line;
+pub(crate) mod line;
 mod schema;
 pub(crate) mod spans;
 
@@ -27,6 +27,30 @@ use siding_patterns::outcome::Outcome;
 pub trait Handler: Send + Sync + 'static {
     /// Handles one event.
     fn handle(&self, event: Event) -> impl Future<Output = Outcome> + Send;
+}
+
+/// Handles several events in one call, as `--batch-size` allows. An async closure or function with the
+/// signature of [`handle`](Self::handle) is one too.
+pub trait BatchHandler: Send + Sync + 'static {
+    /// Gives one outcome for each event, in their order. An error is the outcome of the whole batch,
+    /// which for `failed` or `reject` is then halved until the guilty event is alone.
+    fn handle(
+        &self,
+        events: Vec<Event>,
+    ) -> impl Future<Output = Result<Vec<Outcome>, Outcome>> + Send;
+}
+
+impl<F, Reply> BatchHandler for F
+where
+    F: Fn(Vec<Event>) -> Reply + Send + Sync + 'static,
+    Reply: Future<Output = Result<Vec<Outcome>, Outcome>> + Send,
+{
+    fn handle(
+        &self,
+        events: Vec<Event>,
+    ) -> impl Future<Output = Result<Vec<Outcome>, Outcome>> + Send {
+        self(events)
+    }
 }
 
 impl<F, Reply> Handler for F

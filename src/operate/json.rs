@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use siding_patterns::record::Record;
 use siding_patterns::store::audit::Audit;
-use siding_patterns::store::json_record::JsonRecord;
+use siding_patterns::store::json_record::{Embedded, RecordView};
 use siding_patterns::store::text;
 
 use super::{DeadLetter, ParkedEvent};
@@ -18,9 +18,10 @@ pub fn set_bytes(object: &mut Value, name: &str, bytes: Option<&[u8]>) {
 
 /// Adds the key, the value and the headers.
 pub fn with_content(mut object: Value, record: &Record) -> Value {
-    if let (Some(fields), Value::Object(content)) =
-        (object.as_object_mut(), json!(JsonRecord::from(record)))
-    {
+    if let (Some(fields), Value::Object(content)) = (
+        object.as_object_mut(),
+        json!(RecordView::new(record, Embedded::default())),
+    ) {
         fields.extend(content);
     }
     object

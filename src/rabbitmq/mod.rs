@@ -35,9 +35,9 @@ pub(crate) use letters::DeadLetterQueue;
 pub use queues::Queues;
 
 use crate::error::Result;
-use crate::handler::Handler;
-use crate::handler::callee::Callee;
+use crate::handler::callee::{Batches, Callee};
 use crate::handler::caller::Caller;
+use crate::handler::{BatchHandler, Handler};
 use crate::process::termination;
 use crate::telemetry::monitor::Monitor;
 use crate::telemetry::traces::Exporter;
@@ -55,6 +55,20 @@ impl Queues {
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         self.run_callee(handler, stop).await
+    }
+
+    /// The same, with a handler of batches.
+    pub async fn run_batches_until(
+        self,
+        handler: impl BatchHandler,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
+        self.run_callee(Batches(handler), stop).await
+    }
+
+    /// The same, until SIGTERM or SIGINT.
+    pub async fn run_batches(self, handler: impl BatchHandler) -> Result<()> {
+        self.run_batches_until(handler, termination()?).await
     }
 
     pub(crate) async fn run_callee(

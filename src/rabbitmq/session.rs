@@ -8,6 +8,7 @@ use futures_util::stream::{self, BoxStream, select_all};
 use lapin::Connection;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::FieldTable;
+use siding_patterns::dispatch::Limits;
 use siding_patterns::dispatch::ladder::Ladder;
 use siding_patterns::outcome::{End, Failure};
 use tracing::warn;
@@ -20,6 +21,9 @@ use crate::error::{Error, Result, failed};
 
 /// Unacknowledged messages per call that may be in flight. Most of them wait for a confirm.
 const PREFETCH_PER_CALL: usize = 8;
+/// With batches, this many for each call, up to a limit on all.
+const BATCHES_PER_CALL: usize = 2;
+const MAX_BATCHED: usize = 4000;
 const PUBLISHING_CHANNELS: usize = 4;
 
 pub type Messages = BoxStream<'static, Result<Message>>;
@@ -55,11 +59,16 @@ impl Session {
         let publishing = queues.address.connect().await?;
         let publisher = Publisher::open(&publishing, PUBLISHING_CHANNELS).await?;
 
-        let prefetch = queues
-            .calls
-            .concurrency
-            .get()
+        let Limits {
+            concurrency, batch, ..
+        } = queues.calls.limits(true);
+        let batched = concurrency
+            .saturating_mul(batch.size)
+            .saturating_mul(BATCHES_PER_CALL)
+            .min(MAX_BATCHED.max(batch.size));
+        let prefetch = concurrency
             .saturating_mul(PREFETCH_PER_CALL)
+            .max(batched)
             .try_into()
             .unwrap_or(u16::MAX);
         channel

@@ -4,11 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use siding_patterns::Millis;
 use siding_patterns::dispatch::ladder::Ladder;
 use siding_patterns::dispatch::{Backlog, Call, Dispatcher};
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::Reply;
 use siding_patterns::pattern::Pattern;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -97,7 +97,7 @@ struct Worker<'a, C> {
     monitor: Monitor,
     dispatcher: Dispatcher<u64>,
     deliveries: Deliveries,
-    calls: JoinSet<(Call<u64>, Outcome)>,
+    calls: JoinSet<(Call<u64>, Reply)>,
     settlements: JoinSet<Result<()>>,
 }
 
@@ -128,11 +128,20 @@ impl<'a, C: Callee> Worker<'a, C> {
     }
 
     /// Runs until the session breaks.
-    async fn consume(&mut self, mut messages: Messages) -> Error {
+    async fn consume(&mut self, messages: Messages) -> Error {
+        let mut messages = pin!(messages.peekable());
         let mut timer = pin!(sleep(Duration::ZERO));
         let mut timer_at = 0;
         loop {
             let now = clock::monotonic();
+            if self.queues.calls.batch_size.is_some() {
+                // A batch takes what is ready, so all that has come is taken in first.
+                while let Some(Some(Ok(_))) = messages.as_mut().peek().now_or_never() {
+                    if let Some(Ok(message)) = messages.next().await {
+                        self.receive(message);
+                    }
+                }
+            }
             self.begin_calls(now);
             self.begin_settlements();
             let wakes = self
@@ -181,26 +190,35 @@ impl<'a, C: Callee> Worker<'a, C> {
 
     fn begin_calls(&mut self, now: Millis) {
         while let Some(call) = self.dispatcher.next_call(&mut self.deliveries, now) {
-            let event = self
-                .deliveries
-                .event(call.id())
-                .expect("its call has just begun")
-                .clone();
+            let event = |(id, follows)| {
+                (
+                    self.deliveries
+                        .event(id)
+                        .expect("its call has just begun")
+                        .clone(),
+                    follows,
+                )
+            };
+            let batch = call.events().map(event).collect();
             let caller = self.caller.clone();
             let monitor = self.monitor.clone();
             self.calls.spawn(async move {
                 let began = Instant::now();
-                let outcome = caller.call(event).await;
-                monitor.metrics().called(&outcome, Some(began.elapsed()));
-                (call, outcome)
+                let reply = caller.call(batch).await;
+                monitor.metrics().called(&reply, Some(began.elapsed()));
+                (call, reply)
             });
         }
     }
 
-    fn end_call(&mut self, call: Call<u64>, outcome: Outcome) {
-        let outcome = outcome.vetted(self.queues.target.as_ref().map(|_| message::refusal));
-        self.dispatcher
-            .reply(call, outcome, &mut self.deliveries, clock::monotonic());
+    fn end_call(&mut self, call: Call<u64>, reply: Reply) {
+        let refusal = self.queues.target.as_ref().map(|_| message::refusal);
+        self.dispatcher.reply(
+            call,
+            reply.map(|outcome| outcome.vetted(refusal)),
+            &mut self.deliveries,
+            clock::monotonic(),
+        );
     }
 
     fn begin_settlements(&mut self) {

@@ -8,7 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use siding_patterns::outcome::{End, Outcome};
+use siding_patterns::outcome::{End, Outcome, Reply};
 
 const OUTCOMES: [&str; 5] = ["ok", "retry", "reject", "failed", "unavailable"];
 
@@ -54,7 +54,7 @@ impl Metrics {
         let calls = add(
             all,
             "calls",
-            "Handler calls, by outcome",
+            "Outcomes of handler calls; a batch may have one for each event",
             Family::<[(&str, &str); 1], Counter>::default(),
         );
         Self {
@@ -150,13 +150,17 @@ impl Metrics {
     }
 
     /// A call that was answered on the spot is not timed.
-    pub fn called(&self, outcome: &Outcome, took: Option<Duration>) {
-        let index = if let Outcome::Ok(_) = outcome {
-            Some(0)
-        } else {
-            OUTCOMES.iter().position(|name| *name == outcome.name())
-        };
-        index.map(|index| self.calls[index].inc());
+    pub fn called(&self, reply: &Reply, took: Option<Duration>) {
+        for outcome in reply.outcomes() {
+            let index = match outcome {
+                Outcome::Ok(_) => 0,
+                Outcome::Retry(_) => 1,
+                Outcome::Reject(_) => 2,
+                Outcome::Failed(_) => 3,
+                Outcome::Unavailable(_) => 4,
+            };
+            self.calls[index].inc();
+        }
         took.inspect(|took| self.handler_seconds.observe(took.as_secs_f64()));
     }
 

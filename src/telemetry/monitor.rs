@@ -10,6 +10,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use siding_patterns::Millis;
 use siding_patterns::engine::{Engine, Partition, Role, Transaction};
+use siding_patterns::outcome::Reply;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
@@ -132,8 +133,8 @@ fn probe_answer(is_well: bool) -> (StatusCode, &'static str) {
 }
 
 impl Observer for Monitor {
-    fn called(&self, outcome: &crate::Outcome, took: Option<Duration>) {
-        self.metrics().called(outcome, took);
+    fn called(&self, reply: &Reply, took: Option<Duration>) {
+        self.metrics().called(reply, took);
     }
 
     fn committed(&mut self, transaction: &Transaction, took: Duration) {

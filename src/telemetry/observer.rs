@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use siding_patterns::engine::{Engine, Transaction};
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::Reply;
 
 pub trait Observer: Send {
     /// A handler call has ended. One that was answered on the spot is not timed.
-    fn called(&self, _: &Outcome, _took: Option<Duration>) {}
+    fn called(&self, _: &Reply, _took: Option<Duration>) {}
 
     /// A transaction has been committed.
     fn committed(&mut self, _: &Transaction, _took: Duration) {}

@@ -1,6 +1,7 @@
 //! Black-box tests of the binary, against real brokers.
 
 mod apart;
+mod batches;
 mod bodies;
 mod brokers;
 mod child;

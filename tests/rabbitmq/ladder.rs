@@ -269,3 +269,31 @@ fn the_partner_example_polls_until_the_job_is_done() {
     });
     assert!((2..=3).contains(&service.stdout().matches("polled").count()));
 }
+
+#[test]
+fn each_message_of_a_batch_has_its_own_outcome() {
+    let queues = Queues::on(&RABBIT);
+    let handler = Server::start(|call| {
+        call.each(|body| match body {
+            "7" => "reject",
+            "8" => "retry",
+            _ => "ok",
+        })
+        .after_ms(50)
+    });
+    RABBIT.publish(&queues.work, 0..200);
+    let _app = queues.run(
+        &handler,
+        &[
+            "--batch-size",
+            "50",
+            "--concurrency",
+            "2",
+            "--max-attempts",
+            "2",
+        ],
+    );
+    assert_eq!(queues.bodies(&queues.target, 198).len(), 198);
+    assert_eq!(queues.bodies(&queues.dead, 2), ["7", "8"]);
+    assert!(handler.calls().iter().any(|call| call.events().len() == 50));
+}

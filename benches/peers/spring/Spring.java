@@ -1,4 +1,11 @@
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.net.HttpURLConnection;
+import java.net.URI;
+import java.net.URL;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -19,31 +26,60 @@ import org.springframework.kafka.retrytopic.RetryTopicConfigurationBuilder;
 import org.springframework.scheduling.concurrent.ThreadPoolTaskScheduler;
 import org.springframework.util.backoff.FixedBackOff;
 
-/** Copies a topic at least once, with retries. Arguments: MODE BROKERS GROUP SOURCE TARGET. */
+/** Copies a topic at least once, with retries. Arguments: MODE BROKERS GROUP SOURCE TARGET [URL]. */
 @EnableKafka
 public final class Spring {
   private static final int ATTEMPTS = 10;
   private final Set<String> failedOnce = ConcurrentHashMap.newKeySet();
   private final KafkaTemplate<byte[], byte[]> template;
   private final String target;
+  private final URL url;
 
-  private Spring(KafkaTemplate<byte[], byte[]> template, String target) {
+  private Spring(KafkaTemplate<byte[], byte[]> template, String target, URL url) {
     this.template = template;
+    this.url = url;
     this.target = target;
   }
 
   /** A value that begins with P always fails, and one that begins with F fails once. */
-  @KafkaListener(topics = "${source}")
-  public void handle(ConsumerRecord<byte[], byte[]> event) {
+  @KafkaListener(topics = "${source}", autoStartup = "${single}")
+  public void handle(ConsumerRecord<byte[], byte[]> event) throws IOException {
     byte[] value = event.value();
     if (value[0] == 'P'
         || value[0] == 'F' && failedOnce.add(new String(value, StandardCharsets.ISO_8859_1))) {
       throw new IllegalStateException("not yet");
     }
-    template.send(target, event.key(), value);
+    template.send(target, event.key(), url == null ? value : post(value));
   }
 
-  public static void main(String[] args) {
+  /** One call for each poll, of up to 500 values with nothing between them, which is the least work. */
+  @KafkaListener(topics = "${source}", autoStartup = "${batch}", batch = "true")
+  public void handleBatch(List<ConsumerRecord<byte[], byte[]>> events) throws IOException {
+    var body = new ByteArrayOutputStream();
+    events.forEach(event -> body.writeBytes(event.value()));
+    byte[] reply = post(body.toByteArray());
+    int start = 0;
+    for (var event : events) {
+      int end = start + event.value().length;
+      template.send(target, event.key(), Arrays.copyOfRange(reply, start, end));
+      start = end;
+    }
+  }
+
+  private byte[] post(byte[] body) throws IOException {
+    var connection = (HttpURLConnection) url.openConnection();
+    connection.setDoOutput(true);
+    connection.getOutputStream().write(body);
+    try (var reply = connection.getInputStream()) {
+      return reply.readAllBytes();
+    }
+  }
+
+  public static void main(String[] args) throws IOException {
+    URL url = args.length > 5 ? URI.create(args[5]).toURL() : null;
+    System.setProperty("http.maxConnections", "6");
+    System.setProperty("batch", String.valueOf(args[0].equals("http-batch")));
+    System.setProperty("single", String.valueOf(!args[0].equals("http-batch")));
     System.setProperty("source", args[3]);
     Map<String, Object> settings =
         Map.of(
@@ -77,7 +113,7 @@ public final class Spring {
       factory.setCommonErrorHandler(new DefaultErrorHandler(new FixedBackOff(1000, ATTEMPTS - 1)));
     }
     context.getBeanFactory().registerSingleton("kafkaListenerContainerFactory", factory);
-    context.registerBean(Spring.class, () -> new Spring(template, args[4]));
+    context.registerBean(Spring.class, () -> new Spring(template, args[4], url));
     context.refresh();
   }
 }

@@ -50,6 +50,15 @@ impl DecisionLog {
         }
     }
 
+    pub fn batch_failed(&mut self, first: &Event, size: usize, failure: &Failure, now: Millis) {
+        self.warn(
+            first,
+            &format!("is in a batch of {size} that failed as a whole"),
+            failure,
+            now,
+        );
+    }
+
     fn warn(&mut self, event: &Event, what: &str, failure: &Failure, now: Millis) {
         if self.warned_at.is_none_or(|at| now - at >= WARN_EVERY) {
             self.warned_at = Some(now);

@@ -2,9 +2,10 @@
 //!
 //! One [`Dispatcher`] serves the main app and the retry app, and another the RabbitMQ worker. It
 //! owns no event: it takes them from a [`Backlog`], and tells that what was decided. `throttle`
-//! says when a call may begin, and [`policy`] what follows from it.
+//! says when a call may begin, [`batch`] what goes into it, and [`policy`] what follows from it.
 
 pub mod backoff;
+pub mod batch;
 mod blame;
 mod breaker;
 mod budget;
@@ -13,13 +14,15 @@ mod limit;
 mod logging;
 pub mod policy;
 pub mod rate;
+mod replies;
 mod shares;
 mod throttle;
 mod waiting;
 
+use batch::{BatchLimits, Group, Jobs};
 use blame::Suspicion;
 use logging::DecisionLog;
-use policy::{FailurePolicy, LONG_WAIT, Policy};
+use policy::{FailurePolicy, Policy};
 use rate::Rate;
 use throttle::{Permit, Throttle};
 use waiting::Waiting;
@@ -27,7 +30,7 @@ use waiting::Waiting;
 use crate::Millis;
 use crate::event::Event;
 use crate::key::KeyId;
-use crate::outcome::{Failure, Outcome};
+use crate::outcome::Failure;
 use crate::pattern::Decision;
 
 /// One of the two apps.
@@ -46,6 +49,8 @@ pub struct Limits {
     pub concurrency: usize,
     /// The most calls that the whole pipeline begins.
     pub rate: Option<Rate>,
+    /// How many events go into one call.
+    pub batch: BatchLimits,
     /// This process reads new events, so retries must leave calls for those.
     pub has_main_app: bool,
 }
@@ -57,6 +62,15 @@ pub trait Backlog {
 
     /// The next event of an app that is ready for a call, with its order key.
     fn take_ready(&mut self, role: Role) -> Option<(Self::Id, Option<KeyId>)>;
+
+    /// The event that follows this one of the same key, to go into the same call. `position` is the
+    /// place that it would have in that run, where the head's is 0.
+    fn take_follower(&mut self, _previous: Self::Id, _position: usize) -> Option<Self::Id> {
+        None
+    }
+
+    /// Takes back a follower that counts as not called, before any of its run is settled.
+    fn give_back(&mut self, _follower: Self::Id) {}
 
     /// Notes that an event's call begins. Returns false if it is no longer to be called.
     fn begin_call(&mut self, id: Self::Id) -> bool;
@@ -74,14 +88,16 @@ pub trait Backlog {
 /// A handler call in flight. It must be given back with the outcome.
 #[derive(Debug)]
 pub struct Call<Id> {
-    job: Job<Id>,
+    jobs: Jobs<Id>,
     permit: Permit,
+    /// How often in a row the handler was unavailable for this batch.
+    refusals: u32,
 }
 
 impl<Id: Copy> Call<Id> {
-    /// The event to hand to the handler.
-    pub fn id(&self) -> Id {
-        self.job.id
+    /// The events to hand to the handler, each with whether it follows one of its own key.
+    pub fn events(&self) -> impl ExactSizeIterator<Item = (Id, bool)> {
+        self.jobs.iter().map(|job| (job.id, job.follows))
     }
 }
 
@@ -92,6 +108,8 @@ struct Job<Id> {
     role: Role,
     /// An event with no order key has one of its own here.
     key: KeyId,
+    /// In its call, it comes after another event of its key.
+    follows: bool,
     /// Set once a call for it has not succeeded.
     trouble: Option<Box<(Failure, Option<Suspicion>)>>,
 }
@@ -101,7 +119,10 @@ pub struct Dispatcher<Id> {
     throttle: Throttle,
     policy: FailurePolicy,
     log: DecisionLog,
-    waiting: Waiting<Id>,
+    batch: BatchLimits,
+    max_bytes: usize,
+    waiting: Waiting<Job<Id>>,
+    groups: Waiting<Group<Id>>,
     keyless: u64,
 }
 
@@ -112,7 +133,10 @@ impl<Id: Copy> Dispatcher<Id> {
             throttle: Throttle::new(limits, policy.max_rejects, now),
             policy: FailurePolicy::new(policy, seed),
             log: DecisionLog::default(),
+            batch: limits.batch,
+            max_bytes: batch::FIRST_MAX_BYTES,
             waiting: Waiting::default(),
+            groups: Waiting::default(),
             keyless: 0,
         }
     }
@@ -130,19 +154,49 @@ impl<Id: Copy> Dispatcher<Id> {
         } else {
             &[]
         };
-        let job = match untried
+        let (jobs, refusals) = match untried
             .iter()
             .find_map(|role| self.begin_untried(*role, backlog))
         {
-            Some(job) => job,
+            Some(job) => (Jobs::from_buf([job]), 0),
             None => roles
                 .iter()
-                .find_map(|role| self.begin_next(*role, backlog, now))?,
+                .find_map(|role| self.begin_batch(*role, backlog, now))?,
         };
         Some(Call {
-            permit: self.throttle.begin(job.role, now),
-            job,
+            permit: self.throttle.begin(jobs[0].role, now),
+            jobs,
+            refusals,
         })
+    }
+
+    fn begin_batch(
+        &mut self,
+        role: Role,
+        backlog: &mut impl Backlog<Id = Id>,
+        now: Millis,
+    ) -> Option<(Jobs<Id>, u32)> {
+        while let Some(Group {
+            mut heads,
+            per_key,
+            refusals,
+        }) = self.groups.take_due(role, now)
+        {
+            heads.retain(|head| backlog.begin_call(head.id));
+            if !heads.is_empty() {
+                return Some((self.with_runs(heads, per_key, backlog), refusals));
+            }
+        }
+        let first = self.begin_next(role, backlog, now)?;
+        let is_single = self.batch.size == 1 || self.throttle.is_probing();
+        Some((
+            if is_single {
+                Jobs::from_buf([first])
+            } else {
+                self.gather(first, backlog, now)
+            },
+            0,
+        ))
     }
 
     fn begin_next(
@@ -181,101 +235,15 @@ impl<Id: Copy> Dispatcher<Id> {
             id,
             role,
             key,
+            follows: false,
             trouble: None,
         }
-    }
-
-    /// A call has ended.
-    pub fn reply(
-        &mut self,
-        call: Call<Id>,
-        outcome: Outcome,
-        backlog: &mut impl Backlog<Id = Id>,
-        now: Millis,
-    ) {
-        let Call { job, permit } = call;
-        let has_succeeded = matches!(outcome, Outcome::Ok(_));
-        self.throttle.end(permit, job.key, &outcome, now);
-        self.decide(job, permit, outcome, backlog, now);
-
-        // The handler works, so a long wait is an event's own.
-        if has_succeeded && self.policy.parks() {
-            for (job, until) in self
-                .waiting
-                .take_beyond(now + LONG_WAIT, |job| job.trouble.is_some())
-            {
-                self.park(job, until, backlog, now);
-            }
-        }
-    }
-
-    fn decide(
-        &mut self,
-        mut job: Job<Id>,
-        permit: Permit,
-        outcome: Outcome,
-        backlog: &mut impl Backlog<Id = Id>,
-        now: Millis,
-    ) {
-        let id = job.id;
-        backlog.end_call(id);
-        let mut suspicion = job.trouble.take().and_then(|trouble| trouble.1);
-        let evidence = self
-            .throttle
-            .evidence(permit, &outcome, &mut suspicion, now);
-        let Some(event) = backlog.event(id) else {
-            return;
-        };
-
-        let (decision, is_attempt) = self.policy.decide(outcome, evidence, event.attempt, now);
-        self.log.write(event, &decision, evidence.is_outage, now);
-        match &decision {
-            Decision::Wait(failure, until) => {
-                event.attempt = event.attempt.saturating_add(is_attempt.into());
-                job.trouble = Some(Box::new((failure.clone(), suspicion)));
-                self.waiting.add(job, *until);
-            }
-            _ if !is_attempt => event.attempt -= 1,
-            _ => {}
-        }
-        backlog.settle(id, decision);
-    }
-
-    /// Parks the chosen ones of the events that wait in memory.
-    pub fn park_waiting<B: Backlog<Id = Id>>(
-        &mut self,
-        backlog: &mut B,
-        is_chosen: fn(&mut B, Id) -> bool,
-        now: Millis,
-    ) {
-        for (job, until) in self.waiting.take_beyond(Millis::MIN, |job| {
-            job.trouble.is_some() && is_chosen(backlog, job.id)
-        }) {
-            self.park(job, until, backlog, now);
-        }
-    }
-
-    fn park(
-        &mut self,
-        job: Job<Id>,
-        until: Millis,
-        backlog: &mut impl Backlog<Id = Id>,
-        now: Millis,
-    ) {
-        let (Some(event), Some(trouble)) = (backlog.event(job.id), job.trouble) else {
-            return;
-        };
-        let decision = Decision::Park(trouble.0, until);
-        self.log.write(event, &decision, false, now);
-        // The call that it waited for was never made.
-        event.attempt -= 1;
-        backlog.settle(job.id, decision);
     }
 
     /// Calls a new event that is not in the backlog's own queue, at this time.
     pub fn call_later(&mut self, id: Id, time: Millis) {
         let job = self.job(id, Role::Main, None);
-        self.waiting.add(job, time);
+        self.waiting.add(Role::Main, job, time);
     }
 
     /// Sets this process's part of `--rate-limit`, from 0 to 1.
@@ -288,6 +256,7 @@ impl<Id: Copy> Dispatcher<Id> {
         self.throttle
             .wakes()
             .chain(self.waiting.times())
+            .chain(self.groups.times())
             .filter(|time| *time > now)
             .min()
     }

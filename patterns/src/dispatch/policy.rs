@@ -134,7 +134,7 @@ impl FailurePolicy {
 }
 
 /// The pause of an event that was refused. In an outage the breaker sets the pace.
-fn pause(evidence: Evidence) -> Duration {
+pub(super) fn pause(evidence: Evidence) -> Duration {
     if evidence.is_outage {
         return Duration::ZERO;
     }

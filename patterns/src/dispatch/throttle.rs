@@ -96,8 +96,12 @@ impl Throttle {
         permit
     }
 
-    pub fn end(&mut self, permit: Permit, key: KeyId, outcome: &Outcome, now: Millis) {
+    pub fn release(&mut self, permit: Permit, now: Millis) {
         self.shares.end(permit.role, now);
+    }
+
+    /// Learns from the outcome of a call that has been released.
+    pub fn observe(&mut self, permit: Permit, key: KeyId, outcome: &Outcome, now: Millis) {
         let others_in_flight = self.in_flight();
         self.breaker.end(
             &Ended {

@@ -1,33 +1,33 @@
-//! Events that wait in memory for their next call.
+//! Events, or groups of them, that wait in memory for their next call.
 
 use std::collections::BTreeMap;
 
-use super::{Job, Role};
+use super::Role;
 use crate::Millis;
 
-pub(super) struct Waiting<Id> {
+pub(super) struct Waiting<T> {
     /// For each [`Role`], by the time of the call and then in turn.
-    jobs: [BTreeMap<(Millis, u64), Job<Id>>; 2],
+    queues: [BTreeMap<(Millis, u64), T>; 2],
     added: u64,
 }
 
-impl<Id> Default for Waiting<Id> {
+impl<T> Default for Waiting<T> {
     fn default() -> Self {
         Self {
-            jobs: [BTreeMap::new(), BTreeMap::new()],
+            queues: [BTreeMap::new(), BTreeMap::new()],
             added: 0,
         }
     }
 }
 
-impl<Id> Waiting<Id> {
-    pub fn add(&mut self, job: Job<Id>, until: Millis) {
+impl<T> Waiting<T> {
+    pub fn add(&mut self, role: Role, item: T, until: Millis) {
         self.added += 1;
-        self.jobs[job.role as usize].insert((until, self.added), job);
+        self.queues[role as usize].insert((until, self.added), item);
     }
 
-    pub fn take_due(&mut self, role: Role, now: Millis) -> Option<Job<Id>> {
-        let first = self.jobs[role as usize].first_entry()?;
+    pub fn take_due(&mut self, role: Role, now: Millis) -> Option<T> {
+        let first = self.queues[role as usize].first_entry()?;
         (first.key().0 <= now).then(|| first.remove())
     }
 
@@ -35,20 +35,20 @@ impl<Id> Waiting<Id> {
     pub fn take_beyond(
         &mut self,
         time: Millis,
-        mut is_chosen: impl FnMut(&Job<Id>) -> bool,
-    ) -> Vec<(Job<Id>, Millis)> {
+        mut is_chosen: impl FnMut(&T) -> bool,
+    ) -> Vec<(T, Millis)> {
         let mut taken = Vec::new();
-        for jobs in self.jobs.iter_mut().filter(|jobs| !jobs.is_empty()) {
-            let chosen = jobs.extract_if((time, u64::MAX).., |_, job| is_chosen(job));
-            taken.extend(chosen.map(|((until, _), job)| (job, until)));
+        for queue in self.queues.iter_mut().filter(|queue| !queue.is_empty()) {
+            let chosen = queue.extract_if((time, u64::MAX).., |_, item| is_chosen(item));
+            taken.extend(chosen.map(|((until, _), item)| (item, until)));
         }
         taken
     }
 
     /// When each app's first is due.
     pub fn times(&self) -> impl Iterator<Item = Millis> {
-        self.jobs
+        self.queues
             .iter()
-            .filter_map(|jobs| Some(jobs.first_key_value()?.0.0))
+            .filter_map(|queue| Some(queue.first_key_value()?.0.0))
     }
 }

@@ -54,6 +54,20 @@ impl Backlog for Apps {
         Some((EventId { role, tenure, slot }, key))
     }
 
+    fn take_follower(&mut self, previous: EventId, position: usize) -> Option<EventId> {
+        let (owner, cx) = self.owner(previous)?;
+        Some(EventId {
+            slot: owner.lane.take_follower(previous.slot, position, cx)?,
+            ..previous
+        })
+    }
+
+    fn give_back(&mut self, follower: EventId) {
+        if let Some((owner, _)) = self.owner(follower) {
+            owner.lane.give_back(follower.slot);
+        }
+    }
+
     fn begin_call(&mut self, id: EventId) -> bool {
         let Some((owner, cx)) = self.owner(id) else {
             return false;

@@ -49,6 +49,11 @@ pub(super) trait Calls {
     /// An event that is ready for a call, with its order key. It stays out until it is settled.
     fn take_ready(&mut self, room: Load, cx: &mut Context) -> Option<(u64, Option<KeyId>)>;
 
+    /// See [`Backlog::take_follower`](crate::dispatch::Backlog::take_follower).
+    fn take_follower(&mut self, previous: u64, position: usize, cx: &mut Context) -> Option<u64>;
+
+    fn give_back(&mut self, follower: u64);
+
     fn event(&mut self, slot: u64) -> &mut Event;
 
     /// Ends an event that is about to be called, if an operator has asked for that.

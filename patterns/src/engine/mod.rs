@@ -42,7 +42,7 @@ use crate::Millis;
 pub use crate::dispatch::Role;
 use crate::dispatch::{Backlog, Dispatcher};
 use crate::event::Event;
-use crate::outcome::Outcome;
+use crate::outcome::Reply;
 use crate::record::Record;
 use crate::store::redirected::RedirectedRecord;
 
@@ -172,27 +172,33 @@ impl Engine {
     }
 
     /// The next handler call to make, if one may be made now.
-    pub fn next_call(&mut self) -> Option<(Call, &Event)> {
-        let now = self.apps.context.now;
+    pub fn next_call(&mut self) -> Option<Call> {
         if self.is_draining() || self.is_paused() {
             return None;
         }
-        let call = self.dispatcher.next_call(&mut self.apps, now)?;
-        let event = self.apps.event(call.id())?;
-        Some((call, event))
+        let now = self.now();
+        self.dispatcher.next_call(&mut self.apps, now)
+    }
+
+    /// An event of the call that has just begun.
+    pub fn event(&mut self, id: EventId) -> &Event {
+        self.apps.event(id).expect("its call has just begun")
     }
 
     /// A handler call has ended.
-    pub fn reply(&mut self, call: Call, outcome: Outcome) {
+    pub fn reply(&mut self, call: Call, reply: Reply) {
         let Context {
             now, ref settings, ..
         } = self.apps.context;
-        let outcome = outcome.vetted(
-            settings
-                .target
-                .map(|limits| move |output: &_| limits.refusal(output)),
+        let refusal = settings
+            .target
+            .map(|limits| move |output: &_| limits.refusal(output));
+        self.dispatcher.reply(
+            call,
+            reply.map(|outcome| outcome.vetted(refusal)),
+            &mut self.apps,
+            now,
         );
-        self.dispatcher.reply(call, outcome, &mut self.apps, now);
     }
 
     /// The group has rebalanced.

@@ -1,98 +1,160 @@
 //! A record as a JSON object, as replay requests store it and as handlers and operators see it.
+//!
+//! Bytes that are UTF-8 are a string. Others are base64, in a field whose name ends in `_base64`.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::text;
 use crate::record::{Header, Record};
 
-/// A record in JSON. An outer `None` is a field that is left out, and an inner one is `null`.
-#[derive(Debug, Serialize, Deserialize)]
+/// Which parts of a record are JSON themselves, and so are written as they are rather than as a string.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Embedded {
+    /// The key.
+    pub key: bool,
+    /// The value.
+    pub value: bool,
+}
+
+/// A record, for writing.
+pub struct RecordView<'a> {
+    record: &'a Record,
+    embedded: Embedded,
+}
+
+impl<'a> RecordView<'a> {
+    /// A part that should be JSON and is not is written as bytes.
+    pub fn new(record: &'a Record, embedded: Embedded) -> Self {
+        Self { record, embedded }
+    }
+}
+
+impl Serialize for RecordView<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        field(
+            &mut object,
+            ["key", "key_base64"],
+            self.record.key.as_deref(),
+            self.embedded.key,
+        )?;
+        field(
+            &mut object,
+            ["value", "value_base64"],
+            self.record.value.as_deref(),
+            self.embedded.value,
+        )?;
+        object.serialize_entry(
+            "headers",
+            &Vec::from_iter(self.record.headers.iter().map(HeaderView)),
+        )?;
+        object.end()
+    }
+}
+
+struct HeaderView<'a>(&'a Header);
+
+impl Serialize for HeaderView<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        field(
+            &mut object,
+            ["name", "name_base64"],
+            Some(&self.0.name),
+            false,
+        )?;
+        field(
+            &mut object,
+            ["value", "value_base64"],
+            self.0.value.as_deref(),
+            false,
+        )?;
+        object.end()
+    }
+}
+
+fn field<M: SerializeMap>(
+    object: &mut M,
+    [plain, base64]: [&str; 2],
+    bytes: Option<&[u8]>,
+    is_json: bool,
+) -> Result<(), M::Error> {
+    let Some(bytes) = bytes else {
+        return object.serialize_entry(plain, &());
+    };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return object.serialize_entry(base64, &STANDARD.encode(bytes));
+    };
+    match is_json.then(|| serde_json::from_str::<&RawValue>(text)) {
+        Some(Ok(json)) => object.serialize_entry(plain, json),
+        _ => object.serialize_entry(plain, text),
+    }
+}
+
+/// A record, as it is read. A plain field that is left out is `None`, and one that is `null` is not.
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct JsonRecord {
-    #[serde(
-        default,
-        deserialize_with = "given",
-        skip_serializing_if = "Option::is_none"
-    )]
-    key: Option<Option<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+pub struct JsonRecord<'a> {
+    #[serde(default, borrow, deserialize_with = "given")]
+    key: Option<&'a RawValue>,
     key_base64: Option<String>,
-    #[serde(
-        default,
-        deserialize_with = "given",
-        skip_serializing_if = "Option::is_none"
-    )]
-    value: Option<Option<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, borrow, deserialize_with = "given")]
+    value: Option<&'a RawValue>,
     value_base64: Option<String>,
     headers: Option<Vec<JsonHeader>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 struct JsonHeader {
-    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     name_base64: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<Option<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
     value_base64: Option<String>,
 }
 
-fn given<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Option<String>>, D::Error> {
-    Option::deserialize(json).map(Some)
+fn given<'de, D: Deserializer<'de>>(json: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(json).map(Some)
 }
 
-/// The plain field is left out only where the base64 one takes its place.
-fn fields(bytes: &Option<Bytes>) -> (Option<Option<String>>, Option<String>) {
-    let (plain, base64) = text::split(bytes.as_deref());
-    (base64.is_none().then_some(plain), base64)
+fn bytes(
+    plain: Option<&RawValue>,
+    base64: Option<String>,
+    is_json: bool,
+) -> Result<Option<Bytes>, &'static str> {
+    let plain = match plain.map(RawValue::get) {
+        None | Some("null") => None,
+        Some(json) if is_json => Some(json.to_owned()),
+        Some(json) => Some(
+            serde_json::from_str(json)
+                .map_err(|_| "a key or a value is neither a string nor null")?,
+        ),
+    };
+    text::join(plain, base64)
 }
 
-impl From<&Record> for JsonRecord {
-    fn from(record: &Record) -> Self {
-        let header = |header: &Header| {
-            let ((name, name_base64), (value, value_base64)) =
-                (text::split(Some(&header.name)), fields(&header.value));
-            JsonHeader {
-                name,
-                name_base64,
-                value,
-                value_base64,
-            }
-        };
-        let ((key, key_base64), (value, value_base64)) =
-            (fields(&record.key), fields(&record.value));
-        Self {
-            key,
-            key_base64,
-            value,
-            value_base64,
-            headers: Some(record.headers.iter().map(header).collect()),
-        }
-    }
-}
-
-impl JsonRecord {
+impl JsonRecord<'_> {
     /// The record, with the key and the headers of `defaults` where those are left out.
-    pub fn record(self, defaults: &Record) -> Result<Record, &'static str> {
+    pub fn record(self, defaults: &Record, embedded: Embedded) -> Result<Record, &'static str> {
         let header = |header: JsonHeader| -> Result<_, &str> {
             let name =
                 text::join(header.name, header.name_base64)?.ok_or("a header has no name")?;
             Ok(Header {
                 name,
-                value: text::join(header.value.flatten(), header.value_base64)?,
+                value: text::join(header.value, header.value_base64)?,
             })
         };
         let key = match (self.key, self.key_base64) {
             (None, None) => defaults.key.clone(),
-            (plain, base64) => text::join(plain.flatten(), base64)?,
+            (plain, base64) => bytes(plain, base64, embedded.key)?,
         };
         let value = match (self.value, self.value_base64) {
             (None, None) => return Err("a record has no value; write null for a tombstone"),
-            (plain, base64) => text::join(plain.flatten(), base64)?,
+            (plain, base64) => bytes(plain, base64, embedded.value)?,
         };
         let Some(headers) = self.headers else {
             return Ok(defaults.output(key, value));

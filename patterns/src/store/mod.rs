@@ -16,7 +16,6 @@ pub mod request;
 pub mod text;
 
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The version of all formats here. The manifest states it for the headers too. Version 2 only adds
@@ -62,7 +61,7 @@ fn to_json(fields: &impl Serialize) -> Bytes {
     json.into()
 }
 
-fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
+fn from_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Unreadable> {
     #[derive(Deserialize)]
     struct Version {
         version: u32,

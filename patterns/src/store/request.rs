@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::json_record::JsonRecord;
+use super::json_record::{Embedded, JsonRecord, RecordView};
 use super::marker::Marker;
 use super::{Unreadable, from_json, redirected, to_json};
 use crate::Millis;
@@ -112,7 +112,7 @@ pub fn replay(id: Uuid, event: &Event) -> Record {
         partition: event.partition(),
         offset: event.offset,
         timestamp: event.timestamp,
-        record: JsonRecord::from(&event.record),
+        record: RecordView::new(&event.record, Embedded::default()),
     };
     Record {
         value: Some(to_json(&json)),
@@ -133,9 +133,9 @@ pub fn replayed(id: Uuid, json: &[u8]) -> Result<Event, Unreadable> {
         offset,
         timestamp,
         record,
-    } = from_json(json)?;
+    } = from_json::<Replay<JsonRecord<'_>>>(json)?;
     let record = record
-        .record(&Record::default())
+        .record(&Record::default(), Embedded::default())
         .map_err(|fault| Unreadable::Damaged(fault.into()))?;
     let origin = Arc::new(Origin {
         topic,
@@ -152,10 +152,10 @@ pub fn replayed(id: Uuid, json: &[u8]) -> Result<Event, Unreadable> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Replay {
+struct Replay<R> {
     topic: Arc<str>,
     partition: i32,
     offset: i64,
     timestamp: Millis,
-    record: JsonRecord,
+    record: R,
 }

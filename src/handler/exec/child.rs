@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::{Failure, Outcome, Reply};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStdout, Command};
@@ -20,7 +20,7 @@ use tracing::{error, warn};
 
 use super::group::Group;
 use super::pending::{Pending, Standing};
-use crate::handler::callee::timed_out;
+use crate::handler::callee::{Terms, timed_out};
 use crate::handler::line;
 
 /// A child that writes a longer line is killed.
@@ -122,21 +122,23 @@ impl Child {
         death.unwrap_or_else(Death::at_stop)
     }
 
-    pub async fn ask(&self, event: &Event, limit: Duration) -> Result<Outcome, Death> {
+    pub async fn ask(
+        &self,
+        events: &[Event],
+        Terms { limit, wire }: Terms,
+    ) -> Result<Reply, Death> {
         let (id, mut reply, sent) = {
             let mut pending = lock(&self.pending);
-            let (id, reply) = pending.add();
-            (
-                id,
-                reply,
-                self.requests.send(line::request(id, event)).is_ok(),
-            )
+            let (id, reply) = pending.add(events.len());
+            let mut line = wire.request(id, events);
+            line.push(b'\n');
+            (id, reply, self.requests.send(line).is_ok())
         };
         let mut wait = limit;
         loop {
             tokio::select! {
                 biased;
-                Ok(line) = &mut reply => return Ok(line::outcome(&line, &event.record)),
+                Ok(line) = &mut reply => return Ok(wire.reply(&line, id, events)),
                 death = self.death() => return Err(Death { read_all: death.read_all && sent, ..death }),
                 () = tokio::time::sleep(wait) => {}
             }
@@ -147,14 +149,15 @@ impl Child {
                     if self.input.unread() == self.input.written.load(Ordering::Relaxed) =>
                 {
                     let cause = "the child has not read anything yet";
-                    return Ok(Outcome::Unavailable(Failure::logged(
+                    return Ok(Reply::Whole(Outcome::Unavailable(Failure::logged(
                         "child-starting",
                         cause,
-                    )));
+                    ))));
                 }
                 Standing::Blocking => {
                     error!(
-                        "the child has not answered {event} in time, nor anything after it, and will be started again; does it flush its output?"
+                        "the child has not answered {} in time, nor anything after it, and will be started again; does it flush its output?",
+                        events[0]
                     );
                     self.doom.cancel();
                     return Ok(timed_out(limit));
@@ -186,8 +189,14 @@ impl Life {
         let group = self.group;
         let writing = AtomicBool::new(false);
         let write = async {
-            while let Some(line) = requests.recv().await {
+            while let Some(mut line) = requests.recv().await {
                 writing.store(true, Ordering::Relaxed);
+                // One write for all that wait wakes the child once.
+                while line.len() < 1 << 16
+                    && let Ok(next) = requests.try_recv()
+                {
+                    line.extend(next);
+                }
                 let mut rest = &line[..];
                 while !rest.is_empty() {
                     self.input
@@ -252,7 +261,7 @@ async fn read(stdout: ChildStdout, pending: &Mutex<Pending>) -> Option<String> {
             Some(id) => lock(pending).answer(id, line),
             None if line.trim_ascii().is_empty() || std::mem::replace(&mut warned, true) => {}
             None => warn!(
-                "the child wrote a line that is not a JSON object with a numeric id; its logs belong on standard error"
+                "the child wrote a line that is not a JSON object with a numeric id, or an array of those; its logs belong on standard error"
             ),
         }
     }

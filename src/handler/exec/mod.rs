@@ -12,10 +12,12 @@ use std::time::Duration;
 
 use child::{Child, Death};
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::{Failure, Outcome, Reply};
 use tokio::sync::{Mutex, RwLock};
 
 use super::Handler;
+use super::callee::Terms;
+use super::line::Wire;
 use crate::error::{Result, refused};
 
 /// Calls a long-lived child process, with one line of JSON each way.
@@ -60,7 +62,7 @@ impl Exec {
         })
     }
 
-    async fn ask(&self, event: &Event, limit: Duration) -> Result<Outcome, Death> {
+    async fn ask(&self, events: &[Event], terms: Terms) -> Result<Reply, Death> {
         let child = {
             let mut child = self.child.lock().await;
             if child.is_doomed() {
@@ -74,36 +76,44 @@ impl Exec {
             }
             child.clone()
         };
-        child.ask(event, limit).await
+        child.ask(events, terms).await
     }
 }
 
 impl Handler for Exec {
     async fn handle(&self, event: Event) -> Outcome {
-        self.handle_within(event, Duration::MAX).await
+        self.ask_until_blamed(
+            &[event],
+            Terms {
+                limit: Duration::MAX,
+                wire: Wire::default(),
+            },
+        )
+        .await
+        .into_single()
     }
 }
 
 impl Exec {
-    /// The time in which a call waits behind others does not count against `limit`.
-    pub(super) async fn handle_within(&self, event: Event, limit: Duration) -> Outcome {
+    /// The time in which a call waits behind others does not count against its limit.
+    pub(super) async fn ask_until_blamed(&self, events: &[Event], terms: Terms) -> Reply {
         let shared = self.company.read().await;
-        if let Ok(outcome) = self.ask(&event, limit).await {
-            return outcome;
+        if let Ok(reply) = self.ask(events, terms).await {
+            return reply;
         }
         drop(shared);
         let _alone = self.company.write().await;
-        self.ask(&event, limit).await.unwrap_or_else(
+        self.ask(events, terms).await.unwrap_or_else(
             |Death {
                  cause, read_all, ..
              }| {
                 let failure = Failure::logged("child-died", cause);
                 // A child that dies before it reads the event has nothing against that event.
-                if read_all {
+                Reply::Whole(if read_all {
                     Outcome::Failed(failure)
                 } else {
                     Outcome::Unavailable(failure)
-                }
+                })
             },
         )
     }

@@ -12,9 +12,16 @@ use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Pending {
-    calls: BTreeMap<u64, (Instant, oneshot::Sender<Bytes>)>,
+    /// By the id of their first event.
+    calls: BTreeMap<u64, Call>,
     last_id: u64,
     highest_answered: u64,
+}
+
+struct Call {
+    last_id: u64,
+    since: Instant,
+    reply: oneshot::Sender<Bytes>,
 }
 
 /// Where a call stands.
@@ -28,23 +35,41 @@ pub enum Standing {
 }
 
 impl Pending {
-    pub fn add(&mut self) -> (u64, oneshot::Receiver<Bytes>) {
-        let (sender, receiver) = oneshot::channel();
-        self.last_id += 1;
-        self.calls.insert(self.last_id, (Instant::now(), sender));
-        (self.last_id, receiver)
+    /// Adds a call of this many events, and returns the id of the first.
+    pub fn add(&mut self, events: usize) -> (u64, oneshot::Receiver<Bytes>) {
+        let (reply, receiver) = oneshot::channel();
+        let first_id = self.last_id + 1;
+        self.last_id += events as u64;
+        self.calls.insert(
+            first_id,
+            Call {
+                last_id: self.last_id,
+                since: Instant::now(),
+                reply,
+            },
+        );
+        (first_id, receiver)
     }
 
-    /// A reply to a call that has timed out is dropped.
+    /// `id` is that of any event of the call. A reply to a call that has timed out is dropped.
     pub fn answer(&mut self, id: u64, line: Bytes) {
-        if let Some((_, sender)) = self.calls.remove(&id) {
-            sender.send(line).ok();
-            self.highest_answered = self.highest_answered.max(id);
-            let now = Instant::now();
-            self.calls
-                .range_mut(id..)
-                .for_each(|(_, (since, _))| *since = now);
-        }
+        let found = self
+            .calls
+            .range(..=id)
+            .next_back()
+            .filter(|(_, call)| id <= call.last_id);
+        let Some(call) = found
+            .map(|(first_id, _)| *first_id)
+            .and_then(|first_id| self.calls.remove(&first_id))
+        else {
+            return;
+        };
+        call.reply.send(line).ok();
+        self.highest_answered = self.highest_answered.max(id);
+        let now = Instant::now();
+        self.calls
+            .range_mut(id..)
+            .for_each(|(_, later)| later.since = now);
     }
 
     /// Gives the call up, unless it may wait.
@@ -52,7 +77,7 @@ impl Pending {
         let left = self
             .calls
             .get(&id)
-            .map_or(limit, |(since, _)| limit.saturating_sub(since.elapsed()));
+            .map_or(limit, |call| limit.saturating_sub(call.since.elapsed()));
         let is_overtaken = self.highest_answered > id;
         if !left.is_zero() || (!is_overtaken && self.calls.range(..id).next().is_some()) {
             return Standing::Waiting(left.max(Duration::from_millis(10)));

@@ -1,4 +1,4 @@
-//! The handler behind a URL: one `POST` per event, over kept-alive connections.
+//! The handler behind a URL: one `POST` per event or per batch, over kept-alive connections.
 
 mod probe;
 mod renewing;
@@ -13,9 +13,10 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 pub use renewing::Renewing;
 pub use request::PassHeaders;
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, Outcome};
+use siding_patterns::outcome::{Failure, Outcome, Reply};
 
 use super::Handler;
+use super::line::Wire;
 use crate::error::{Result, refused, root_cause};
 use crate::http::Client;
 
@@ -74,24 +75,39 @@ impl Http {
 
 impl Handler for Http {
     async fn handle(&self, event: Event) -> Outcome {
-        let headers = request::headers(&event, &self.pass_headers);
-        let request = self.client.request(
-            Method::POST,
-            headers,
-            event.record.value.clone().unwrap_or_default(),
-        );
+        self.post(&[event], Wire::default()).await.into_single()
+    }
+}
+
+impl Http {
+    pub(super) async fn post(&self, events: &[Event], wire: Wire) -> Reply {
+        let (headers, body) = match events {
+            [event] if !wire.is_batch => (
+                request::headers(event, &self.pass_headers),
+                event.record.value.clone().unwrap_or_default(),
+            ),
+            _ => request::batch(events, wire, &self.pass_headers),
+        };
+        let request = self.client.request(Method::POST, headers, body);
         let excess = request::excess(request.headers());
 
         match self.client.send(request).await {
             Ok(response) => {
-                let outcome =
-                    reply::outcome(response, event, self.keeps_outputs, excess.as_deref()).await;
-                outcome.unwrap_or_else(|error| lost(&error, excess))
+                let asked = reply::Asked {
+                    events,
+                    wire,
+                    keeps_outputs: self.keeps_outputs,
+                    excess: excess.as_deref(),
+                };
+                asked
+                    .read(response)
+                    .await
+                    .unwrap_or_else(|error| Reply::Whole(lost(&error, excess)))
             }
-            Err(error) if error.is_connect() => {
-                Outcome::Unavailable(Failure::logged("no-connection", root_cause(&error)))
-            }
-            Err(error) => lost(&error, excess),
+            Err(error) if error.is_connect() => Reply::Whole(Outcome::Unavailable(
+                Failure::logged("no-connection", root_cause(&error)),
+            )),
+            Err(error) => Reply::Whole(lost(&error, excess)),
         }
     }
 }

@@ -8,10 +8,11 @@ use hyper::body::Incoming;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 use siding_patterns::event::Event;
-use siding_patterns::outcome::{Failure, FailureKind, Outcome};
+use siding_patterns::outcome::{Failure, FailureKind, Outcome, Reply};
 use siding_patterns::record::{Header, Record};
 
 use super::request::{CURE_FOR_EXCESS, KEY};
+use crate::handler::line::Wire;
 
 /// A larger output is a `reject`.
 const MAX_OUTPUT: usize = 32 << 20;
@@ -28,33 +29,56 @@ enum Kind {
     Misconfigured,
 }
 
-/// `excess` says that the request's headers were large.
-pub async fn outcome(
-    response: Response<Incoming>,
-    event: Event,
-    keeps_outputs: bool,
-    excess: Option<&str>,
-) -> hyper::Result<Outcome> {
-    let (head, body) = response.into_parts();
-    let (status, headers) = (head.status, head.headers);
-    let kind = text(&headers, "siding-outcome").map_or_else(|| by_status(status), by_name);
-    let body = read(
-        body,
-        if kind == Kind::Ok && keeps_outputs {
-            MAX_OUTPUT
-        } else {
-            MAX_OTHER
-        },
-    )
-    .await?;
+/// The call that a response answers.
+pub struct Asked<'a> {
+    pub events: &'a [Event],
+    pub wire: Wire,
+    pub keeps_outputs: bool,
+    /// Says that the request's headers were large.
+    pub excess: Option<&'a str>,
+}
 
+impl Asked<'_> {
+    pub async fn read(&self, response: Response<Incoming>) -> hyper::Result<Reply> {
+        let (head, body) = response.into_parts();
+        let kind =
+            text(&head.headers, "siding-outcome").map_or_else(|| by_status(head.status), by_name);
+        let needs_body = kind == Kind::Ok && (self.keeps_outputs || self.wire.is_batch);
+        let body = read(body, if needs_body { MAX_OUTPUT } else { MAX_OTHER }).await?;
+
+        if needs_body && self.wire.is_batch && (1..=MAX_OUTPUT).contains(&body.len()) {
+            let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+            return Ok(self.wire.reply(json, 1, self.events));
+        }
+        let body = if kind == Kind::Ok && !needs_body {
+            Bytes::new()
+        } else {
+            body
+        };
+        Ok(Reply::Whole(outcome(
+            kind,
+            head.status,
+            head.headers,
+            body,
+            self,
+        )))
+    }
+}
+
+fn outcome(
+    kind: Kind,
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Bytes,
+    asked: &Asked<'_>,
+) -> Outcome {
     let failure = || {
         let default = format!("http-{}", status.as_u16());
         let code = text(&headers, "siding-error-code")
             .filter(|code| !code.is_empty())
             .unwrap_or(&default);
         let reason = String::from_utf8_lossy(&body[..body.len().min(Failure::MAX_REASON + 3)]);
-        let failure = match too_many_headers(status, &headers, excess) {
+        let failure = match too_many_headers(status, &headers, asked.excess) {
             Some(cause) => {
                 Failure::new(code, format!("{cause}. {reason}").trim_end()).with_hint(cause)
             }
@@ -64,6 +88,7 @@ pub async fn outcome(
             (429, Kind::Unavailable) => FailureKind::Throttled,
             _ if headers.contains_key("siding-outcome") => FailureKind::Plain,
             (408 | 504, _) => FailureKind::TimedOut,
+            (413, _) if asked.events.len() > 1 => FailureKind::TooLarge,
             (_, Kind::Reject) => FailureKind::BareStatus,
             _ => FailureKind::Plain,
         };
@@ -71,12 +96,12 @@ pub async fn outcome(
             .after(retry_after(&headers).unwrap_or_default())
             .of_kind(failure_kind)
     };
-    Ok(match kind {
-        Kind::Ok if body.is_empty() || !keeps_outputs => Outcome::done(),
+    match kind {
+        Kind::Ok if body.is_empty() => Outcome::done(),
         Kind::Ok if body.len() > MAX_OUTPUT => {
             Outcome::Reject(Failure::logged("output-too-large", format!("the reply is over {MAX_OUTPUT} bytes")))
         }
-        Kind::Ok => Outcome::output(output(&event.record, &headers, body)),
+        Kind::Ok => Outcome::output(output(&asked.events[0].record, &headers, body)),
         Kind::Retry => Outcome::Retry(failure()),
         Kind::Reject => Outcome::Reject(failure()),
         Kind::Failed => Outcome::Failed(failure()),
@@ -84,7 +109,7 @@ pub async fn outcome(
         Kind::Misconfigured => Outcome::Unavailable(failure().with_hint(format!(
             "{status}, which is likely a misconfiguration: check --handler, --handler-header and any Siding-Outcome"
         ))),
-    })
+    }
 }
 
 /// The body as a record. What describes it comes from the reply, and all else from the event.
@@ -168,7 +193,8 @@ fn by_name(name: &str) -> Kind {
 /// Reads the body, but stops once it is over `limit`. The result shares no buffer with the
 /// connection, since it may be kept for long.
 pub async fn read(mut body: Incoming, limit: usize) -> hyper::Result<Bytes> {
-    let mut bytes = Vec::new();
+    let mut bytes =
+        Vec::with_capacity((hyper::body::Body::size_hint(&body).lower() as usize).min(limit));
     while bytes.len() <= limit
         && let Some(frame) = body.frame().await
     {

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::str::FromStr;
 
+use bytes::Bytes;
 use hyper::header::{
     CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
@@ -11,6 +12,7 @@ use serde::de::IgnoredAny;
 use siding_patterns::event::Event;
 use siding_patterns::record::Header;
 
+use crate::handler::line::Wire;
 use crate::handler::spans;
 
 pub const KEY: HeaderName = HeaderName::from_static("siding-key");
@@ -116,6 +118,29 @@ pub fn headers(event: &Event, pass_headers: &PassHeaders) -> HeaderMap {
         headers.append(HEADER, encoded(&header.name, header.value.as_deref()));
     }
     describe_body(event, &mut headers);
+    add_trace(event, &mut headers);
+    headers
+}
+
+/// The headers and the body of a batch, whose events have the ids from 1 on.
+pub fn batch(events: &[Event], wire: Wire, pass_headers: &PassHeaders) -> (HeaderMap, Bytes) {
+    let mut headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    add_trace(&events[0], &mut headers);
+    if *pass_headers == PassHeaders::All {
+        return (headers, wire.request(1, events).into());
+    }
+    let mut events = events.to_vec();
+    events.iter_mut().for_each(|event| {
+        event
+            .record
+            .headers
+            .retain(|header| pass_headers.passes(header))
+    });
+    (headers, wire.request(1, &events).into())
+}
+
+fn add_trace(event: &Event, headers: &mut HeaderMap) {
     for (name, value) in spans::headers(event)
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
@@ -126,7 +151,6 @@ pub fn headers(event: &Event, pass_headers: &PassHeaders) -> HeaderMap {
                 .zip(HeaderValue::try_from(value).ok()),
         );
     }
-    headers
 }
 
 /// Says how large the headers are, if a server may refuse them for that.

@@ -10,8 +10,8 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use siding_patterns::engine::{Completion, Engine, Role, Stop};
-use siding_patterns::outcome::Outcome;
+use siding_patterns::engine::{Call, Completion, Engine, Role, Stop};
+use siding_patterns::outcome::Reply;
 use siding_patterns::{Millis, millis};
 use tokio::sync::Notify;
 use tracing::warn;
@@ -168,11 +168,15 @@ impl<C: Callee, W: Observer> Driver<C, W> {
                 busy |= app.poll_redirected(&mut self.engine, BURST)?;
                 busy |= app.poll_events(&mut self.engine, BURST)?;
             }
-            busy |= self.call();
+            // A batch takes what is ready, so all that has been fetched is read first.
+            if !(busy && self.pipeline.calls.batch_size.is_some()) {
+                busy |= self.call();
+            }
             if !busy {
                 break;
             }
         }
+        busy |= self.pipeline.calls.batch_size.is_some() && self.call();
         self.engine
             .set_source_partitions(self.surroundings.source_partitions.load(Ordering::Relaxed));
         busy |= self.engine.tick();
@@ -185,9 +189,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
 
     fn hear(&mut self, message: Message) -> Result<()> {
         match message {
-            Message::Reply(call, outcome, took) => {
-                self.observer.called(&outcome, Some(took));
-                self.engine.reply(call, outcome);
+            Message::Reply(call, reply, took) => {
+                self.observer.called(&reply, Some(took));
+                self.engine.reply(call, reply);
             }
             Message::Answer(role, tenure, answer) => self.engine.answer(role, tenure, answer),
             Message::NoAnswer(role, tenure, question) => {
@@ -216,26 +220,34 @@ impl<C: Callee, W: Observer> Driver<C, W> {
     /// Begins the calls that may be made, and says whether there may be more.
     fn call(&mut self) -> bool {
         for _ in 0..2 * BURST {
-            let Some((call, event)) = self.engine.next_call() else {
+            let Some(call) = self.engine.next_call() else {
                 return false;
             };
-            if let Some(outcome) = self.caller.call_now(event) {
-                if !matches!(outcome, Outcome::Ok(_)) {
-                    self.engine.set_time(clock::monotonic());
+            let single = call.events().next().filter(|_| call.events().len() == 1);
+            match single.and_then(|(id, _)| self.caller.call_now(self.engine.event(id))) {
+                Some(outcome) => {
+                    let reply = Reply::Whole(outcome);
+                    self.observer.called(&reply, None);
+                    self.engine.reply(call, reply);
                 }
-                self.observer.called(&outcome, None);
-                self.engine.reply(call, outcome);
-            } else {
-                let (caller, event, sender) =
-                    (self.caller.clone(), event.clone(), self.sender.clone());
-                tokio::spawn(async move {
-                    let began = Instant::now();
-                    let outcome = caller.call(event).await;
-                    sender.send(Message::Reply(call, outcome, began.elapsed()));
-                });
+                None => self.spawn(call),
             }
         }
         true
+    }
+
+    fn spawn(&mut self, call: Call) {
+        let batch = call
+            .events()
+            .map(|(id, follows)| (self.engine.event(id).clone(), follows))
+            .collect();
+        let caller = self.caller.clone();
+        let sender = self.sender.clone();
+        tokio::spawn(async move {
+            let began = Instant::now();
+            let reply = caller.call(batch).await;
+            sender.send(Message::Reply(call, reply, began.elapsed()));
+        });
     }
 
     /// Adds the cure to the engine's reason for stopping.
@@ -260,10 +272,12 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             )),
             Stop::OffsetGone(partition)
             | Stop::OffsetPastEnd(partition)
-            | Stop::UnreadableOffset(partition, _) => refused!(
-                "{stop}\nStop every instance, and say where to go on, for each such partition, with:\n  {}",
-                reset(partition, &"OFFSET")
-            ),
+            | Stop::UnreadableOffset(partition, _) => {
+                refused!(
+                    "{stop}\nStop every instance, and say where to go on, for each such partition, with:\n  {}",
+                    reset(partition, &"OFFSET")
+                )
+            }
             Stop::Refused(_) => refused!("{stop}"),
             Stop::Spool(_) => failed!("{stop}"),
         }

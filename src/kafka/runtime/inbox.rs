@@ -5,14 +5,14 @@ use std::sync::mpsc::{self, Receiver, channel};
 use std::time::Duration;
 
 use siding_patterns::engine::{Answer, Call, Completion, Question, Role, Tenure, Transaction};
-use siding_patterns::outcome::Outcome;
+use siding_patterns::outcome::Reply;
 use tokio::sync::Notify;
 
 use crate::error::Error;
 
 pub enum Message {
     /// With how long the call took.
-    Reply(Call, Outcome, Duration),
+    Reply(Call, Reply, Duration),
     Answer(Role, Tenure, Answer),
     NoAnswer(Role, Tenure, Question),
     Ended(Role, Transaction, Completion, Duration),

@@ -285,7 +285,7 @@ impl Kafka {
 
     /// As Kafka's own tool prints it.
     pub fn topic_id(&self, topic: &str) -> String {
-        let mut describe = self.tool("org.apache.kafka.tools.TopicCommand");
+        let mut describe = self.tool("TopicCommand");
         let text = crate::process::Process::start(describe.args(["--describe", "--topic", topic]))
             .wait()
             .expect(0, &[])

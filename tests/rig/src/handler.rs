@@ -7,6 +7,7 @@ use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::serve::ListenerExt;
+use serde_json::{Value, json};
 
 use crate::{RUNTIME, free_port, now, wait_until};
 
@@ -44,6 +45,20 @@ impl Call {
 
     pub fn value(&self) -> &str {
         str::from_utf8(&self.body).unwrap_or("(binary)")
+    }
+
+    /// The events of a batch.
+    pub fn events(&self) -> Vec<Value> {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+
+    /// Answers a batch: each event gets the outcome that `outcome` gives its value, and is its own output.
+    pub fn each(&self, outcome: impl Fn(&str) -> &'static str) -> Reply {
+        let result = |event: &Value| {
+            let outcome = outcome(event["value"].as_str().unwrap_or_default());
+            json!({"id": event["id"], "outcome": outcome, "outputs": [{"value": event["value"]}]})
+        };
+        status(200).body(Value::from_iter(self.events().iter().rev().map(result)).to_string())
     }
 
     /// Succeeds, with the event's own value as the output.

@@ -42,6 +42,17 @@ impl Calls for MainLane {
         Some((slot, self.window.key(slot)))
     }
 
+    fn take_follower(&mut self, previous: u64, _: usize, _: &mut Context) -> Option<u64> {
+        let slot = self.window.take_follower(previous)?;
+        self.event(slot).attempt = 1;
+        Some(slot)
+    }
+
+    fn give_back(&mut self, follower: u64) {
+        self.event(follower).attempt = 0;
+        self.window.give_back(follower);
+    }
+
     fn event(&mut self, slot: u64) -> &mut Event {
         &mut self.window.event(slot).event
     }

@@ -26,6 +26,8 @@ struct Slot<E> {
     event: E,
     key: Option<KeyId>,
     next_of_key: Option<u64>,
+    /// It was taken before its turn, for the same call as the event before it.
+    is_follower: bool,
 }
 
 #[derive(Debug)]
@@ -51,6 +53,7 @@ impl<E> Window<E> {
             event,
             key,
             next_of_key: None,
+            is_follower: false,
         })
     }
 
@@ -80,6 +83,17 @@ impl<E> Window<E> {
         }
     }
 
+    /// Takes the next event of a key before its turn, if it has been looked at.
+    pub fn take_follower(&mut self, previous: u64) -> Option<u64> {
+        let next = self.slot(previous).next_of_key?;
+        self.slot(next).is_follower = true;
+        Some(next)
+    }
+
+    pub fn give_back(&mut self, follower: u64) {
+        self.slot(follower).is_follower = false;
+    }
+
     /// Whether no event's turn has come.
     pub fn is_blocked(&self) -> bool {
         self.unblocked.is_empty() && self.slots.get(self.unseen).is_none()
@@ -98,7 +112,9 @@ impl<E> Window<E> {
         match (next_of_key, self.queues.get_mut(&key)) {
             (Some(next), Some(queue)) => {
                 queue.length -= 1;
-                self.unblocked.push(Reverse(next));
+                if !self.slot(next).is_follower {
+                    self.unblocked.push(Reverse(next));
+                }
             }
             _ => _ = self.queues.remove(&key),
         }

@@ -18,14 +18,29 @@ impl Calls for RetryLane {
             return None;
         }
         let (queue, entry) = self.schedule.take_due(cx.now)?;
-        let mut loaded = self.load(queue, entry, cx)?;
-        loaded.event.attempt = loaded.event.attempt.saturating_add(1);
-
+        let loaded = self.load(queue, entry, cx)?;
         let key = cx.keys.of(&loaded.event);
-        self.slots += 1;
-        self.called_bytes += loaded.event.record.weight();
-        self.called.insert(self.slots, loaded);
-        Some((self.slots, key))
+        Some((self.hand_out(loaded), key))
+    }
+
+    fn take_follower(&mut self, previous: u64, position: usize, cx: &mut Context) -> Option<u64> {
+        let queue = self.called[&previous].queue;
+        let entry = self
+            .schedule
+            .get(queue, position)
+            .filter(|entry| entry.due <= cx.now)?;
+        // Requests are carried out only on a head.
+        let loaded = self
+            .load(queue, entry, cx)
+            .filter(|loaded| !self.is_requested(loaded.parking.id))?;
+        *self.followers.entry(queue).or_default() += 1;
+        Some(self.hand_out(loaded))
+    }
+
+    fn give_back(&mut self, follower: u64) {
+        if let Some(loaded) = self.take_back(follower) {
+            self.drop_follower(loaded.queue);
+        }
     }
 
     fn event(&mut self, slot: u64) -> &mut Event {
@@ -41,8 +56,7 @@ impl Calls for RetryLane {
     }
 
     fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
-        if let Some(loaded) = self.called.remove(&slot) {
-            self.called_bytes -= loaded.event.record.weight();
+        if let Some(loaded) = self.take_back(slot) {
             self.end(loaded, decision, cx);
         }
     }
@@ -60,6 +74,29 @@ impl Calls for RetryLane {
 }
 
 impl RetryLane {
+    fn hand_out(&mut self, mut loaded: Loaded) -> u64 {
+        loaded.event.attempt = loaded.event.attempt.saturating_add(1);
+        self.slots += 1;
+        self.called_bytes += loaded.event.record.weight();
+        self.called.insert(self.slots, loaded);
+        self.slots
+    }
+
+    fn take_back(&mut self, slot: u64) -> Option<Loaded> {
+        let loaded = self.called.remove(&slot)?;
+        self.called_bytes -= loaded.event.record.weight();
+        Some(loaded)
+    }
+
+    /// Counts one follower fewer, and says whether there was one.
+    fn drop_follower(&mut self, queue: KeyId) -> bool {
+        let Some(count) = self.followers.remove(&queue) else {
+            return false;
+        };
+        self.followers
+            .extend((count > 1).then_some((queue, count - 1)));
+        true
+    }
     /// Whether more may be written.
     pub(super) fn has_room(&self, room: Load, cx: &Context) -> bool {
         let finished = self.finished.load();
@@ -101,6 +138,10 @@ impl RetryLane {
             .write(Destination::Redirected, here, marker::tombstone(parking.id));
         if let Some(entry) = self.schedule.finish(queue, cx.now) {
             self.spool.free(entry.place);
+        }
+        // The dispatcher has the new head already.
+        if self.drop_follower(queue) {
+            self.schedule.take(queue);
         }
     }
 }

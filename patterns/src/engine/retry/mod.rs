@@ -46,6 +46,8 @@ pub(super) struct RetryLane {
     called: Map<u64, Loaded>,
     called_bytes: usize,
     slots: u64,
+    /// For each queue, how many of those events are behind its head.
+    followers: Map<KeyId, usize>,
 
     finished: Work,
     offsets: Offsets,
@@ -86,6 +88,7 @@ impl RetryLane {
             called: Map::default(),
             called_bytes: 0,
             slots: 0,
+            followers: Map::default(),
             finished: Work::default(),
             offsets: Offsets::default(),
             requests: Requests::default(),

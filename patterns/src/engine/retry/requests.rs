@@ -113,6 +113,15 @@ impl RetryLane {
         }
     }
 
+    pub(super) fn is_requested(&self, id: Uuid) -> bool {
+        [Action::Retry, Action::Skip].iter().any(|action| {
+            self.requests.open.contains_key(&Ticket {
+                action: *action,
+                id,
+            })
+        })
+    }
+
     /// Skips an event that is about to be called, if an operator has asked for that.
     pub(super) fn skip_if_requested(&mut self, slot: u64, cx: &mut Context) -> bool {
         let ticket = Ticket {

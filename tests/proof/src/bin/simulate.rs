@@ -19,9 +19,6 @@ fn main() -> ExitCode {
                     lives + history.lives,
                 )
             }
-            Err(story) if std::env::var_os("ALL").is_some() => {
-                eprintln!("{}", story.lines().next().unwrap())
-            }
             Err(story) => {
                 eprintln!("{story}");
                 return ExitCode::FAILURE;

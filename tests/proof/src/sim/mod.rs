@@ -4,6 +4,7 @@
 //! all must drain. The guarantees are checked at the end of the calm and of the cure. A seed
 //! decides everything, so a failure replays exactly.
 
+mod calls;
 mod faults;
 mod group;
 mod kafka;
@@ -20,6 +21,7 @@ use kafka::Kafka;
 use process::Process;
 use siding_patterns::Millis;
 use siding_patterns::dispatch::Limits;
+use siding_patterns::dispatch::batch::BatchLimits;
 use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::engine::{Destination, Load, Role, Settings, StartFrom, TargetLimits};
 use siding_patterns::pattern::Pattern;
@@ -86,6 +88,17 @@ impl Sim {
         } else {
             pattern.rules().max_attempts
         };
+        let batch = match random.u8(..4) {
+            0 => BatchLimits {
+                size: random.usize(2..12),
+                per_key: 1,
+            },
+            1 => BatchLimits {
+                size: random.usize(2..12),
+                per_key: random.usize(2..6),
+            },
+            _ => BatchLimits::SINGLE,
+        };
         let settings = Settings {
             manifest: Manifest {
                 group: "g".into(),
@@ -109,6 +122,7 @@ impl Sim {
             limits: Limits {
                 concurrency: random.usize(1..8),
                 rate: None,
+                batch,
                 has_main_app: true,
             },
             longest_call: random.i64(1000..HANG + 2000),

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::time::Duration;
 
 use siding_patterns::Millis;
 use siding_patterns::engine::{self, Engine, Role, Settings, Spool, Stop};
-use siding_patterns::outcome::{Failure, FailureKind, Outcome};
+use siding_patterns::outcome::Reply;
 use siding_patterns::record::Record;
 
 use super::link::Link;
 use super::world::World;
-use crate::history::{Call, Said};
 
 pub struct Process {
     pub engine: Engine,
     pub links: Vec<Link>,
-    replies: Vec<(Millis, engine::Call, Outcome)>,
+    replies: Vec<(Millis, engine::Call, Reply)>,
     pub frozen_until: Millis,
     /// When it next takes a step.
     pub wakes: Millis,
@@ -74,29 +72,9 @@ impl Process {
             .map(|link| link.step(engine, world))
             .min()
             .unwrap();
-        while let Some((call, event)) = engine.next_call() {
-            let (serial, said, takes) = world.handler.call(Call {
-                event: (event.partition(), event.offset),
-                attempt: event.attempt,
-                at: world.wall(),
-                takes: 0,
-                said: Said::Ok,
-                timestamp: event.timestamp,
-                idempotency_key: event.idempotency_key(),
-                record: event.record.clone(),
-            });
-            let outcome = match said {
-                Said::Ok => Outcome::output(event.output(serial.to_string())),
-                Said::Retry => Outcome::retry("retry", serial),
-                Said::Reject => Outcome::reject("reject", serial),
-                Said::Failed => Outcome::failed("failed", serial),
-                Said::Unavailable => Outcome::unavailable("down", serial),
-                Said::Throttled => {
-                    let failure = Failure::new("throttled", serial).of_kind(FailureKind::Throttled);
-                    Outcome::Unavailable(failure.after(Duration::from_secs(4)))
-                }
-            };
-            self.replies.push((world.later() + takes, call, outcome));
+        while let Some(call) = engine.next_call() {
+            let (reply, takes) = super::calls::answer(&call, engine, world);
+            self.replies.push((world.later() + takes, call, reply));
         }
         let mut busy = engine.tick();
         for link in &mut self.links {

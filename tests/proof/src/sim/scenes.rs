@@ -29,6 +29,8 @@ impl Sim {
         let settings = &self.settings;
         settings.policy.pattern != Pattern::StopOnError
             && settings.limits.concurrency >= 4
+            // An event waits for the others of its own batch.
+            && settings.limits.batch.size == 1
             && settings.window.events >= 8
             && settings.max_parked > 10
             && settings.max_list.min(self.world.kafka.max_list) > 1000
