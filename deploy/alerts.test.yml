@@ -114,3 +114,14 @@ tests:
           - exp_labels: { group: stock, severity: warning }
             exp_annotations:
               summary: An operator paused the calls over an hour ago. Run siding status.
+  - interval: 1m
+    input_series:
+      - { series: 'siding_keys_waiting_for_operator{group="stock"}', values: 0 0 1 }
+    alert_rule_test:
+      - { eval_time: 1m, alertname: SidingKeyWaitsForOperator, exp_alerts: [] }
+      - eval_time: 2m
+        alertname: SidingKeyWaitsForOperator
+        exp_alerts:
+          - exp_labels: { group: stock, severity: critical }
+            exp_annotations:
+              summary: A key is held until its first event is retried, mended or skipped. Run siding status.

@@ -27,6 +27,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A failing event has been parked for over an hour. Run siding parked list --first.
+      - alert: SidingKeyWaitsForOperator
+        expr: sum by (group) (siding_keys_waiting_for_operator) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A key is held until its first event is retried, mended or skipped. Run siding status.
       - alert: SidingBusyForLong
         expr: sum by (group) (siding_busy_keys) > 0
         for: 1h

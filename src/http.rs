@@ -103,6 +103,14 @@ impl Client {
         self.pool.request(request)
     }
 
+    /// Fetches a path below the client's URL.
+    pub async fn get(&self, path: &str, timeout: Duration) -> Result<Response<Bytes>, String> {
+        let mut request = self.request(Method::GET, HeaderMap::new(), Bytes::new());
+        let url = format!("{}/{path}", self.uri.to_string().trim_end_matches('/'));
+        *request.uri_mut() = url.parse().map_err(|_| "the path is malformed")?;
+        self.fetch(request, timeout).await
+    }
+
     /// Sends a request, and reads the whole answer. Any executor may wait for this, as may a thread
     /// that has none.
     pub async fn fetch(

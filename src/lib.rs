@@ -42,6 +42,7 @@ pub mod config;
 #[cfg(feature = "cli")]
 mod console;
 mod error;
+mod format;
 pub mod handler;
 mod http;
 mod kafka;

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 
 use crate::config::Pipeline;
 use crate::error::{Result, failed, refused};
+use crate::format::Codec;
 use crate::handler::callee::{Batches, Callee};
 use crate::handler::caller::Caller;
 use crate::handler::{BatchHandler, Handler};
@@ -66,11 +67,8 @@ impl Pipeline {
             spool::check()?;
         }
         let exporter = Exporter::start(self.calls.otlp_endpoint.as_deref())?;
-        let caller = Arc::new(Caller::new(
-            callee,
-            &self.calls,
-            exporter.spans(Some(&self.group)),
-        )?);
+        let caller = Caller::new(callee, &self.calls, exporter.spans(Some(&self.group)))?;
+        let caller = Arc::new(caller.decoding(Codec::of(&self)?));
         let monitor = Monitor::new(("group", &self.group));
         let _server = monitor.serve(self.listen.as_deref()).await?;
 

@@ -146,7 +146,7 @@ impl Trial {
         let layout = Layout {
             manifest: pipeline.manifest([("source".into(), 1)].into(), 1),
             redirected: pipeline.redirected_topic(),
-            target: Some(TargetLimits::of_size(MAX_OUTPUT)),
+            targets: vec![TargetLimits::of_size(MAX_OUTPUT)],
             topic_ids: TopicIds::default(),
             source_partitions: 1,
             batch_size: Layout::BATCH_SIZE,
@@ -156,7 +156,7 @@ impl Trial {
         let manifest = Write::new(Destination::Redirected, 0, layout.manifest.record());
         let events = events
             .into_iter()
-            .map(|record| Write::new(Destination::Target, 0, record));
+            .map(|record| Write::new(Destination::Target(0), 0, record));
         let writes: Vec<_> = events.chain([manifest]).collect();
         blocking(move || Ok(Writer::new(&cluster, &upstream, None)?.write(&writes)?)).await?;
         Ok((pipeline, layout, mock))
@@ -223,11 +223,7 @@ impl Observer for Arc<Mutex<Progress>> {
     fn committed(&mut self, transaction: &Transaction, _: Duration) {
         let progress = &mut *lock(self);
         for share in &transaction.shares {
-            let outputs = share
-                .work
-                .writes
-                .iter()
-                .filter(|write| write.to == Destination::Target);
+            let outputs = share.work.writes.iter().filter(|write| !write.to.is_own());
             progress
                 .report
                 .outputs

@@ -24,8 +24,8 @@ pub struct Event {
     pub record: Record,
 }
 
-/// The Source partition of an event.
-#[derive(Debug, PartialEq, Eq)]
+/// Where an event comes from. Most of a partition's events share one.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     /// The Source topic.
     pub topic: Arc<str>,
@@ -33,13 +33,17 @@ pub struct Origin {
     pub partition: i32,
     /// How the event's idempotency key is made.
     pub idempotency: Idempotency,
+    /// What it is ordered by, as JSON, where that is not its key's bytes.
+    pub ordered_by: Option<String>,
+    /// An operator has replayed it.
+    pub is_replay: bool,
 }
 
 /// How an idempotency key is made.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Idempotency {
     /// This prefix and then the offset, so that a partition's events share one [`Origin`].
-    Prefix(String),
+    Prefix(Arc<str>),
     /// The key itself, as it was stored with a parked event.
     Whole(String),
 }
@@ -47,6 +51,17 @@ pub enum Idempotency {
 impl Origin {
     /// The partition of a message from RabbitMQ, whose queue stands in place of the topic.
     pub const QUEUE: i32 = -1;
+
+    /// The origin of an event that is ordered by its key, and is no replay.
+    pub fn new(topic: impl Into<Arc<str>>, partition: i32, idempotency: Idempotency) -> Self {
+        Self {
+            topic: topic.into(),
+            partition,
+            idempotency,
+            ordered_by: None,
+            is_replay: false,
+        }
+    }
 }
 
 impl Event {
@@ -59,12 +74,8 @@ impl Event {
     /// assert_eq!(event.key(), Some(&b"apples"[..]));
     /// ```
     pub fn new(topic: &str, key: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
-        let idempotency = Idempotency::Prefix(format!("{topic}-0"));
-        let origin = Origin {
-            topic: topic.into(),
-            partition: 0,
-            idempotency,
-        };
+        let idempotency = Idempotency::Prefix(format!("{topic}-0").into());
+        let origin = Origin::new(topic, 0, idempotency);
         let record = Record {
             key: Some(key.into()),
             value: Some(value.into()),
@@ -91,6 +102,11 @@ impl Event {
     /// The Source partition.
     pub fn partition(&self) -> i32 {
         self.origin.partition
+    }
+
+    /// Whether an operator has replayed it from the dead letters.
+    pub fn is_replay(&self) -> bool {
+        self.origin.is_replay
     }
 
     /// The key, unless it is null.
@@ -122,7 +138,15 @@ impl Event {
 
 impl Keyed for Event {
     fn key_parts(&self) -> (&str, i32, Option<&[u8]>) {
-        (self.topic(), self.partition(), self.key())
+        (
+            self.topic(),
+            self.partition(),
+            self.origin
+                .ordered_by
+                .as_ref()
+                .map(String::as_bytes)
+                .or(self.key()),
+        )
     }
 }
 

@@ -34,6 +34,8 @@ pub enum Order {
     Key,
     /// Those with the same key. A parked one holds its key, so that the later ones wait.
     HeldKey,
+    /// None: `--order-by none`.
+    Unordered,
 }
 
 /// An event, or its marker.
@@ -60,8 +62,10 @@ impl OrderKeys {
 
     /// The order key. An event with a null key has none, and waits for no other.
     pub fn of(&self, event: &impl Keyed) -> Option<KeyId> {
-        if self.order == Order::Partition {
-            return Some(KeyId::WHOLE_PARTITION);
+        match self.order {
+            Order::Partition => return Some(KeyId::WHOLE_PARTITION),
+            Order::Unordered => return None,
+            Order::Key | Order::HeldKey => {}
         }
         let (topic, partition, key) = event.key_parts();
         Some(self.digest((topic, partition, key?)))

@@ -21,6 +21,9 @@ pub mod store;
 /// A time in milliseconds since the Unix epoch, or a span in milliseconds.
 pub type Millis = i64;
 
+/// The due time of a parked event that waits for an operator.
+pub const NEVER: Millis = Millis::MAX;
+
 /// A hash map whose order is the same in every run, so that a simulation replays exactly.
 type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 

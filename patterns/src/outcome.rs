@@ -61,18 +61,32 @@ impl Outcome {
         }
     }
 
-    /// A success with an output that Target would refuse is a rejection. Without a Target, outputs
+    /// A success is none if `refusal` has an outcome for one of its outputs. Without a Target, outputs
     /// are discarded.
     #[doc(hidden)]
-    pub fn vetted(self, target: Option<impl Fn(&Record) -> Option<Failure>>) -> Self {
-        match (self, target) {
+    pub fn vetted(self, refusal: Option<impl Fn(&Record) -> Option<Self>>) -> Self {
+        match (self, refusal) {
             (Self::Ok(_), None) => Self::done(),
             (Self::Ok(outputs), Some(refusal)) => outputs
                 .iter()
                 .find_map(refusal)
-                .map_or(Self::Ok(outputs), Self::Reject),
+                .unwrap_or(Self::Ok(outputs)),
             (other, _) => other,
         }
+    }
+
+    /// For an output that names a Target which the pipeline does not have.
+    #[doc(hidden)]
+    pub fn unknown_target(name: &[u8]) -> Self {
+        let cause =
+            "an output names a topic that is no --target, which is likely a misconfiguration";
+        Self::Failed(
+            Failure::new(
+                "unknown-target",
+                format!("{cause}: {}", name.escape_ascii()),
+            )
+            .with_hint(cause),
+        )
     }
 
     /// The word for this outcome in logs, metrics and the handler contracts.

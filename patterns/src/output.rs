@@ -58,6 +58,14 @@ impl Record {
     }
 }
 
+impl Header {
+    /// Whether it says how to read the bytes of a key.
+    #[doc(hidden)]
+    pub fn describes_key(&self) -> bool {
+        is_among(self, ABOUT_KEY)
+    }
+}
+
 fn is_among(header: &Header, names: &[&str]) -> bool {
     names.iter().any(|name| match name.strip_suffix('*') {
         Some(prefix) => header

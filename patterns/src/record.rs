@@ -37,7 +37,35 @@ impl Header {
     }
 }
 
+/// An output carries the name of its Target as a header with this name. It is told by its address, so
+/// that no header of an event can pass for it.
+static TARGET: [u8; 13] = *b"siding.target";
+
 impl Record {
+    /// This output, for the Target of this name instead of the first.
+    #[must_use]
+    pub fn to(mut self, target: &str) -> Self {
+        self.take_target();
+        self.headers
+            .push(Header::new(Bytes::from_static(&TARGET), target.to_owned()));
+        self
+    }
+
+    /// The Target that an output names, if it names one.
+    pub fn target(&self) -> Option<&[u8]> {
+        self.headers
+            .iter()
+            .find(|header| header.name.as_ptr() == TARGET.as_ptr())?
+            .value
+            .as_deref()
+    }
+
+    /// Makes an output ready to be written.
+    #[doc(hidden)]
+    pub fn take_target(&mut self) {
+        self.headers
+            .retain(|header| header.name.as_ptr() != TARGET.as_ptr());
+    }
     /// The value of the last header with this name.
     pub fn header(&self, name: &str) -> Option<&Bytes> {
         self.headers

@@ -64,11 +64,8 @@ impl Run {
     fn new(pattern: Pattern, concurrency: usize) -> Self {
         let (backoff, jitter) = ("1s".parse().unwrap(), "0".parse().unwrap());
         let policy = Policy {
-            pattern,
-            backoff,
-            jitter,
-            max_attempts: pattern.rules().max_attempts,
             max_rejects: Some(100),
+            ..Policy::new(pattern, backoff, jitter)
         };
         let limits = Limits {
             concurrency,

@@ -220,9 +220,10 @@ prop_compose! {
         (key, value) in (prop::option::of(bytes()), prop::option::of(bytes())),
         headers in prop::collection::vec((bytes(), prop::option::of(bytes())), 0..5),
         (partition, offset, timestamp, attempt) in any::<(i32, i64, i64, u32)>(),
+        ordered_by in any::<Option<String>>(),
     ) -> Event {
         let headers = headers.into_iter().map(|(name, value)| Header { name, value }).collect();
-        let origin = Origin { topic: "orders".into(), partition, idempotency: Idempotency::Whole(ID.simple().to_string()) };
+        let origin = Origin { topic: "orders".into(), partition, idempotency: Idempotency::Whole(ID.simple().to_string()), ordered_by, is_replay: true };
         Event { origin: origin.into(), offset, timestamp, attempt, record: Record { key, value, headers } }
     }
 }

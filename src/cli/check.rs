@@ -6,6 +6,7 @@ use super::output::print;
 use super::{Run, Service};
 use crate::config::Pipeline;
 use crate::error::{Error, Result};
+use crate::format::Codec;
 use crate::handler::Schema;
 use crate::kafka::admin::preflight::Preflight;
 use crate::kafka::client::cluster::Cluster;
@@ -34,6 +35,11 @@ pub async fn check(
         ),
         ("handler", Vec::from_iter(reached.await.err())),
     ];
+    let decodes = async { Codec::of(&pipeline)?.reach(pipeline.targets()).await };
+    findings.push((
+        "formats and expressions",
+        Vec::from_iter(decodes.await.err()),
+    ));
     findings.retain(|(what, _)| *what != "schema" || pipeline.calls.schema.is_some());
     if pipeline.pattern.rules().dead_letters {
         findings.push(("spool files", Vec::from_iter(spool::check().err())));

@@ -174,7 +174,7 @@ async fn execute(command: Command) -> Result<()> {
             start_logs(&service.logs)?;
             let handler = service
                 .handler
-                .start(&pipeline.calls, pipeline.target.is_some())
+                .start(&pipeline.calls, pipeline.targets().next().is_some())
                 .await?;
             pipeline.run_callee(handler, stop).await
         }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use comfy_table::{ContentArrangement, Table, presets};
 use serde_json::Value;
 use siding_patterns::Millis;
+use siding_patterns::record::Record;
 
 use crate::error::{Result, failed};
 use crate::{clock, progress};
@@ -170,6 +171,23 @@ pub fn laid_out(value: &[u8]) -> String {
                     .collect::<String>()
             }),
     }
+}
+
+/// Prints the fields of one event, and then its key, its headers and its value.
+pub fn print_with_content(mut fields: Table, record: &Record) -> Result<()> {
+    fields.add_row(["key".into(), nullable(&record.key, 1000)]);
+    for header in &record.headers {
+        fields.add_row([
+            "header".into(),
+            format!(
+                "{}: {}",
+                shown(&header.name, 200),
+                nullable(&header.value, 300)
+            ),
+        ]);
+    }
+    let value = record.value.as_deref().map_or("(null)".into(), laid_out);
+    print(format!("{}\n\n{value}", fields.trim_fmt())).map(drop)
 }
 
 /// `in 40 s`, or `3 h ago`.

@@ -85,7 +85,7 @@ impl Plan {
         let replication = replication.unwrap_or_default();
         for (role, name) in pipeline
             .destinations()
-            .filter(|(role, _)| *role != Destination::Target)
+            .filter(|(role, _)| role.is_own())
         {
             let settings: String = topics::settings(role)
                 .iter()

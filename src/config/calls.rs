@@ -74,14 +74,14 @@ pub struct Calls {
 
 impl Calls {
     pub(crate) fn policy(&self, pattern: Pattern) -> Policy {
+        let usual = Policy::new(pattern, self.backoff.clone(), self.jitter);
+        let max_attempts = self
+            .max_attempts
+            .map_or(usual.max_attempts, MaxAttempts::most);
         Policy {
-            pattern,
-            backoff: self.backoff.clone(),
-            jitter: self.jitter,
-            max_attempts: self
-                .max_attempts
-                .map_or(pattern.rules().max_attempts, MaxAttempts::most),
+            max_attempts,
             max_rejects: self.max_rejects.most(),
+            ..usual
         }
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::WatchedFiles;
 use super::properties::{self, Properties, canonical};
+use super::registry::is_for_registry;
 use super::{java, reveal};
 use crate::error::{Result, refused};
 
@@ -30,6 +31,15 @@ pub struct Connection {
     #[arg(short = 'F', long, value_name = "FILE")]
     pub properties_file: Option<PathBuf>,
 
+    /// The schema registry, with USER:PASSWORD@ if it needs a login [default: schema.registry.url in
+    /// the properties]
+    #[arg(long, value_name = "URL")]
+    pub registry: Option<String>,
+
+    /// Certificates in PEM to trust for an https:// registry, beside the system's
+    #[arg(long, value_name = "FILE")]
+    pub registry_ca: Option<PathBuf>,
+
     #[arg(skip)]
     pub(crate) is_mock: bool,
 }
@@ -40,14 +50,15 @@ impl Connection {
         let flags = self.flags(files)?;
         let mut all = Properties::from([(BOOTSTRAP.to_owned(), "localhost:9092".to_owned())]);
         if let Some(path) = &self.properties_file {
-            let entries = java::parse(path, &files.read(path)?)?;
+            let mut entries = java::parse(path, &files.read(path)?)?;
+            entries.retain(|name, _| !is_for_registry(&name.to_lowercase()));
             all.extend(java::translate(
                 entries,
                 |name| flags.contains_key(name),
                 files,
             )?);
         }
-        all.extend(flags);
+        all.extend(flags.into_iter().filter(|(name, _)| !is_for_registry(name)));
 
         // Each error about a broker names it.
         if all[BOOTSTRAP].contains('@') {
@@ -69,7 +80,7 @@ impl Connection {
         Ok(all)
     }
 
-    fn flags(&self, files: &mut WatchedFiles) -> Result<Properties> {
+    pub(super) fn flags(&self, files: &mut WatchedFiles) -> Result<Properties> {
         let mut flags = Properties::new();
         for property in &self.properties {
             let parts = property

@@ -4,19 +4,24 @@
 mod calls;
 mod connection;
 mod files;
+mod formats;
 mod jaas;
 mod java;
 mod layers;
 mod pipeline;
 mod properties;
+mod registry;
 mod secrets;
 
 pub(crate) use calls::span;
 pub use calls::{Calls, MaxAttempts};
 pub use connection::Connection;
 pub(crate) use files::{WatchedFiles, read_text};
+pub use formats::{Formats, TargetFormat};
 pub(crate) use layers::{FLAG_ONLY, from_args, parse, warn_of_unknown_variables, with_config_flag};
 pub(crate) use pipeline::pattern;
-pub use pipeline::{Pipeline, Roles, StartFrom};
+pub use pipeline::{GiveUp, Pipeline, Roles, StartFrom};
 pub(crate) use properties::{FIXED, Properties, may_be_shown};
+pub(crate) use registry::RegistrySettings;
 pub(crate) use secrets::reveal;
+pub use siding_patterns::store::manifest::Format;

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::engine::{self, Destination, Load, Role, Settings, TargetLimits};
 use siding_patterns::millis;
 use siding_patterns::pattern::Pattern;
 use siding_patterns::store::manifest::Manifest;
 use siding_patterns::store::offset_metadata;
 
-use super::{Calls, Connection};
+use super::{Calls, Connection, Formats};
 use crate::error::{Result, refused};
 
 /// A pipeline on Kafka. Each field is the flag of `siding run` with the same name.
@@ -37,9 +39,20 @@ pub struct Pipeline {
     )]
     pub sources: Vec<String>,
 
-    /// The topic for the handler's outputs
-    #[arg(long, value_name = "TOPIC", required_unless_present = "no_target")]
+    /// The topic for the handler's outputs.
+    #[arg(skip)]
     pub target: Option<String>,
+
+    /// A topic for the handler's outputs; may be repeated. An output goes to the first unless it names
+    /// another
+    #[arg(
+        long = "target",
+        id = "target",
+        value_name = "TOPIC",
+        value_delimiter = ',',
+        required_unless_present = "no_target"
+    )]
+    pub more_targets: Vec<String>,
 
     /// There are no outputs
     #[arg(long, conflicts_with = "target")]
@@ -65,6 +78,14 @@ pub struct Pipeline {
     #[arg(long, value_name = "TOPIC")]
     pub dead_letter_topic: Option<String>,
 
+    /// Give up on an event at its first failure this long after it was parked
+    #[arg(long, value_name = "TIME", value_parser = super::span)]
+    pub max_age: Option<Duration>,
+
+    /// What a reject, --max-attempts and --max-age do under ordered-redirect
+    #[arg(long, value_enum, ignore_case = true, default_value = "dead-letter")]
+    pub give_up: GiveUp,
+
     /// Parked events per instance at which the main app pauses
     #[arg(long, default_value = "2000000", value_name = "N")]
     pub max_parked: NonZeroUsize,
@@ -85,6 +106,10 @@ pub struct Pipeline {
     #[command(flatten)]
     pub calls: Calls,
 
+    /// How events are decoded, chosen and ordered.
+    #[command(flatten)]
+    pub formats: Formats,
+
     /// How to reach Kafka.
     #[command(flatten)]
     pub connection: Connection,
@@ -99,6 +124,15 @@ pub enum Roles {
     Retry,
     /// Both
     All,
+}
+
+/// What becomes of an event that is given up on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum GiveUp {
+    /// It is a dead letter, and its key goes on
+    DeadLetter,
+    /// It stays parked, and holds its key until an operator retries, mends or skips it
+    Hold,
 }
 
 /// Where a new group begins.
@@ -136,7 +170,18 @@ impl Pipeline {
     /// The settings in this process's flags, `SIDING_*` variables and `--config` file, as
     /// `siding run` reads them. For `--help` or bad usage it prints and exits.
     pub fn from_args() -> Result<Self> {
-        super::from_args()
+        let mut pipeline: Self = super::from_args()?;
+        pipeline.target =
+            (!pipeline.more_targets.is_empty()).then(|| pipeline.more_targets.remove(0));
+        Ok(pipeline)
+    }
+
+    /// Each Target, the first one first.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
+        self.target
+            .iter()
+            .chain(&self.more_targets)
+            .map(String::as_str)
     }
 
     pub(crate) fn retry_topic(&self) -> String {
@@ -159,7 +204,6 @@ impl Pipeline {
             .clone()
             .unwrap_or_else(|| format!("{}-dead-letter", self.group));
         let topics = [
-            (Destination::Target, self.target.clone()),
             (Destination::Redirected, Some(self.redirected_topic())),
             (Destination::Retry, rules.parks.then(|| self.retry_topic())),
             (
@@ -167,9 +211,16 @@ impl Pipeline {
                 rules.dead_letters.then_some(dead_letters),
             ),
         ];
-        topics
-            .into_iter()
-            .filter_map(|(role, name)| Some((role, name?)))
+        let targets: Vec<_> = self
+            .targets()
+            .enumerate()
+            .map(|(index, name)| (Destination::Target(index), name.to_owned()))
+            .collect();
+        targets.into_iter().chain(
+            topics
+                .into_iter()
+                .filter_map(|(role, name)| Some((role, name?))),
+        )
     }
 
     /// The consumer groups of the pattern's apps.
@@ -203,6 +254,7 @@ impl Pipeline {
                 self.pattern
             ));
         }
+        self.validate_pattern()?;
         if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty()
         {
             return Err(refused!("--group and --source each need a name"));
@@ -232,6 +284,27 @@ impl Pipeline {
         Ok(())
     }
 
+    /// Refuses a flag that the pattern would ignore.
+    fn validate_pattern(&self) -> Result<()> {
+        let pattern = self.pattern;
+        if self.give_up == GiveUp::Hold && pattern != Pattern::OrderedRedirect {
+            return Err(refused!(
+                "--give-up hold needs --pattern ordered-redirect, since {pattern} holds no key"
+            ));
+        }
+        if self.max_age.is_some() && !pattern.rules().parks {
+            return Err(refused!(
+                "--max-age counts from when an event was parked, and --pattern {pattern} parks none"
+            ));
+        }
+        if self.formats.order_by.is_some() && pattern == Pattern::StopOnError {
+            return Err(refused!(
+                "--pattern {pattern} keeps each whole partition in order; leave out --order-by"
+            ));
+        }
+        Ok(())
+    }
+
     pub(crate) fn manifest(&self, sources: BTreeMap<String, i32>, partitions: i32) -> Manifest {
         let topic = |wanted| {
             self.destinations()
@@ -243,7 +316,9 @@ impl Pipeline {
             pattern: self.pattern,
             partitions,
             sources,
-            target: self.target.clone(),
+            target: topic(Destination::Target(0)),
+            more_targets: self.targets().skip(1).map(str::to_owned).collect(),
+            view: self.formats.view(),
             retry_topic: topic(Destination::Retry),
             dead_letter_topic: topic(Destination::DeadLetter),
         }
@@ -252,17 +327,22 @@ impl Pipeline {
     pub(crate) fn engine_settings(
         &self,
         manifest: Manifest,
-        target: Option<TargetLimits>,
+        targets: Vec<TargetLimits>,
     ) -> Settings {
+        let holds = self.give_up == GiveUp::Hold;
         Settings {
             manifest,
-            policy: self.calls.policy(self.pattern),
+            policy: Policy {
+                max_age: self.max_age.map(millis),
+                holds,
+                ..self.calls.policy(self.pattern)
+            },
             start_from: match self.start_from {
                 StartFrom::Earliest => engine::StartFrom::Earliest,
                 StartFrom::Latest => engine::StartFrom::Latest,
             },
             reads_source: !self.drain,
-            target,
+            targets,
             limits: self.calls.limits(!self.drain && self.role != Roles::Retry),
             // The reply to a call that times out takes a moment more.
             longest_call: millis(self.calls.handler_timeout) + 1000,
@@ -287,7 +367,7 @@ fn is_name(name: &str) -> bool {
 
 fn flag(role: Destination) -> &'static str {
     match role {
-        Destination::Target => "--target",
+        Destination::Target(_) => "--target",
         Destination::Retry => "--retry-topic",
         Destination::Redirected => "--redirected-topic",
         Destination::DeadLetter => "--dead-letter-topic",

@@ -15,6 +15,7 @@ use siding_patterns::store::text;
 use uuid::Uuid;
 
 use crate::error::{Error, Result, refused};
+use crate::operate::json::Decoded::AsText;
 use crate::operate::{
     Cause, Change, Choice, LetterId, LetterSource, Operator, Parked, Status, json as objects, who,
 };
@@ -211,19 +212,12 @@ impl Api {
     /// A parked event, whole, and a page of its queue.
     fn queue(&self, asked: &Asked) -> Result<Value> {
         let (event, mut page) = self.surveyed(false, |Survey { parked, .. }| {
-            let (queue, index) = asked.id.parse().ok().and_then(|id| parked.find(id)).ok_or_else(|| refused!("This event is no longer parked."))?;
-            let rows = queue.clone().skip(asked.from).take(PAGE).map(|index| Ok(objects::parked(&parked.event(index)?)));
+            let (queue, index) = parked.find(&asked.id)?.ok_or_else(|| refused!("This event is no longer parked."))?;
+            let rows = queue.clone().skip(asked.from).take(PAGE).map(|index| Ok(AsText.parked(&parked.event(index)?, None)));
             Ok((parked.event(index)?, json!({ "rows": rows.collect::<Result<Vec<_>>>()?, "total": queue.len(), "place": index - queue.start })))
         })?;
-        let content = if event.lost {
-            None
-        } else {
-            self.operator()?.content(&event)?
-        };
-        page["event"] = content
-            .iter()
-            .map(|envelope| &envelope.event.record)
-            .fold(objects::parked(&event), objects::with_content);
+        let (event, record) = self.operator()?.whole(event)?;
+        page["event"] = AsText.parked(&event, record.as_ref());
         Ok(page)
     }
 
@@ -249,7 +243,7 @@ impl Api {
                 return Ok(ControlFlow::Break(()));
             }
             last.insert(id.0, id.1);
-            rows.push(objects::dead_letter(&dead));
+            rows.push(AsText.dead_letter(&dead));
             Ok(ControlFlow::Continue(()))
         })?;
         let after: Vec<_> = last
@@ -262,7 +256,7 @@ impl Api {
     fn letter(&self, id: &str) -> Result<Value> {
         let operator = self.operator()?;
         let (dead, is_closed) = operator.letters(&operator.audit_log()?)?.show(id)?;
-        Ok(objects::whole(&dead, is_closed))
+        Ok(AsText.whole(&dead, is_closed))
     }
 }
 
@@ -281,7 +275,7 @@ fn keys(parked: &Parked, asked: &Asked) -> Result<Value> {
         if is_all || choice.takes_parked(&parked.event(queue.start)?) {
             total += 1;
             if is_shown {
-                let mut row = objects::parked(&parked.event(queue.start)?);
+                let mut row = AsText.parked(&parked.event(queue.start)?, None);
                 row["queue"] = queue.len().into();
                 rows.push(row);
             }

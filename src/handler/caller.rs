@@ -1,13 +1,17 @@
-//! What goes with every call, whatever the handler: the schema's check, spans, a time limit, and a
+//! What goes with every call, whatever the handler: decoding, the schema's check, spans, a time limit, and a
 //! guard against panics.
 
 use std::any::Any;
+use std::convert::identity;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use opentelemetry::context::FutureExt as _;
 use siding_patterns::event::Event;
 use siding_patterns::outcome::{Outcome, Reply};
+use siding_patterns::record::Record;
 
 use super::Schema;
 use super::callee::{Callee, Terms};
@@ -15,12 +19,14 @@ use super::line::Wire;
 use super::spans::{self, Spans};
 use crate::config::Calls;
 use crate::error::{Result, refused};
+use crate::format::Codec;
 
 /// The events of one call, each with whether it follows one of its own key.
 pub type Batch = Vec<(Event, bool)>;
 
 pub struct Caller<C> {
     callee: C,
+    pub codec: Arc<Codec>,
     schema: Option<Schema>,
     spans: Option<Spans>,
     terms: Terms,
@@ -47,59 +53,102 @@ impl<C: Callee> Caller<C> {
         };
         Ok(Self {
             callee,
+            codec: Arc::default(),
             schema,
             spans,
             terms,
         })
     }
 
+    pub fn decoding(mut self, codec: Codec) -> Self {
+        self.terms.wire.embedded = codec.embedded();
+        Self {
+            codec: Arc::new(codec),
+            ..self
+        }
+    }
+
     /// The outcome of a call with one event, if it is known at once.
     pub fn call_now(&self, event: &Event) -> Option<Outcome> {
-        if self.schema.is_some() || self.spans.is_some() {
+        if self.schema.is_some() || self.spans.is_some() || !self.codec.is_plain() {
             return None;
         }
         self.callee.call_now(event)
     }
 
     pub async fn call(&self, batch: Batch) -> Reply {
-        // For each event, its outcome if it does not reach the handler.
-        let mut early: Vec<Option<Outcome>> = Vec::with_capacity(batch.len());
-        let mut events = Vec::with_capacity(batch.len());
-        for (event, follows) in batch {
-            // The rest of a run counts as not called, so it is not.
-            let outcome = early
-                .last()
-                .filter(|_| follows)
-                .cloned()
-                .flatten()
-                .or_else(|| self.check(&event));
-            events.extend(outcome.is_none().then_some(event));
-            early.push(outcome);
+        if self.schema.is_none() && self.codec.is_plain() {
+            return self
+                .call_traced(batch.into_iter().map(|(event, _)| event).collect())
+                .await;
         }
-        if events.len() == early.len() {
-            return self.call_traced(events).await;
+        Box::pin(self.call_prepared(batch)).await
+    }
+
+    async fn call_prepared(&self, batch: Batch) -> Reply {
+        // For each event, its key as the handler sees it, or else its outcome with no call.
+        let mut prepared: Vec<Result<Option<Bytes>, Outcome>> = Vec::with_capacity(batch.len());
+        let mut events = Vec::with_capacity(batch.len());
+        for (event, follows) in &batch {
+            let result = match prepared.last() {
+                // The rest of a run counts as not called, so it is not.
+                Some(Err(outcome)) if *follows && outcome.failure().is_some() => {
+                    Err(outcome.clone())
+                }
+                _ => self.prepare(event).await,
+            };
+            prepared.push(
+                result
+                    .as_ref()
+                    .map(|event| event.record.key.clone())
+                    .map_err(Outcome::clone),
+            );
+            events.extend(result);
         }
 
-        let reply = if events.is_empty() {
+        let mut called = match if events.is_empty() {
             Reply::Each(Vec::new())
         } else {
             self.call_traced(events).await
-        };
-        let mut called = match reply {
+        } {
             Reply::Each(outcomes) => outcomes.into_iter(),
-            Reply::Whole(outcome @ Outcome::Ok(_)) => vec![outcome; early.len()].into_iter(),
+            Reply::Whole(outcome @ Outcome::Ok(_)) => vec![outcome; batch.len()].into_iter(),
             failure => return failure,
         };
-        Reply::Each(
-            early
-                .into_iter()
-                .map_while(|outcome| outcome.or_else(|| called.next()))
-                .collect(),
-        )
+        let mut outcomes = Vec::with_capacity(batch.len());
+        for ((event, _), prepared) in batch.iter().zip(prepared) {
+            outcomes.push(match prepared.map(|key| (key, called.next())) {
+                Ok((key, Some(Outcome::Ok(outputs)))) => self
+                    .finish(outputs, event, &key)
+                    .await
+                    .map_or_else(identity, Outcome::Ok),
+                Ok((_, Some(outcome))) | Err(outcome) => outcome,
+                Ok((_, None)) => break,
+            });
+        }
+        Reply::Each(outcomes)
     }
 
-    fn check(&self, event: &Event) -> Option<Outcome> {
-        self.schema.as_ref()?.rejection(event.value())
+    async fn prepare(&self, event: &Event) -> Result<Event, Outcome> {
+        let event = self.codec.prepare(event).await?;
+        self.schema
+            .as_ref()
+            .and_then(|schema| schema.rejection(event.value()))
+            .map_or(Ok(event), Err)
+    }
+
+    async fn finish(
+        &self,
+        mut outputs: Vec<Record>,
+        event: &Event,
+        decoded_key: &Option<Bytes>,
+    ) -> Result<Vec<Record>, Outcome> {
+        for output in &mut outputs {
+            self.codec
+                .finish(output, &event.record, decoded_key)
+                .await?;
+        }
+        Ok(outputs)
     }
 
     /// Each event has a span. A call of one event runs within it.

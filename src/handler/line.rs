@@ -19,6 +19,8 @@ struct Request<'a> {
     timestamp: Millis,
     attempt: u32,
     idempotency_key: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    replay: bool,
     #[serde(flatten)]
     record: RecordView<'a>,
 }
@@ -78,6 +80,7 @@ impl Wire {
                 timestamp: event.timestamp,
                 attempt: event.attempt,
                 idempotency_key: event.idempotency_key(),
+                replay: event.is_replay(),
                 record: RecordView::new(&event.record, self.embedded),
             }
         });

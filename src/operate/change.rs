@@ -14,10 +14,11 @@ use siding_patterns::store::request::{self, Action, Ticket};
 use uuid::Uuid;
 
 use super::steps::Steps;
+use super::view::decoded;
 use super::{AuditLog, Choice, DeadLetter, Letters, Operator, Parked, ParkedEvent};
-use crate::error::{Result, refused};
+use crate::error::{Error, Result, refused};
 
-/// A new value for a dead letter that is replayed.
+/// A new value for a dead letter that is replayed, or a parked event that is retried.
 pub type Mended = Option<Bytes>;
 
 /// A change that has been worked out, and not yet made.
@@ -56,6 +57,10 @@ impl Operator {
                         .then_some(queue.start),
                 );
             }
+            check_mending(&change.mended, heads.len())?;
+            for index in heads.iter().filter(|_| change.mended.is_some()) {
+                change.new_value(self, &parked.event(*index)?)?;
+            }
             return Ok(Change {
                 count: heads.len(),
                 scope: Scope::Heads(parked, heads),
@@ -92,7 +97,7 @@ impl Operator {
 pub fn check_mending(mended: &Mended, count: usize) -> Result<()> {
     if mended.is_some() && count > 1 {
         return Err(refused!(
-            "a new value mends one dead letter, and {count} are chosen; choose one with --id"
+            "a new value mends one event, and {count} are chosen; choose one with --id"
         ));
     }
     Ok(())
@@ -126,12 +131,15 @@ impl Change {
         match &self.scope {
             Scope::Heads(parked, heads) => {
                 for index in heads {
+                    let event = operator.made_readable(parked.event(*index)?)?;
+                    let new_value = self.new_value(operator, &event)?;
                     let ParkedEvent {
                         id,
                         partition,
-                        marker,
+                        mut marker,
                         ..
-                    } = operator.made_readable(parked.event(*index)?)?;
+                    } = event;
+                    marker.new_value = new_value;
                     let name = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
                     steps.add(
                         name,
@@ -187,6 +195,41 @@ impl Change {
             }
         }
         steps.finish()
+    }
+
+    /// The bytes that mend a parked event, if this change does.
+    fn new_value(&self, operator: &Operator, event: &ParkedEvent) -> Result<Option<Bytes>> {
+        let Some(json) = self.mended.clone() else {
+            return Ok(None);
+        };
+        let lost = || {
+            refused!(
+                "the event's record is gone from Retry; skip it, and replay its dead letter with the new value"
+            )
+        };
+        let original = operator.content(event)?.ok_or_else(lost)?.event;
+        let value = Some(decoded(operator.codec.mend(
+            original.topic(),
+            &original.record,
+            json,
+        ))?);
+
+        let mended = Record {
+            value: value.clone(),
+            ..original.record.clone()
+        };
+        if decoded(
+            operator
+                .codec
+                .ordered_by(original.topic(), original.partition(), &mended),
+        )? != original.origin.ordered_by
+            && original.origin.ordered_by.is_some()
+        {
+            return Err(refused!(
+                "the new value has another order key, so it can't keep this place; skip the event, and replay its dead letter with it"
+            ));
+        }
+        Ok(value)
     }
 
     /// Fails if a chosen dead letter can't be replayed.
@@ -261,20 +304,27 @@ impl Change {
                 "dead letter {id} has lost its value; give it one with --value-file, archive it, or choose others"
             ));
         }
-        let origin = Arc::new(Origin {
-            topic: topic.into(),
-            partition,
-            idempotency: Idempotency::Whole(String::new()),
-        });
         // `show --raw` gives a null value as an empty file, so that file changes nothing.
         let mended = self
             .mended
             .clone()
             .filter(|new| !new.is_empty() || letter.record.value.is_some());
+        let mended = mended
+            .map(|json| decoded(operator.codec.mend(&topic, &letter.record, json)))
+            .transpose()?;
         let record = Record {
             value: mended.or(letter.record.value),
             ..letter.record
         };
+        // An event that gives no order key is rejected again, with that reason.
+        let ordered_by = match decoded(operator.codec.ordered_by(&topic, partition, &record)) {
+            Err(Error::Refused(_)) => None,
+            other => other?,
+        };
+        let origin = Arc::new(Origin {
+            ordered_by,
+            ..Origin::new(topic, partition, Idempotency::Whole(String::new()))
+        });
         Ok(Some(Event {
             origin,
             offset,

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -18,7 +19,7 @@ use crate::config::FLAG_ONLY;
 #[command(next_help_heading = FLAG_ONLY)]
 #[serde(default)]
 pub struct Choice {
-    /// Events with this key; may be repeated
+    /// Events with this key, or parked with this value of --order-by; may be repeated
     #[arg(long, allow_hyphen_values = true)]
     key: Vec<String>,
 
@@ -66,18 +67,13 @@ impl Choice {
         self.flags().is_empty()
     }
 
-    pub fn takes(
-        &self,
-        id: &dyn fmt::Display,
-        key: Option<&[u8]>,
-        codes: &[&str],
-        at: Millis,
-    ) -> bool {
+    pub fn takes(&self, id: &dyn fmt::Display, keys: &[Bytes], codes: &[&str], at: Millis) -> bool {
         let is_chosen = |key: &[u8]| {
             self.key.iter().any(|chosen| chosen.as_bytes() == key)
                 || (!self.key_base64.is_empty() && self.key_base64.contains(&STANDARD.encode(key)))
         };
-        ((self.key.is_empty() && self.key_base64.is_empty()) || key.is_some_and(is_chosen))
+        ((self.key.is_empty() && self.key_base64.is_empty())
+            || keys.iter().any(|key| is_chosen(key)))
             && (self.code.is_empty()
                 || self
                     .code

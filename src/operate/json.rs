@@ -1,60 +1,97 @@
 //! Results as JSON, for `--json` and for the console. Times are milliseconds since the epoch.
 
 use serde_json::{Value, json};
+use siding_patterns::NEVER;
 use siding_patterns::record::Record;
 use siding_patterns::store::audit::Audit;
 use siding_patterns::store::json_record::{Embedded, RecordView};
-use siding_patterns::store::text;
 
-use super::{DeadLetter, ParkedEvent};
+use super::{DeadLetter, ParkedEvent, View};
 
-/// Sets `name`, or `name_base64` where the bytes are not UTF-8.
-pub fn set_bytes(object: &mut Value, name: &str, bytes: Option<&[u8]>) {
-    match text::split(bytes) {
-        (_, Some(base64)) => object[format!("{name}_base64")] = base64.into(),
-        (plain, None) => object[name] = plain.into(),
+/// How a decoded key or value is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Decoded {
+    AsJson,
+    /// In a string, since a browser would round its 64-bit integers.
+    AsText,
+}
+
+impl Decoded {
+    /// Adds the key, and with `is_whole` the value and the headers too.
+    fn add_content(self, mut object: Value, record: &Record, view: &View, is_whole: bool) -> Value {
+        let embeds = self == Self::AsJson;
+        let embedded = Embedded {
+            key: embeds && view.key.is_some(),
+            value: embeds && view.value.is_some(),
+        };
+        let record = if is_whole {
+            view.apply(record)
+        } else {
+            Record {
+                key: view.key.clone().or(record.key.clone()),
+                ..Record::default()
+            }
+        };
+        if let (Some(fields), Value::Object(content)) = (
+            object.as_object_mut(),
+            json!(RecordView::new(&record, embedded)),
+        ) {
+            fields.extend(
+                content
+                    .into_iter()
+                    .filter(|(name, _)| is_whole || name.starts_with("key")),
+            );
+        }
+        object
+    }
+
+    /// With its record, the event is whole.
+    pub fn parked(
+        self,
+        ParkedEvent {
+            id,
+            marker,
+            lost,
+            view,
+            ..
+        }: &ParkedEvent,
+        record: Option<&Record>,
+    ) -> Value {
+        let mut object = json!({
+            "id": id.to_string(), "topic": marker.topic, "partition": marker.partition, "offset": marker.offset,
+            "since": marker.since, "attempts": marker.attempts, "due": (marker.due != NEVER).then_some(marker.due),
+            "code": marker.code, "reason": marker.reason, "lost": lost,
+        });
+        if let Some(text) = &marker.ordered_by {
+            let parsed = serde_json::from_str(text)
+                .ok()
+                .filter(|_| self == Self::AsJson);
+            object["ordered_by"] = parsed.unwrap_or_else(|| text.as_str().into());
+        }
+        let only_key = Record {
+            key: marker.key.clone(),
+            ..Record::default()
+        };
+        self.add_content(object, record.unwrap_or(&only_key), view, record.is_some())
+    }
+
+    pub fn dead_letter(self, dead: &DeadLetter) -> Value {
+        self.add_content(facts(dead), &dead.letter.record, &dead.view, false)
+    }
+
+    pub fn whole(self, dead: &DeadLetter, is_closed: bool) -> Value {
+        let mut object = self.add_content(facts(dead), &dead.letter.record, &dead.view, true);
+        object["closed"] = is_closed.into();
+        object
     }
 }
 
-/// Adds the key, the value and the headers.
-pub fn with_content(mut object: Value, record: &Record) -> Value {
-    if let (Some(fields), Value::Object(content)) = (
-        object.as_object_mut(),
-        json!(RecordView::new(record, Embedded::default())),
-    ) {
-        fields.extend(content);
-    }
-    object
-}
-
-pub fn parked(
-    ParkedEvent {
-        id, marker, lost, ..
-    }: &ParkedEvent,
-) -> Value {
-    let mut object = json!({
-        "id": id.to_string(), "topic": marker.topic, "partition": marker.partition, "offset": marker.offset,
-        "since": marker.since, "attempts": marker.attempts, "due": marker.due, "code": marker.code,
-        "reason": marker.reason, "lost": lost,
-    });
-    set_bytes(&mut object, "key", marker.key.as_deref());
-    object
-}
-
-pub fn dead_letter(DeadLetter { id, at, letter }: &DeadLetter) -> Value {
-    let mut object = json!({
+fn facts(DeadLetter { id, at, letter, .. }: &DeadLetter) -> Value {
+    json!({
         "id": id.to_string(), "topic": letter.topic, "partition": letter.partition, "offset": letter.offset,
         "timestamp": letter.timestamp, "at": at, "attempts": letter.attempts, "code": letter.code,
         "reason": letter.reason, "group": letter.group, "writer": letter.writer, "cause_code": letter.cause_code,
-    });
-    set_bytes(&mut object, "key", letter.record.key.as_deref());
-    object
-}
-
-pub fn whole(dead: &DeadLetter, is_closed: bool) -> Value {
-    let mut object = with_content(dead_letter(dead), &dead.letter.record);
-    object["closed"] = is_closed.into();
-    object
+    })
 }
 
 pub fn audit(run: &Audit) -> Value {

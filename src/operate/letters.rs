@@ -8,8 +8,10 @@ use siding_patterns::record::Record;
 use siding_patterns::store::audit::Closed;
 use siding_patterns::store::letter::{self, Letter};
 
+use super::view::{self, View};
 use super::{AuditLog, Choice, LetterId, Operator};
 use crate::error::{Error, Result, refused};
+use crate::format::Codec;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
@@ -32,6 +34,7 @@ pub struct DeadLetter {
     /// When it was written.
     pub at: Millis,
     pub letter: Letter,
+    pub view: View,
 }
 
 /// A dead-letter topic at one moment.
@@ -40,6 +43,7 @@ pub struct Letters<'a> {
     lookup: &'a Lookup,
     /// Leaves out what siding wrote for other groups.
     group: Option<&'a str>,
+    codec: Option<&'a Codec>,
     closed: BTreeMap<(i32, i64), i64>,
     pub topic_id: String,
     /// Narrow its ranges to read less.
@@ -56,6 +60,7 @@ impl Operator {
                 cluster,
                 lookup,
                 group,
+                codec: None,
                 closed,
                 topic_id,
                 scan,
@@ -65,6 +70,7 @@ impl Operator {
         let topic_id = lookup.description(topic)?.id;
         Ok(Letters {
             group,
+            codec: Some(&self.codec),
             closed: audit_log.closed(&topic_id),
             topic_id,
             ..all
@@ -85,6 +91,7 @@ impl<'a> Letters<'a> {
             cluster,
             lookup,
             group: None,
+            codec: None,
             closed: BTreeMap::new(),
             topic_id: String::new(),
             scan,
@@ -135,19 +142,29 @@ impl<'a> Letters<'a> {
                 let is_ours = self.group.is_none()
                     || letter.writer != "siding"
                     || letter.group.as_deref() == self.group;
-                if is_ours && choice.takes(&id, letter.record.key.as_deref(), &letter.codes(), at) {
+                let view = self.view(&letter, View::of_key);
+                let keys = view::spellings(&letter.record.key, [view.key.as_deref(), None]);
+                if is_ours && choice.takes(&id, &keys, &letter.codes(), at) {
                     return visit(
                         id,
                         DeadLetter {
                             id: id.to_string(),
                             at,
                             letter,
+                            view,
                         },
                     );
                 }
                 Ok(ControlFlow::Continue(()))
             },
         )
+    }
+
+    fn view(&self, letter: &Letter, look: fn(&Codec, &str, &Record) -> View) -> View {
+        let topic = letter.topic.as_deref().unwrap_or_default();
+        self.codec
+            .map(|codec| look(codec, topic, &letter.record))
+            .unwrap_or_default()
     }
 
     /// The event itself, if its topic still has it.
@@ -225,6 +242,7 @@ impl LetterSource for Letters<'_> {
         if dead.letter.writer == letter::SHARE_GROUP && dead.letter.record.value.is_none() {
             dead.letter.record = self.original(&dead.letter)?.unwrap_or(dead.letter.record);
         }
+        dead.view = self.view(&dead.letter, View::of);
         Ok((dead, is_closed))
     }
 }

@@ -10,6 +10,7 @@ mod pause;
 mod progress;
 mod status;
 mod steps;
+mod view;
 
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex};
@@ -22,9 +23,12 @@ pub use parked::{Parked, ParkedEvent};
 use siding_patterns::engine::Partition;
 use siding_patterns::store::offset_metadata;
 pub use status::Status;
+use tracing::warn;
+pub use view::View;
 
 use crate::config::Connection;
 use crate::error::{Result, refused};
+use crate::format::Codec;
 use crate::kafka::admin::redirected::read_manifest;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
@@ -36,6 +40,7 @@ pub struct Operator {
     cluster: Cluster,
     lookup: Lookup,
     pub layout: Layout,
+    codec: Arc<Codec>,
     progress: Mutex<progress::Progress>,
     /// The in-process cluster forgets a group's offsets, so the demo keeps its own here.
     pub demo_offset: Option<Arc<AtomicI64>>,
@@ -60,10 +65,16 @@ impl Operator {
         let manifest = manifest.ok_or_else(missing)?;
         let id = Some(lookup.description(&redirected)?.id).filter(|id| !id.is_empty());
         let topic_ids = TopicIds(id.map(|id| (redirected.clone(), id)).into_iter().collect());
+        let codec = Arc::new(Codec::viewing(manifest.view.clone(), connection)?);
+        if codec.lacks_registry() {
+            warn!(
+                "this pipeline's events are shown as bytes; to see them as JSON, add --registry URL"
+            );
+        }
         let layout = Layout {
             manifest,
             redirected,
-            target: None,
+            targets: Vec::new(),
             topic_ids,
             source_partitions: 0,
             batch_size: 500_000,
@@ -72,6 +83,7 @@ impl Operator {
             cluster,
             lookup,
             layout,
+            codec,
             progress: Mutex::default(),
             demo_offset: None,
         })

@@ -4,9 +4,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
+use siding_patterns::NEVER;
 use siding_patterns::engine::Spool;
 use siding_patterns::key::{KeyId, OrderKeys};
+use siding_patterns::record::Record;
 use siding_patterns::store::Unreadable;
 use siding_patterns::store::envelope::{self, Envelope};
 use siding_patterns::store::marker::Marker;
@@ -14,8 +17,10 @@ use siding_patterns::store::parked::ParkedSet;
 use siding_patterns::store::redirected::RedirectedRecord;
 use uuid::Uuid;
 
+use super::view::{self, View};
 use super::{AuditLog, Operator};
 use crate::error::{Error, Result, failed};
+use crate::format::Codec;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
 use crate::spool::FileSpool;
@@ -27,6 +32,7 @@ pub struct ParkedEvent {
     pub marker: Marker,
     /// Its record is gone from Retry.
     pub lost: bool,
+    pub view: View,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +44,7 @@ struct Entry {
     holds_key: bool,
     /// Only the head of a queue has been called, and only its marker is ever written again.
     was_called: bool,
+    waits_for_operator: bool,
     lost: bool,
 }
 
@@ -51,6 +58,7 @@ impl Entry {
             since_seconds: (marker.since / 1000) as u32,
             holds_key: keys.held_by(&*marker).is_some(),
             was_called: !marker.is_queued(),
+            waits_for_operator: marker.due == NEVER,
             lost: true,
         }
     }
@@ -68,6 +76,7 @@ pub struct Parked {
     entries: Vec<(Uuid, i32, Entry)>,
     queues: Vec<Range<u32>>,
     spool: FileSpool,
+    codec: Arc<Codec>,
 }
 
 impl Operator {
@@ -78,7 +87,7 @@ impl Operator {
     /// Reads all of Redirected.
     pub(super) fn markers(&self) -> Result<(Markers, AuditLog)> {
         let manifest = &self.layout.manifest;
-        let keys = OrderKeys::new(manifest.pattern.rules().order, fastrand::u64(..));
+        let keys = OrderKeys::new(manifest.order(), fastrand::u64(..));
         let mut live: Vec<_> = (0..manifest.partitions)
             .map(|_| ParkedSet::default())
             .collect();
@@ -157,6 +166,7 @@ impl Operator {
             entries,
             queues,
             spool,
+            codec: self.codec.clone(),
         })
     }
 
@@ -173,7 +183,7 @@ impl Operator {
         Ok(ParkedEvent { marker, ..event })
     }
 
-    /// A parked event's record in Retry.
+    /// A parked event's last record in Retry. An earlier one may be from before it was mended.
     pub fn content(&self, event: &ParkedEvent) -> Result<Option<Envelope>> {
         let mut found = None;
         self.read_retry(
@@ -183,14 +193,29 @@ impl Operator {
                 if id == event.id {
                     found = Envelope::open(fetched.record()?).ok();
                 }
-                Ok(if found.is_some() {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                })
+                Ok(ControlFlow::Continue(()))
             },
         )?;
         Ok(found)
+    }
+
+    /// A parked event with its value decoded too, and its record unless that is lost.
+    pub fn whole(&self, event: ParkedEvent) -> Result<(ParkedEvent, Option<Record>)> {
+        let envelope = if event.lost {
+            None
+        } else {
+            self.content(&event)?
+        };
+        let Some(record) = envelope.map(|envelope| envelope.event.record) else {
+            return Ok((event, None));
+        };
+        Ok((
+            ParkedEvent {
+                view: View::of(&self.codec, &event.marker.topic, &record),
+                ..event
+            },
+            Some(record),
+        ))
     }
 
     /// For each partition of Retry, an offset below which no parked event needs a record. Markers that
@@ -288,6 +313,13 @@ impl Parked {
             .transpose()
     }
 
+    pub fn waiting_for_operator(&self) -> usize {
+        self.entries
+            .iter()
+            .filter(|(.., entry)| entry.waits_for_operator)
+            .count()
+    }
+
     pub fn lost(&self) -> usize {
         self.entries.iter().filter(|(.., entry)| entry.lost).count()
     }
@@ -297,13 +329,23 @@ impl Parked {
         &self.queues
     }
 
-    /// The queue that has this event, and the event's index.
-    pub fn find(&self, id: Uuid) -> Option<(&Range<u32>, u32)> {
-        let index = self.entries.iter().position(|(known, ..)| *known == id)? as u32;
-        Some((
-            self.queues.iter().find(|queue| queue.contains(&index))?,
-            index,
-        ))
+    /// The queue that has the event with this id or place on Source, and the event's index.
+    pub fn find(&self, id: &str) -> Result<Option<(&Range<u32>, u32)>> {
+        let choice = super::Choice::of_id(id);
+        let uuid = id.parse::<Uuid>().ok();
+        for (index, (known, ..)) in (0..).zip(&self.entries) {
+            if uuid.map_or_else(
+                || self.event(index).map(|event| choice.takes_parked(&event)),
+                |uuid| Ok(uuid == *known),
+            )? {
+                return Ok(self
+                    .queues
+                    .iter()
+                    .find(|queue| queue.contains(&index))
+                    .map(|queue| (queue, index)));
+            }
+        }
+        Ok(None)
     }
 
     pub fn event(&self, index: u32) -> Result<ParkedEvent> {
@@ -315,18 +357,42 @@ impl Parked {
             return Err(broken("it has changed"));
         };
         let marker = marker.unwrap_or_else(|fault| Marker::unreadable(&fault));
+        let view = View::of_key(
+            &self.codec,
+            &marker.topic,
+            &Record {
+                key: marker.key.clone(),
+                ..Record::default()
+            },
+        );
         Ok(ParkedEvent {
             id: *id,
             partition: *partition,
             marker,
             lost: entry.lost,
+            view,
         })
     }
 }
 
 impl super::Choice {
-    pub fn takes_parked(&self, ParkedEvent { id, marker, .. }: &ParkedEvent) -> bool {
-        self.takes(id, marker.key.as_deref(), &[&marker.code], marker.since)
+    pub fn takes_parked(
+        &self,
+        ParkedEvent {
+            id, marker, view, ..
+        }: &ParkedEvent,
+    ) -> bool {
+        let keys = view::spellings(
+            &marker.key,
+            [
+                view.key.as_deref(),
+                marker.ordered_by.as_ref().map(String::as_bytes),
+            ],
+        );
+        // An event is also known by its place on Source.
+        let place = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
+        let id: &dyn std::fmt::Display = if self.id.contains(&place) { &place } else { id };
+        self.takes(id, &keys, &[&marker.code], marker.since)
     }
 }
 

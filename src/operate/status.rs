@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 use siding_patterns::Millis;
-use siding_patterns::engine::Destination;
 use siding_patterns::store::manifest::Manifest;
 use siding_patterns::store::pause::Pause;
 
@@ -28,6 +27,8 @@ pub struct Status {
     pub held_keys: usize,
     /// Those of them that have a backlog, and no failing event.
     pub busy_keys: usize,
+    /// Keys whose first event has no due time.
+    pub waiting_for_operator: usize,
     pub lost: usize,
     pub paused: bool,
     /// Who paused the calls, when, and until when.
@@ -92,6 +93,7 @@ impl Operator {
             parked: parked.len(),
             held_keys: parked.held_keys(),
             busy_keys: parked.busy_keys(),
+            waiting_for_operator: parked.waiting_for_operator(),
             lost: parked.lost(),
             paused: pause.is_some(),
             pause,
@@ -132,7 +134,7 @@ impl Operator {
         let own = self
             .layout
             .topics()
-            .filter(|(role, _)| *role != Destination::Target);
+            .filter(|(role, _)| role.is_own());
         own.filter_map(|(_, name)| wanted.shortfall(name, &describe(name)?))
             .collect()
     }

@@ -9,6 +9,7 @@ use siding_patterns::event::Event;
 use siding_patterns::key::KeyId;
 use siding_patterns::outcome::End;
 use siding_patterns::pattern::Decision;
+use siding_patterns::record::Record;
 
 use super::message::Message;
 use super::publisher::Parcel;
@@ -142,7 +143,8 @@ impl Backlog for Deliveries {
         };
         let message = &held.message;
         let (parcels, end) = match decision {
-            Decision::Deliver(outputs) => {
+            Decision::Deliver(mut outputs) => {
+                outputs.iter_mut().for_each(Record::take_target);
                 let parcel = |(index, output)| message.output(output, index, &self.target);
                 (
                     outputs.into_iter().enumerate().map(parcel).collect(),

@@ -217,7 +217,7 @@ impl LetterSource for DeadLetterQueue {
             bar.inc(batch.len() as u64);
             for dead in batch.iter().map(Message::as_dead_letter) {
                 if matches!(flow, Ok(ControlFlow::Continue(())))
-                    && choice.takes(&dead.id, None, &dead.letter.codes(), dead.at)
+                    && choice.takes(&dead.id, &[], &dead.letter.codes(), dead.at)
                 {
                     flow = visit(dead);
                 }

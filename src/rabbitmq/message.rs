@@ -19,7 +19,8 @@ use super::topology::{self, DELAY, QUEUE, RETRY};
 use super::transport;
 use crate::clock;
 use crate::error::{Error, Result};
-use crate::operate::DeadLetter;
+#[cfg(feature = "cli")]
+use crate::operate::{DeadLetter, View};
 
 /// When this copy was made.
 const AT: &str = "siding.at";
@@ -112,11 +113,7 @@ impl Message {
             .chain(IDS)
             .filter_map(|(name, field)| Some(Header::new(name, properties.get(field)?.clone())));
         let event = Event {
-            origin: Arc::new(Origin {
-                topic: queue.clone(),
-                partition: Origin::QUEUE,
-                idempotency: Idempotency::Whole(key),
-            }),
+            origin: Arc::new(Origin::new(queue.clone(), Origin::QUEUE, Idempotency::Whole(key))),
             offset: 0,
             timestamp: properties
                 .timestamp()
@@ -270,6 +267,7 @@ impl Message {
     }
 
     /// The message, as one that was found on a dead-letter queue.
+    #[cfg(feature = "cli")]
     pub fn as_dead_letter(&self) -> DeadLetter {
         let (event, ours) = (&self.event, &self.ours);
         let unnamed = || {
@@ -290,6 +288,7 @@ impl Message {
             id: self.id().unwrap_or_else(unnamed),
             at: number(ours, AT).unwrap_or(event.timestamp),
             letter,
+            view: View::default(),
         }
     }
 

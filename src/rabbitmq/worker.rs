@@ -8,8 +8,9 @@ use futures_util::{FutureExt, StreamExt};
 use siding_patterns::Millis;
 use siding_patterns::dispatch::ladder::Ladder;
 use siding_patterns::dispatch::{Backlog, Call, Dispatcher};
-use siding_patterns::outcome::Reply;
+use siding_patterns::outcome::{Outcome, Reply};
 use siding_patterns::pattern::Pattern;
+use siding_patterns::record::Record;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -212,7 +213,12 @@ impl<'a, C: Callee> Worker<'a, C> {
     }
 
     fn end_call(&mut self, call: Call<u64>, reply: Reply) {
-        let refusal = self.queues.target.as_ref().map(|_| message::refusal);
+        let refusal = self.queues.target.as_ref().map(|target| {
+            move |output: &Record| match output.target() {
+                Some(name) if name != target.as_bytes() => Some(Outcome::unknown_target(name)),
+                _ => message::refusal(output).map(Outcome::Reject),
+            }
+        });
         self.dispatcher.reply(
             call,
             reply.map(|outcome| outcome.vetted(refusal)),

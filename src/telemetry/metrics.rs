@@ -27,6 +27,8 @@ pub struct Metrics {
     pub parked: Gauge,
     pub held_keys: Gauge,
     pub busy_keys: Gauge,
+    pub given_up: Gauge,
+    pub filtered: Counter,
     pub call_limit: Gauge,
     pub paused: Gauge,
     pub lost: Gauge,
@@ -120,6 +122,18 @@ impl Metrics {
                 "busy_keys",
                 "Those held keys that have a backlog, and no failing event",
                 gauge(),
+            ),
+            given_up: add(
+                all,
+                "keys_waiting_for_operator",
+                "Keys of this retry app's partitions that --give-up hold keeps",
+                gauge(),
+            ),
+            filtered: add(
+                all,
+                "filtered_events",
+                "Events that --filter has dropped",
+                Counter::default(),
             ),
             call_limit: add(
                 all,

@@ -137,6 +137,10 @@ impl Observer for Monitor {
         self.metrics().called(reply, took);
     }
 
+    fn filtered(&self, count: u64) {
+        self.metrics().filtered.inc_by(count);
+    }
+
     fn committed(&mut self, transaction: &Transaction, took: Duration) {
         self.metrics().commit_seconds.observe(took.as_secs_f64());
         for ending in transaction
@@ -163,6 +167,7 @@ impl Observer for Monitor {
         metrics.busy_keys.set(statistics.busy_keys as i64);
         metrics.call_limit.set(engine.call_limit() as i64);
         metrics.paused.set(engine.is_paused().into());
+        metrics.given_up.set(statistics.given_up as i64);
         metrics.lost.set(statistics.lost as i64);
         metrics.oldest_parked.set(
             statistics

@@ -310,16 +310,14 @@ impl<'a> Subject<'a> {
                 .group(&format!("{}-retry", pipe.group))
                 .lag(&pipe.retry)
         });
-        let (source, max_attempts) = (topic(&pipe.source), self.pattern.rules().max_attempts);
+        let source = topic(&pipe.source);
         assert_eq!(source.len(), self.sent);
         History {
-            policy: Policy {
-                pattern: self.pattern,
-                backoff: BACKOFF.parse().unwrap(),
-                jitter: "0.5".parse().unwrap(),
-                max_attempts,
-                max_rejects: None,
-            },
+            policy: Policy::new(
+                self.pattern,
+                BACKOFF.parse().unwrap(),
+                "0.5".parse().unwrap(),
+            ),
             compacted: Default::default(),
             apart_within: APART_WITHIN,
             phase,

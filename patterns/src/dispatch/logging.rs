@@ -32,6 +32,12 @@ impl DecisionLog {
             }
             Decision::Deliver(_) | Decision::Halt(_) => {}
             Decision::Wait(failure, _) => self.warn(event, "waits for the handler", failure, now),
+            Decision::Park(failure, crate::NEVER) => {
+                warn!(
+                    code = failure.code(),
+                    attempt, "{event} holds its key until an operator retries, mends or skips it"
+                );
+            }
             Decision::Park(failure, _) if is_probing => self.warn(
                 event,
                 "is parked, and calls are slowed because they all fail",

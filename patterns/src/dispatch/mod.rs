@@ -81,6 +81,11 @@ pub trait Backlog {
     /// The event, unless it has gone to another owner.
     fn event(&mut self, id: Self::Id) -> Option<&mut Event>;
 
+    /// How long an event has been parked, if it is.
+    fn age(&mut self, _: Self::Id) -> Option<Millis> {
+        None
+    }
+
     /// Carries out a decision on an event that is in no call.
     fn settle(&mut self, id: Self::Id, decision: Decision);
 }

@@ -7,7 +7,7 @@ use super::breaker::PROBE_PAUSE;
 use super::budget::Budget;
 use crate::outcome::{FailureKind, Outcome};
 use crate::pattern::{Attempt, Decision, Pattern};
-use crate::{Millis, millis};
+use crate::{Millis, NEVER, millis};
 
 /// The pause of an event that waits in place for the dead-letter budget.
 const BUDGET_PAUSE: Duration = Duration::from_secs(2);
@@ -27,6 +27,26 @@ pub struct Policy {
     pub max_attempts: Option<u32>,
     /// This many rejections in a row by a bare status look like a bad deploy. `None` is unlimited.
     pub max_rejects: Option<u32>,
+    /// An event is given up on at its first failure this long after it was parked.
+    pub max_age: Option<Millis>,
+    /// An event that is given up on stays parked, and holds its key, until an operator acts.
+    pub holds: bool,
+}
+
+impl Policy {
+    /// A policy with no limit but the pattern's own.
+    pub fn new(pattern: Pattern, backoff: Backoff, jitter: Jitter) -> Self {
+        let max_attempts = pattern.rules().max_attempts;
+        Self {
+            pattern,
+            backoff,
+            jitter,
+            max_attempts,
+            max_rejects: None,
+            max_age: None,
+            holds: false,
+        }
+    }
 }
 
 /// What other calls say about one that did not succeed.
@@ -65,12 +85,14 @@ impl FailurePolicy {
         self.policy.pattern.rules().parks
     }
 
-    /// Decides on the outcome of an event's call, and says whether that counts as an attempt.
+    /// Decides on the outcome of an event's call, and says whether that counts as an attempt. `age`
+    /// is how long the event has been parked.
     pub fn decide(
         &mut self,
         outcome: Outcome,
         evidence: Evidence,
         attempt: u32,
+        age: Option<Millis>,
         now: Millis,
     ) -> (Decision, bool) {
         let rules = self.policy.pattern.rules();
@@ -80,7 +102,8 @@ impl FailurePolicy {
         };
         let kind = failure.kind();
         let least_delay = failure.least_delay();
-        let is_last = self.policy.max_attempts.is_some_and(|most| attempt >= most);
+        let is_too_old = self.policy.max_age.is_some_and(|most| age >= Some(most));
+        let is_last = is_too_old || self.policy.max_attempts.is_some_and(|most| attempt >= most);
         let has_budget = self.budget.is_left(now);
         let is_doubtful_reject = kind == FailureKind::BareStatus && evidence.has_too_many_rejects;
 
@@ -129,7 +152,12 @@ impl FailurePolicy {
         if needs_budget && matches!(decision, Decision::DeadLetter(_)) {
             self.budget.spend(now);
         }
-        (decision, is_attempt)
+        match decision {
+            Decision::DeadLetter(failure) if self.policy.holds => {
+                (Decision::Park(failure, NEVER), is_attempt)
+            }
+            other => (other, is_attempt),
+        }
     }
 }
 

@@ -198,11 +198,12 @@ impl<Id: Copy> Dispatcher<Id> {
         let evidence = self
             .throttle
             .evidence(permit, &outcome, &mut suspicion, now);
+        let age = outcome.failure().and_then(|_| backlog.age(id));
         let Some(event) = backlog.event(id) else {
             return;
         };
 
-        let (decision, is_attempt) = self.policy.decide(outcome, evidence, event.attempt, now);
+        let (decision, is_attempt) = self.policy.decide(outcome, evidence, event.attempt, age, now);
         self.log.write(event, &decision, evidence.is_outage, now);
         match &decision {
             Decision::Wait(failure, until) => {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use tracing::{info, warn};
 
 use super::context::Context;
-use super::effect::{Answer, Effect, Partition, Stop, Tenure};
+use super::effect::{Answer, Effect, Fetched, Partition, Stop, Tenure};
 use super::lane::Room;
 use super::owner::Owner;
 use super::pace::Pace;
@@ -19,7 +19,6 @@ use super::transaction::{Completion, Fence, Transaction};
 use crate::Millis;
 use crate::dispatch::Role;
 use crate::key::KeyId;
-use crate::record::Record;
 use crate::store::redirected::RedirectedRecord;
 
 /// A change in what the group gives this member.
@@ -196,20 +195,13 @@ impl App {
         }
     }
 
-    pub fn read(
-        &mut self,
-        from: &Partition,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-        cx: &mut Context,
-    ) -> bool {
+    pub fn read(&mut self, from: &Partition, fetched: Fetched, cx: &mut Context) -> bool {
         if self.spare != Load::default() {
-            self.spare = self.spare - Load::one(record.weight());
+            self.spare = self.spare - Load::one(fetched.record.weight());
         }
         let room = self.room + self.spare;
         self.reader_of(from)
-            .is_none_or(|owner| owner.read(offset, timestamp, record, room, cx))
+            .is_none_or(|owner| owner.read(fetched, room, cx))
     }
 
     pub fn reader_of(&mut self, partition: &Partition) -> Option<&mut Owner> {

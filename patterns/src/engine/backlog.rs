@@ -4,6 +4,7 @@ use super::app::App;
 use super::context::Context;
 use super::effect::{Partition, Stop, Tenure};
 use super::owner::Owner;
+use crate::Millis;
 use crate::dispatch::{Backlog, Role};
 use crate::event::Event;
 use crate::key::KeyId;
@@ -86,6 +87,11 @@ impl Backlog for Apps {
     fn event(&mut self, id: EventId) -> Option<&mut Event> {
         let (owner, _) = self.owner(id)?;
         Some(owner.lane.event(id.slot))
+    }
+
+    fn age(&mut self, id: EventId) -> Option<Millis> {
+        let (owner, cx) = self.owner(id)?;
+        Some(cx.to_wall(cx.now) - owner.lane.parked_at(id.slot)?)
     }
 
     fn settle(&mut self, id: EventId, decision: Decision) {

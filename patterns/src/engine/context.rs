@@ -6,13 +6,13 @@ use super::effect::Stop;
 use super::settings::{Load, Settings};
 use super::size_limit::SizeLimit;
 use super::spool::NewSpool;
-use crate::Millis;
 use crate::event::Event;
 use crate::key::OrderKeys;
 use crate::outcome::Failure;
 use crate::pattern::Rules;
 use crate::record::Record;
 use crate::store::envelope::{Envelope, Parking};
+use crate::{Millis, NEVER};
 
 pub(super) struct Context {
     pub settings: Settings,
@@ -41,7 +41,7 @@ pub(super) struct Context {
 impl Context {
     pub fn new(settings: Settings, new_spool: NewSpool, seed: u128, now: Millis) -> Self {
         let mut random = fastrand::Rng::with_seed(seed as u64 ^ (seed >> 64) as u64);
-        let keys = OrderKeys::new(settings.policy.pattern.rules().order, random.u64(..));
+        let keys = OrderKeys::new(settings.manifest.order(), random.u64(..));
         Self {
             size_limit: SizeLimit::new(settings.window.bytes),
             settings,
@@ -61,12 +61,20 @@ impl Context {
 
     /// A time of the monotonic clock, as it is stored.
     pub fn to_wall(&self, time: Millis) -> Millis {
-        time.saturating_add(self.wall_lead)
+        if time == NEVER {
+            NEVER
+        } else {
+            time.saturating_add(self.wall_lead)
+        }
     }
 
     /// A stored time, on the monotonic clock.
     pub fn to_monotonic(&self, wall: Millis) -> Millis {
-        wall.saturating_sub(self.wall_lead)
+        if wall == NEVER {
+            NEVER
+        } else {
+            wall.saturating_sub(self.wall_lead)
+        }
     }
 
     /// How much finished work may wait for a transaction. More would only be lost in a crash.

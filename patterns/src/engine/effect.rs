@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::transaction::Transaction;
+use crate::Millis;
 use crate::outcome::Failure;
+use crate::record::Record;
 use crate::store::Unreadable;
 
 /// A partition of a topic.
@@ -28,7 +30,20 @@ impl fmt::Display for Partition {
     }
 }
 
-/// One unbroken spell of owning a partition. An answer or a reply meant for an earlier one is
+/// A record of Source or Retry that has been read.
+#[derive(Debug)]
+pub struct Fetched {
+    /// Its offset.
+    pub offset: i64,
+    /// Its timestamp.
+    pub timestamp: Millis,
+    /// Its content.
+    pub record: Record,
+    /// What a record of Source is ordered by, where that is not its key's bytes.
+    pub ordered_by: Option<String>,
+}
+
+/// One unbroken time of owning a partition. An answer or a reply meant for an earlier one is
 /// dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tenure(pub(super) u64);

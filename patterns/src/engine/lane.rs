@@ -2,7 +2,7 @@
 //! file of that name under `main/` and under `retry/`.
 
 use super::context::Context;
-use super::effect::Stop;
+use super::effect::{Fetched, Stop};
 use super::settings::Load;
 use super::statistics::Statistics;
 use super::takeover::Facts;
@@ -11,7 +11,6 @@ use crate::Millis;
 use crate::event::Event;
 use crate::key::KeyId;
 use crate::pattern::Decision;
-use crate::record::Record;
 use crate::store::offset_metadata::Position;
 use crate::store::redirected::RedirectedRecord;
 
@@ -31,7 +30,7 @@ pub(super) trait Intake {
     fn begin(&mut self, facts: &Facts, cx: &mut Context) -> Result<i64, Stop>;
 
     /// Takes in the partition's next record.
-    fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context);
+    fn read(&mut self, fetched: Fetched, cx: &mut Context);
 
     /// Notes that every record below this offset has been read.
     fn reached(&mut self, position: i64, cx: &mut Context);
@@ -55,6 +54,11 @@ pub(super) trait Calls {
     fn give_back(&mut self, follower: u64);
 
     fn event(&mut self, slot: u64) -> &mut Event;
+
+    /// When an event was parked, if it is.
+    fn parked_at(&self, _slot: u64) -> Option<Millis> {
+        None
+    }
 
     /// Ends an event that is about to be called, if an operator has asked for that.
     fn withdraw(&mut self, _slot: u64, _: &mut Context) -> bool {

@@ -30,7 +30,7 @@ use app::App;
 pub use app::Rebalance;
 use backlog::{Apps, EventId};
 use context::Context;
-pub use effect::{Answer, Effect, Partition, Question, Stop, Tenure};
+pub use effect::{Answer, Effect, Fetched, Partition, Question, Stop, Tenure};
 pub use settings::{Load, Settings, StartFrom, TargetLimits};
 pub use size_limit::SizeLimit;
 pub use spool::{NewSpool, Spool};
@@ -43,7 +43,6 @@ pub use crate::dispatch::Role;
 use crate::dispatch::{Backlog, Dispatcher};
 use crate::event::Event;
 use crate::outcome::Reply;
-use crate::record::Record;
 use crate::store::redirected::RedirectedRecord;
 
 /// A handler call in flight. It must be given back with the outcome.
@@ -190,15 +189,10 @@ impl Engine {
         let Context {
             now, ref settings, ..
         } = self.apps.context;
-        let refusal = settings
-            .target
-            .map(|limits| move |output: &_| limits.refusal(output));
-        self.dispatcher.reply(
-            call,
-            reply.map(|outcome| outcome.vetted(refusal)),
-            &mut self.apps,
-            now,
-        );
+        let refusal =
+            (!settings.targets.is_empty()).then_some(|output: &_| settings.refusal(output));
+        let reply = reply.map(|outcome| outcome.vetted(refusal));
+        self.dispatcher.reply(call, reply, &mut self.apps, now);
     }
 
     /// The group has rebalanced.
@@ -225,16 +219,9 @@ impl Engine {
     }
 
     /// A record of Source or Retry has been read. Returns whether its partition has room for more.
-    pub fn read(
-        &mut self,
-        role: Role,
-        from: &Partition,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-    ) -> bool {
+    pub fn read(&mut self, role: Role, from: &Partition, fetched: Fetched) -> bool {
         let (app, cx) = self.apps.get_mut(role);
-        app.read(from, offset, timestamp, record, cx)
+        app.read(from, fetched, cx)
     }
 
     /// The reader has come to the end of a partition, which may lie past its last record.

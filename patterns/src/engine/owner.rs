@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tracing::{error, info, warn};
 
 use super::context::Context;
-use super::effect::{Answer, Effect, Partition, Question, Stop, Tenure};
+use super::effect::{Answer, Effect, Fetched, Partition, Question, Stop, Tenure};
 use super::flow::Flow;
 use super::lane::{Lane, Room, Taken};
 use super::main::MainLane;
@@ -17,7 +17,6 @@ use super::takeover::{self, Facts, Step};
 use super::transaction::Share;
 use crate::Millis;
 use crate::dispatch::Role;
-use crate::record::Record;
 use crate::store::Unreadable;
 use crate::store::redirected::RedirectedRecord;
 
@@ -249,19 +248,12 @@ impl Owner {
     }
 
     /// Takes in a record, and says whether there is room for more.
-    pub fn read(
-        &mut self,
-        offset: i64,
-        timestamp: Millis,
-        record: Record,
-        room: Load,
-        cx: &mut Context,
-    ) -> bool {
+    pub fn read(&mut self, fetched: Fetched, room: Load, cx: &mut Context) -> bool {
         let Stage::Running(flow) = &mut self.stage else {
             return true;
         };
-        if flow.advance(offset + 1) {
-            self.lane.read(offset, timestamp, record, cx);
+        if flow.advance(fetched.offset + 1) {
+            self.lane.read(fetched, cx);
             if self.lane.unfinished().reaches(room) {
                 flow.fill(cx.now);
             }

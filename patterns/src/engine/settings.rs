@@ -3,7 +3,7 @@
 use crate::Millis;
 use crate::dispatch::Limits;
 use crate::dispatch::policy::Policy;
-use crate::outcome::Failure;
+use crate::outcome::{Failure, Outcome};
 use crate::record::Record;
 use crate::store::manifest::Manifest;
 
@@ -27,8 +27,8 @@ pub struct Settings {
     pub start_from: StartFrom,
     /// Whether the main app reads Source. Under `--drain` it only finishes what was begun.
     pub reads_source: bool,
-    /// What Target accepts. Without a Target, outputs are discarded.
-    pub target: Option<TargetLimits>,
+    /// What each of the manifest's Targets accepts. Without a Target, outputs are discarded.
+    pub targets: Vec<TargetLimits>,
     /// The limits on calls.
     pub limits: Limits,
     /// How long a hand-over waits for a partition's calls in flight.
@@ -42,6 +42,26 @@ pub struct Settings {
     /// An app holds at most this much unfinished work, as much again that is finished, and as much
     /// again in a transaction.
     pub window: Load,
+}
+
+impl Settings {
+    /// The index of an output's Target, unless it names an unknown one.
+    pub(super) fn target_of(&self, output: &Record) -> Option<usize> {
+        let Some(name) = output.target() else {
+            return Some(0);
+        };
+        self.manifest
+            .targets()
+            .position(|target| target.as_bytes() == name)
+    }
+
+    /// The outcome for an output that can't be written.
+    pub(super) fn refusal(&self, output: &Record) -> Option<Outcome> {
+        match self.target_of(output) {
+            Some(index) => self.targets[index].refusal(output).map(Outcome::Reject),
+            None => output.target().map(Outcome::unknown_target),
+        }
+    }
 }
 
 /// An amount of work in memory.

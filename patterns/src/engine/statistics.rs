@@ -11,6 +11,8 @@ pub struct Statistics {
     pub held_keys: usize,
     /// Those of them that have no failing event.
     pub busy_keys: usize,
+    /// Keys of the retry app's partitions that wait for an operator.
+    pub given_up: usize,
     /// Markers of the retry app's partitions whose event is gone.
     pub lost: usize,
     /// When the oldest failing event of the retry app's partitions was parked.
@@ -27,6 +29,7 @@ impl std::iter::Sum for Statistics {
             parked: a.parked + b.parked,
             held_keys: a.held_keys + b.held_keys,
             busy_keys: a.busy_keys + b.busy_keys,
+            given_up: a.given_up + b.given_up,
             lost: a.lost + b.lost,
             oldest_parked: a.oldest_parked.into_iter().chain(b.oldest_parked).min(),
             restoring: a.restoring + b.restoring,

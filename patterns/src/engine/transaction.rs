@@ -90,10 +90,12 @@ impl Work {
         self.push(Write::new(to, partition, record));
     }
 
-    pub(super) fn deliver(&mut self, event: &Event, outputs: Vec<Record>) {
+    pub(super) fn deliver(&mut self, event: &Event, outputs: Vec<Record>, cx: &Context) {
         self.end(event, End::Target);
-        for output in outputs {
-            let write = Write::new(Destination::Target, event.partition(), output);
+        for mut output in outputs {
+            let target = cx.settings.target_of(&output).unwrap_or(0);
+            output.take_target();
+            let write = Write::new(Destination::Target(target), event.partition(), output);
             self.push(Write {
                 timestamp: Some(event.timestamp),
                 ..write
@@ -194,14 +196,21 @@ impl Write {
 /// A topic that siding writes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
-    /// Outputs.
-    Target,
+    /// Outputs, on the Target with this index.
+    Target(usize),
     /// Parked events.
     Retry,
     /// Markers, and the pipeline's own records.
     Redirected,
     /// Events given up on.
     DeadLetter,
+}
+
+impl Destination {
+    /// Whether it is one of siding's own topics.
+    pub fn is_own(self) -> bool {
+        !matches!(self, Self::Target(_))
+    }
 }
 
 /// Where a transaction leaves an event.

@@ -35,6 +35,10 @@ pub const IDEMPOTENCY: &str = "siding.idempotency";
 /// It is not called before this time.
 pub const DUE: &str = "siding.due";
 
+/// What a parked event is ordered by, where that is not its key's bytes.
+const ORDERED_BY: &str = "siding.order";
+/// Set on a parked event that is a replay.
+const REPLAY: &str = "siding.replay";
 /// On a copy of a Retry record, the offset and the timestamp of the first.
 const FIRST_OFFSET: &str = "siding.first.offset";
 const FIRST_TIMESTAMP: &str = "siding.first.timestamp";
@@ -102,6 +106,14 @@ impl Envelope {
                 Header::new(IDEMPOTENCY, event.idempotency_key()),
                 Header::new(DUE, due.to_string()),
             ]);
+            ours.extend(
+                event
+                    .origin
+                    .ordered_by
+                    .clone()
+                    .map(|json| Header::new(ORDERED_BY, json)),
+            );
+            ours.extend(event.is_replay().then(|| Header::new(REPLAY, "true")));
             if let Some(first) = first {
                 ours.push(Header::new(FIRST_OFFSET, first.offset.to_string()));
                 ours.push(Header::new(FIRST_TIMESTAMP, first.timestamp.to_string()));
@@ -152,6 +164,8 @@ impl Envelope {
             topic: text(&ours, TOPIC)?.into(),
             partition: number(&ours, PARTITION)?,
             idempotency: Idempotency::Whole(idempotency.to_owned()),
+            ordered_by: text(&ours, ORDERED_BY).ok().map(str::to_owned),
+            is_replay: ours.header(REPLAY).is_some(),
         });
         let mut failure = Failure::new(text(&ours, CODE)?, text(&ours, REASON)?);
         if ours.header(CAUSE_CODE).is_some() {

@@ -107,6 +107,8 @@ pub struct JsonRecord<'a> {
     value: Option<&'a RawValue>,
     value_base64: Option<String>,
     headers: Option<Vec<JsonHeader>>,
+    /// For an output, its Target.
+    topic: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -156,14 +158,17 @@ impl JsonRecord<'_> {
             (None, None) => return Err("a record has no value; write null for a tombstone"),
             (plain, base64) => bytes(plain, base64, embedded.value)?,
         };
-        let Some(headers) = self.headers else {
-            return Ok(defaults.output(key, value));
+        let record = match self.headers {
+            Some(headers) => Record {
+                key,
+                value,
+                headers: headers.into_iter().map(header).collect::<Result<_, _>>()?,
+            },
+            None => defaults.output(key, value),
         };
-        let headers = headers.into_iter().map(header).collect::<Result<_, _>>()?;
-        Ok(Record {
-            key,
-            value,
-            headers,
+        Ok(match self.topic {
+            Some(topic) => record.to(&topic),
+            None => record,
         })
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::to_json;
+use crate::key::Order;
 use crate::pattern::Pattern;
 use crate::record::Record;
 
@@ -31,6 +32,49 @@ pub struct Manifest {
     pub retry_topic: Option<String>,
     /// The dead-letter topic, if the pattern has one.
     pub dead_letter_topic: Option<String>,
+    /// The Targets after the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_targets: Vec<String>,
+    /// How handlers and operators see events.
+    #[serde(default, skip_serializing_if = "View::is_plain")]
+    pub view: View,
+}
+
+/// How events are decoded, and what they are ordered by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    /// `--key-format`.
+    pub key_format: Format,
+    /// `--value-format`.
+    pub value_format: Format,
+    /// `--order-by`.
+    pub order_by: Option<String>,
+}
+
+/// What the bytes of a key or a value are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Any bytes, which are handed over as they are.
+    #[default]
+    Bytes,
+    /// JSON text.
+    Json,
+    /// Avro, Protobuf or JSON in a schema registry's framing.
+    Registry,
+}
+
+impl View {
+    fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether no event waits for another.
+    pub fn is_unordered(&self) -> bool {
+        self.order_by
+            .as_ref()
+            .is_some_and(|text| text.trim().eq_ignore_ascii_case("none"))
+    }
 }
 
 fn positive<'de, D: Deserializer<'de>>(json: D) -> Result<i32, D::Error> {
@@ -54,6 +98,23 @@ impl Manifest {
         source_partition.rem_euclid(self.partitions)
     }
 
+    /// Which events are handled one after another.
+    pub fn order(&self) -> Order {
+        if self.view.is_unordered() {
+            Order::Unordered
+        } else {
+            self.pattern.rules().order
+        }
+    }
+
+    /// Each Target, the first one first.
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        self.target
+            .iter()
+            .chain(&self.more_targets)
+            .map(String::as_str)
+    }
+
     /// The consumer group of the retry app.
     pub fn retry_group(&self) -> String {
         format!("{}-retry", self.group)
@@ -68,7 +129,18 @@ impl Manifest {
             .collect()
     }
 
-    fn settings(&self) -> [(&'static str, String); 6] {
+    fn settings(&self) -> [(&'static str, String); 9] {
+        let View {
+            key_format,
+            value_format,
+            order_by,
+        } = &self.view;
+        // A value's format defines no key unless something is ordered by it.
+        let value_format = if order_by.is_some() {
+            *value_format
+        } else {
+            Format::Bytes
+        };
         let topic = |name: &Option<String>| name.clone().unwrap_or_else(|| "(none)".into());
         [
             ("--group", self.group.clone()),
@@ -78,6 +150,12 @@ impl Manifest {
                 self.partitions.to_string(),
             ),
             ("--target", topic(&self.target)),
+            (
+                "--order-by",
+                order_by.clone().unwrap_or_else(|| "(the key)".into()),
+            ),
+            ("--key-format", format!("{key_format:?}").to_lowercase()),
+            ("--value-format", format!("{value_format:?}").to_lowercase()),
             ("--retry-topic", topic(&self.retry_topic)),
             ("--dead-letter-topic", topic(&self.dead_letter_topic)),
         ]

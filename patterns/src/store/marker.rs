@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Unreadable, text, to_json};
-use crate::Millis;
 use crate::event::Event;
 use crate::key::Keyed;
 use crate::outcome::Failure;
 use crate::record::Record;
+use crate::{Millis, NEVER};
 
 /// The code of an event that is parked behind one of its key that has failed.
 pub const HELD: &str = "held";
@@ -34,11 +34,15 @@ pub struct Marker {
     pub offset: i64,
     /// The event's key.
     pub key: Option<Bytes>,
+    /// What it is ordered by, as JSON, where that is not its key's bytes.
+    pub ordered_by: Option<String>,
+    /// In an operator's request only: the value that mends the event.
+    pub new_value: Option<Bytes>,
     /// When it was parked.
     pub since: Millis,
     /// Calls so far.
     pub attempts: u32,
-    /// It is not called before this time.
+    /// It is not called before this time. At [`NEVER`] it waits for an operator.
     pub due: Millis,
     /// The kind of its last failure.
     pub code: String,
@@ -54,6 +58,8 @@ impl Marker {
             partition: event.partition(),
             offset: event.offset,
             key: event.record.key.clone(),
+            ordered_by: event.origin.ordered_by.clone(),
+            new_value: None,
             since,
             attempts: event.attempt,
             due,
@@ -75,6 +81,8 @@ impl Marker {
             partition: 0,
             offset: -1,
             key: None,
+            ordered_by: None,
+            new_value: None,
             since: 0,
             attempts: 0,
             due: 0,
@@ -94,7 +102,14 @@ impl Marker {
 
 impl Keyed for Marker {
     fn key_parts(&self) -> (&str, i32, Option<&[u8]>) {
-        (&self.topic, self.partition, self.key.as_deref())
+        (
+            &self.topic,
+            self.partition,
+            self.ordered_by
+                .as_ref()
+                .map(String::as_bytes)
+                .or(self.key.as_deref()),
+        )
     }
 }
 
@@ -116,9 +131,16 @@ struct Json {
     key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ordered_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    new_value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    new_value_base64: Option<String>,
     since: Millis,
     attempts: u32,
-    due: Millis,
+    #[serde(deserialize_with = "Option::deserialize")]
+    due: Option<Millis>,
     code: String,
     reason: String,
 }
@@ -130,6 +152,8 @@ impl From<Marker> for Json {
             partition,
             offset,
             key,
+            ordered_by,
+            new_value,
             since,
             attempts,
             due,
@@ -137,12 +161,17 @@ impl From<Marker> for Json {
             reason,
         } = marker;
         let (key, key_base64) = text::split(key.as_deref());
+        let (new_value, new_value_base64) = text::split(new_value.as_deref());
+        let due = (due != NEVER).then_some(due);
         Self {
             topic,
             partition,
             offset,
             key,
             key_base64,
+            ordered_by,
+            new_value,
+            new_value_base64,
             since,
             attempts,
             due,
@@ -156,29 +185,18 @@ impl TryFrom<Json> for Marker {
     type Error = &'static str;
 
     fn try_from(json: Json) -> Result<Self, Self::Error> {
-        let Json {
-            topic,
-            partition,
-            offset,
-            key,
-            key_base64,
-            since,
-            attempts,
-            due,
-            code,
-            reason,
-        } = json;
-        let key = text::join(key, key_base64)?;
         Ok(Self {
-            topic,
-            partition,
-            offset,
-            key,
-            since,
-            attempts,
-            due,
-            code,
-            reason,
+            topic: json.topic,
+            partition: json.partition,
+            offset: json.offset,
+            key: text::join(json.key, json.key_base64)?,
+            ordered_by: json.ordered_by,
+            new_value: text::join(json.new_value, json.new_value_base64)?,
+            since: json.since,
+            attempts: json.attempts,
+            due: json.due.unwrap_or(NEVER),
+            code: json.code,
+            reason: json.reason,
         })
     }
 }

@@ -112,6 +112,7 @@ pub fn replay(id: Uuid, event: &Event) -> Record {
         partition: event.partition(),
         offset: event.offset,
         timestamp: event.timestamp,
+        ordered_by: event.origin.ordered_by.clone(),
         record: RecordView::new(&event.record, Embedded::default()),
     };
     Record {
@@ -132,15 +133,19 @@ pub fn replayed(id: Uuid, json: &[u8]) -> Result<Event, Unreadable> {
         partition,
         offset,
         timestamp,
+        ordered_by,
         record,
     } = from_json::<Replay<JsonRecord<'_>>>(json)?;
     let record = record
         .record(&Record::default(), Embedded::default())
         .map_err(|fault| Unreadable::Damaged(fault.into()))?;
+    let idempotency = Idempotency::Whole(id.simple().to_string());
     let origin = Arc::new(Origin {
         topic,
         partition,
-        idempotency: Idempotency::Whole(id.simple().to_string()),
+        idempotency,
+        ordered_by,
+        is_replay: true,
     });
     Ok(Event {
         origin,
@@ -157,5 +162,7 @@ struct Replay<R> {
     partition: i32,
     offset: i64,
     timestamp: Millis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ordered_by: Option<String>,
     record: R,
 }

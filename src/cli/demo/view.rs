@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use comfy_table::{Cell, Color};
-use serde_json::json;
+use serde_json::{Value, json};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
+use siding_patterns::store::text;
 
 use crate::End;
 use crate::cli::output::{nullable, print, print_json, shown, table};
 use crate::error::Result;
-use crate::operate::json::set_bytes;
 use crate::trial::Report;
 
 /// The table shows this many events; the totals count them all.
@@ -30,6 +30,13 @@ pub fn json_lines(events: &[Record], pattern: Pattern, report: &Report) -> Resul
         }
     }
     Ok(())
+}
+
+fn set_bytes(object: &mut Value, name: &str, bytes: Option<&[u8]>) {
+    match text::split(bytes) {
+        (_, Some(base64)) => object[format!("{name}_base64")] = base64.into(),
+        (plain, None) => object[name] = plain.into(),
+    }
 }
 
 /// A row per event, and a column per pattern.

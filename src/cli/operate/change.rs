@@ -1,6 +1,7 @@
 //! What the commands that change something have in common: a choice, a dry run and a question.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
 use clap::Args;
 use siding_patterns::store::request::Action;
@@ -30,6 +31,14 @@ pub struct Changing {
 
     #[command(flatten)]
     format: Format,
+}
+
+/// The content of `--value-file`.
+pub fn read_value(path: Option<PathBuf>) -> Result<Mended> {
+    let read = |path: PathBuf| {
+        std::fs::read(&path).map_err(|error| refused!("cannot read {}: {error}", path.display()))
+    };
+    Ok(path.map(read).transpose()?.map(Into::into))
 }
 
 impl Changing {

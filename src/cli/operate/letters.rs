@@ -7,14 +7,15 @@ use serde_json::json;
 use siding_patterns::store::letter::Letter;
 use siding_patterns::store::request::Action;
 
-use super::change::Changing;
+use super::change::{Changing, read_value};
 use super::{Format, Subject};
-use crate::cli::output::{Listing, laid_out, nullable, print, shown, table, when};
+use crate::cli::output::{Listing, nullable, print_with_content, shown, table, when};
 use crate::config::FLAG_ONLY;
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::lookup::{Isolation, Lookup};
-use crate::operate::{Cause, Choice, DeadLetter, LetterSource, Letters, Mended, json};
+use crate::operate::json::Decoded::AsJson;
+use crate::operate::{Cause, Choice, DeadLetter, LetterSource, Letters, Mended};
 use crate::rabbitmq::{Address, DeadLetterQueue};
 
 #[derive(Subcommand)]
@@ -86,7 +87,8 @@ pub struct Change {
 
 #[derive(Args)]
 pub struct Replay {
-    /// Replay one dead letter with this file's bytes as its value. The original stays as it was
+    /// Replay one dead letter with this file as its value: bytes, or JSON where the pipeline decodes
+    /// values. The original stays as it was
     #[arg(long, value_name = "FILE", help_heading = FLAG_ONLY)]
     value_file: Option<PathBuf>,
     #[command(flatten)]
@@ -107,14 +109,7 @@ impl Command {
             }
             Self::Archive(change) => change.execute(Action::Archive, None),
             Self::Replay(Replay { value_file, change }) => {
-                let read = |path: PathBuf| {
-                    std::fs::read(&path)
-                        .map_err(|error| refused!("cannot read {}: {error}", path.display()))
-                };
-                change.execute(
-                    Action::Replay,
-                    value_file.map(read).transpose()?.map(Into::into),
-                )
+                change.execute(Action::Replay, read_value(value_file)?)
             }
         }
     }
@@ -190,18 +185,23 @@ fn list(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<(
         &["id", "key", "event", "when", "code", "reason"],
     );
     letters.read(choice, &mut |dead| {
-        let DeadLetter { id, at, letter } = &dead;
+        let DeadLetter {
+            id,
+            at,
+            letter,
+            view,
+        } = &dead;
         let row = || {
             vec![
                 shown(id, 40),
-                nullable(&letter.record.key, 40),
+                nullable(&view.key.clone().or(letter.record.key.clone()), 40),
                 origin(letter),
                 when(*at),
                 shown(&letter.code, 80),
                 shown(&letter.reason, 80),
             ]
         };
-        listing.add(|| json::dead_letter(&dead), row)
+        listing.add(|| AsJson.dead_letter(&dead), row)
     })?;
     listing.end(none(choice))
 }
@@ -230,12 +230,12 @@ fn groups(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result
 
 fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Result<()> {
     let (dead, is_closed) = letters.show(id)?;
-    let (letter, record) = (&dead.letter, &dead.letter.record);
+    let (letter, record) = (&dead.letter, &dead.view.apply(&dead.letter.record));
     if raw {
         return crate::cli::output::raw(record.value.as_deref().unwrap_or_default());
     }
     if format.json {
-        return crate::cli::output::print_json(&json::whole(&dead, is_closed)).map(drop);
+        return crate::cli::output::print_json(&AsJson.whole(&dead, is_closed)).map(drop);
     }
     let mut fields = table([
         "id".into(),
@@ -253,7 +253,6 @@ fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Resu
     let texts = [
         ("code", shown(&letter.code, 300)),
         ("reason", shown(&letter.reason, 2000)),
-        ("key", nullable(&record.key, 1000)),
     ];
     fields.add_rows(
         facts
@@ -261,20 +260,5 @@ fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Resu
             .chain(texts)
             .map(|(name, text)| [name.into(), text]),
     );
-    fields.add_rows(record.headers.iter().map(|header| {
-        [
-            "header".into(),
-            format!(
-                "{}: {}",
-                shown(&header.name, 200),
-                nullable(&header.value, 300)
-            ),
-        ]
-    }));
-    print(format!(
-        "{}\n\n{}",
-        fields.trim_fmt(),
-        record.value.as_deref().map_or("(null)".into(), laid_out)
-    ))
-    .map(drop)
+    print_with_content(fields, record)
 }

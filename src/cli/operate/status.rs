@@ -113,6 +113,12 @@ fn on_failures(status: &Status, causes: &[Cause]) -> Vec<String> {
         let lost = count(status.lost, "parked event");
         advice.push(format!("The Retry topic has lost {lost}. Their keys stay held until you skip them:\n    siding parked list --first{flags}"));
     }
+    if status.waiting_for_operator > 0 {
+        advice.push(format!(
+            "{} held until an operator retries, mends or skips its first event:\n    siding parked list --first{flags}",
+            count(status.waiting_for_operator, "key")
+        ));
+    }
     if let (Some(since), Some(code)) = (status.oldest_parked, &status.oldest_code) {
         advice.push(format!(
             "{} parked; the oldest that fails was parked {}, with the code {}:\n    siding parked list --first{flags}",
@@ -150,6 +156,7 @@ fn summary(status: &Status) -> String {
         .cloned()
         .collect::<Vec<_>>()
         .join(", ");
+    let targets = Vec::from_iter(manifest.targets()).join(", ");
     let instances = [
         ("main", status.main_instances),
         ("retry", status.retry_instances),
@@ -167,7 +174,11 @@ fn summary(status: &Status) -> String {
         shown(
             format!(
                 "{sources} → {}",
-                manifest.target.as_deref().unwrap_or("no Target")
+                if targets.is_empty() {
+                    "no Target"
+                } else {
+                    &targets
+                }
             ),
             1000,
         ),

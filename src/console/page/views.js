@@ -14,6 +14,7 @@ const source = (event) => [event.topic, event.partition, event.offset].filter((p
 /** @type {(event: Json, isFirst: boolean) => Child} */
 const nextCall = (event, isFirst) => {
   if (event.lost) return el("b", { className: "bad" }, "never: lost");
+  if (isFirst && event.due === null) return "when an operator acts";
   return !isFirst ? "in its turn" : event.due > Date.now() ? when(event.due) : "due now";
 };
 

@@ -83,7 +83,7 @@ impl Http {
     pub(super) async fn post(&self, events: &[Event], wire: Wire) -> Reply {
         let (headers, body) = match events {
             [event] if !wire.is_batch => (
-                request::headers(event, &self.pass_headers),
+                request::headers(event, wire, &self.pass_headers),
                 event.record.value.clone().unwrap_or_default(),
             ),
             _ => request::batch(events, wire, &self.pass_headers),

@@ -11,7 +11,7 @@ use siding_patterns::event::Event;
 use siding_patterns::outcome::{Failure, FailureKind, Outcome, Reply};
 use siding_patterns::record::{Header, Record};
 
-use super::request::{CURE_FOR_EXCESS, KEY};
+use super::request::{CURE_FOR_EXCESS, HEADER, KEY};
 use crate::handler::line::Wire;
 
 /// A larger output is a `reject`.
@@ -145,13 +145,27 @@ fn output(event: &Record, reply: &HeaderMap, body: Bytes) -> Record {
         );
     }
 
+    for text in reply.get_all(HEADER) {
+        let mut parts = text
+            .as_bytes()
+            .splitn(2, |byte| *byte == b'=')
+            .map(|part| percent_encoding::percent_decode(part).collect());
+        described.push(Header {
+            name: parts.next().unwrap_or_default(),
+            value: parts.next(),
+        });
+    }
+
     output.headers.retain(|old| {
         !described
             .iter()
             .any(|new| new.name.eq_ignore_ascii_case(&old.name))
     });
     output.headers.extend(described);
-    output
+    match reply.get("siding-target") {
+        Some(target) => output.to(&String::from_utf8_lossy(target.as_bytes())),
+        None => output,
+    }
 }
 
 /// Servers refuse large headers before the handler sees them, with 431 or a bare 400.

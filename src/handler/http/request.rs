@@ -7,7 +7,7 @@ use bytes::Bytes;
 use hyper::header::{
     CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
 use serde::de::IgnoredAny;
 use siding_patterns::event::Event;
 use siding_patterns::record::Header;
@@ -21,7 +21,8 @@ const PARTITION: HeaderName = HeaderName::from_static("siding-partition");
 const OFFSET: HeaderName = HeaderName::from_static("siding-offset");
 const TIMESTAMP: HeaderName = HeaderName::from_static("siding-timestamp");
 const NULL_VALUE: HeaderName = HeaderName::from_static("siding-null-value");
-const HEADER: HeaderName = HeaderName::from_static("siding-header");
+const REPLAY: HeaderName = HeaderName::from_static("siding-replay");
+pub const HEADER: HeaderName = HeaderName::from_static("siding-header");
 const ATTEMPT: HeaderName = HeaderName::from_static("siding-attempt");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const QUEUE: HeaderName = HeaderName::from_static("siding-queue");
@@ -32,6 +33,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
+
+/// What CloudEvents' binding for HTTP escapes, beside all that is not ASCII.
+const ESCAPED_IN_ATTRIBUTES: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
 /// The content codings of HTTP. AMQP's clients also put a character set there, which servers refuse.
 const CODINGS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
@@ -83,7 +87,7 @@ impl FromStr for PassHeaders {
     }
 }
 
-pub fn headers(event: &Event, pass_headers: &PassHeaders) -> HeaderMap {
+pub fn headers(event: &Event, wire: Wire, pass_headers: &PassHeaders) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(12);
     headers.insert(
         if event.queue().is_some() {
@@ -116,10 +120,33 @@ pub fn headers(event: &Event, pass_headers: &PassHeaders) -> HeaderMap {
         .filter(|header| pass_headers.passes(header))
     {
         headers.append(HEADER, encoded(&header.name, header.value.as_deref()));
+        if let Some((name, value)) = cloud_event_attribute(header) {
+            headers.insert(name, value);
+        }
     }
-    describe_body(event, &mut headers);
+    if event.is_replay() {
+        headers.insert(REPLAY, HeaderValue::from_static("true"));
+    }
+    if wire.embedded.value && event.value().is_some() {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    } else {
+        describe_body(event, &mut headers);
+    }
     add_trace(event, &mut headers);
     headers
+}
+
+/// A record's `ce_type` is a request's `ce-type`.
+fn cloud_event_attribute(header: &Header) -> Option<(HeaderName, HeaderValue)> {
+    let name =
+        HeaderName::from_bytes(&[b"ce-", header.name.strip_prefix(b"ce_")?].concat()).ok()?;
+    Some((
+        name,
+        percent_encode(header.value.as_ref()?, ESCAPED_IN_ATTRIBUTES)
+            .to_string()
+            .parse()
+            .ok()?,
+    ))
 }
 
 /// The headers and the body of a batch, whose events have the ids from 1 on.

@@ -105,7 +105,7 @@ impl<'a> Preflight<'a> {
             let own = self
                 .pipeline
                 .destinations()
-                .filter(|(role, _)| *role != Destination::Target);
+                .filter(|(role, _)| role.is_own());
             warnings.extend(
                 own.filter_map(|(role, name)| wanted.shortfall(&name, self.found.get(&role)?)),
             );
@@ -125,7 +125,7 @@ impl<'a> Preflight<'a> {
         let missing = self
             .pipeline
             .destinations()
-            .filter(|(role, _)| *role != Destination::Target && !self.found.contains_key(role));
+            .filter(|(role, _)| role.is_own() && !self.found.contains_key(role));
         let creations = missing
             .map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.shape()));
         let (groups, layout) = (self.pipeline.groups(), self.layout());
@@ -152,7 +152,7 @@ impl<'a> Preflight<'a> {
         }
         match self.admin.describe(&self.lookup, name)? {
             Some(topic) => self.accept(role, name, topic),
-            None if role == Destination::Target => Err(refused!(
+            None if !role.is_own() => Err(refused!(
                 "the Target topic {name} does not exist; check --target, or create it"
             )),
             None => Ok(()),
@@ -347,7 +347,12 @@ impl<'a> Preflight<'a> {
                 self.kept_partitions.unwrap_or(self.partitions()),
             ),
             redirected: self.pipeline.redirected_topic(),
-            target: self.found.get(&Destination::Target).map(Topic::limits),
+            targets: self
+                .found
+                .iter()
+                .filter(|(role, _)| !role.is_own())
+                .map(|(_, topic)| topic.limits())
+                .collect(),
             topic_ids: TopicIds(source_ids.chain(other_ids).collect()),
             source_partitions: self
                 .sources

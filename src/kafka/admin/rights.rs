@@ -20,7 +20,7 @@ pub const ON_SOURCE: &[&str] = &["Read"];
 /// The operations that a topic which siding writes to needs.
 pub fn on(role: Destination) -> &'static [&'static str] {
     match role {
-        Destination::Target | Destination::DeadLetter => &["Write", "DescribeConfigs"],
+        Destination::Target(_) | Destination::DeadLetter => &["Write", "DescribeConfigs"],
         Destination::Retry | Destination::Redirected => &["Read", "Write", "DescribeConfigs"],
     }
 }

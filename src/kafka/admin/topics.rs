@@ -141,7 +141,7 @@ fn needed(role: Destination) -> Properties<'static> {
         // How long dead letters are kept is the user's choice, but compaction would drop all but
         // the last of each key.
         Destination::DeadLetter => &[("cleanup.policy", "delete")],
-        Destination::Target => &[],
+        Destination::Target(_) => &[],
     }
 }
 
@@ -153,7 +153,7 @@ pub fn settings(role: Destination) -> Vec<(&'static str, &'static str)> {
             &[("segment.ms", "3600000"), ("segment.bytes", "268435456")]
         }
         Destination::DeadLetter => &KEEP_FOR_EVER[1..],
-        Destination::Target => &[],
+        Destination::Target(_) => &[],
     };
     [needed(role), more, &[LARGE_RECORDS]].concat()
 }

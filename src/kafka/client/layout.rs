@@ -9,7 +9,8 @@ use super::topic_ids::TopicIds;
 pub struct Layout {
     pub manifest: Manifest,
     pub redirected: String,
-    pub target: Option<TargetLimits>,
+    /// What each Target accepts.
+    pub targets: Vec<TargetLimits>,
     pub topic_ids: TopicIds,
     /// How many partitions the Source topics have together.
     pub source_partitions: usize,
@@ -23,7 +24,7 @@ impl Layout {
 
     pub fn topic(&self, destination: Destination) -> Option<&str> {
         match destination {
-            Destination::Target => self.manifest.target.as_deref(),
+            Destination::Target(index) => self.manifest.targets().nth(index),
             Destination::Retry => self.manifest.retry_topic.as_deref(),
             Destination::Redirected => Some(&self.redirected),
             Destination::DeadLetter => self.manifest.dead_letter_topic.as_deref(),
@@ -33,8 +34,9 @@ impl Layout {
     /// The topics that the pipeline writes to.
     pub fn topics(&self) -> impl Iterator<Item = (Destination, &str)> {
         use Destination::{DeadLetter, Redirected, Retry, Target};
-        [Target, Retry, Redirected, DeadLetter]
-            .into_iter()
+        let targets = (0..self.manifest.targets().count()).map(Target);
+        targets
+            .chain([Retry, Redirected, DeadLetter])
             .filter_map(|role| Some((role, self.topic(role)?)))
     }
 }

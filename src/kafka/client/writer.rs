@@ -46,8 +46,7 @@ impl From<Trouble> for Error {
 pub struct Writer {
     pub producer: Producer,
     pub layout: Layout,
-    /// By [`Destination`].
-    topics: [Option<Topic>; 4],
+    topics: Vec<(Destination, Topic)>,
 }
 
 impl Writer {
@@ -74,13 +73,12 @@ impl Writer {
         let mut producer = Producer::new(&config, cluster.context.clone())
             .map_err(|error| cluster.refusal(error))?;
         // librdkafka keeps the settings that a topic was first opened with, and warming opens it.
-        let mut topics = [None; 4];
+        let mut topics = Vec::new();
         for (role, name) in layout.topics() {
-            topics[role as usize] = Some(
-                producer
-                    .open(name, role != Destination::Target)
-                    .map_err(Trouble::from)?,
-            );
+            topics.push((
+                role,
+                producer.open(name, role.is_own()).map_err(Trouble::from)?,
+            ));
         }
         lookup::warm(producer.client(), layout.topics().map(|(_, name)| name));
         Ok(Self {
@@ -113,15 +111,24 @@ impl Writer {
     }
 
     fn send(&self, write: &Write, now: Millis) -> Result<(), ClientError> {
-        let topic = self.topics[write.to as usize].ok_or(Code::UnknownTopic)?;
+        let &(_, topic) = self
+            .topics
+            .iter()
+            .find(|(role, _)| *role == write.to)
+            .ok_or(Code::UnknownTopic)?;
         match write.to {
             Destination::Retry | Destination::Redirected => {
                 self.producer.send_to(topic, write.partition, &write.record)
             }
-            Destination::Target | Destination::DeadLetter => {
+            Destination::DeadLetter => {
+                self.producer
+                    .send_by_key(topic, write.partition, &write.record, None)
+            }
+            Destination::Target(index) => {
                 let is_allowed = |timestamp: &Millis| {
                     self.layout
-                        .target
+                        .targets
+                        .get(index)
                         .is_some_and(|target| target.allows_timestamp(*timestamp, now))
                 };
                 self.producer.send_by_key(
@@ -169,7 +176,7 @@ fn trouble(message: &Message<'_>, code: Code, layout: &Layout) -> Trouble {
             });
         }
     };
-    let is_ours = layout.topic(Destination::Target) != Some(&topic);
+    let is_ours = layout.manifest.targets().all(|target| target != topic);
     let envelope = message
         .record(&mut BytesMut::new())
         .and_then(|record| Envelope::open(record).ok());

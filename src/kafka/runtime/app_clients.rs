@@ -4,7 +4,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rdkafka::Offset;
-use siding_patterns::engine::{Effect, Engine, Partition, Question, Role, Tenure, Transaction};
+use siding_patterns::engine::{
+    Effect, Engine, Fetched, Partition, Question, Role, Tenure, Transaction,
+};
 use siding_patterns::store::redirected::RedirectedRecord;
 use tracing::{debug, warn};
 use uuid::Uuid;
@@ -13,6 +15,7 @@ use super::committer::Committer;
 use super::inbox::{Message, Sender};
 use super::member::Member;
 use super::offset_lookup::OffsetLookup;
+use super::screen::Screen;
 use crate::config::Pipeline;
 use crate::error::{Result, failed};
 use crate::kafka::admin::topic_admin::Admin;
@@ -27,6 +30,7 @@ pub struct AppClients {
     member: Member,
     transactions: mpsc::Sender<Transaction>,
     events: Reader,
+    pub screen: Option<Screen>,
     redirected_reader: Reader,
     offset_lookup: Arc<OffsetLookup>,
     redirected: Arc<str>,
@@ -106,6 +110,7 @@ impl AppClients {
             )?,
             transactions,
             events: reader(fetches, &topics)?,
+            screen: None,
             redirected_reader: reader(SMALL_FETCHES, &[&layout.redirected])?,
             offset_lookup: OffsetLookup::new(cluster, &group, layout)?,
             redirected: layout.redirected.as_str().into(),
@@ -125,6 +130,11 @@ impl AppClients {
                 topic: self.redirected.clone(),
                 index,
             };
+            if let (Some(screen), Effect::Read(partition, _) | Effect::Pause(partition)) =
+                (&mut self.screen, &effect)
+            {
+                screen.forget(partition);
+            }
             match effect {
                 Effect::Ask(tenure, question) => self.ask(tenure, question),
                 Effect::Read(partition, offset) => {
@@ -221,7 +231,12 @@ impl AppClients {
     /// The same for Source or Retry, while the engine has room.
     pub fn poll_events(&mut self, engine: &mut Engine, most: usize) -> Result<bool> {
         let role = self.role;
-        if !engine.wants_records(role) {
+        if !engine.wants_records(role)
+            || self
+                .screen
+                .as_mut()
+                .is_some_and(|screen| !screen.resume(engine))
+        {
             return Ok(false);
         }
         // librdkafka would read a topic made anew from the old offset, and so overtake its first events.
@@ -232,14 +247,18 @@ impl AppClients {
         drain(&mut self.events, most, |read| {
             match read {
                 Read::Record(mut fetched) => {
-                    let (record, message) = (fetched.record()?, &fetched.message);
-                    return Ok(engine.read(
-                        role,
-                        fetched.partition,
-                        message.offset(),
-                        message.timestamp(),
-                        record,
-                    ));
+                    let (offset, timestamp) =
+                        (fetched.message.offset(), fetched.message.timestamp());
+                    let copy = Fetched {
+                        offset,
+                        timestamp,
+                        record: fetched.record()?,
+                        ordered_by: None,
+                    };
+                    return Ok(match &mut self.screen {
+                        Some(screen) => screen.pass(fetched.partition, copy, engine),
+                        None => engine.read(role, fetched.partition, copy),
+                    });
                 }
                 Read::End(partition, offset) => engine.reached(role, &partition, offset),
                 Read::OutOfRange(partition) => {

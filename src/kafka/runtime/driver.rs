@@ -19,6 +19,7 @@ use uuid::Uuid;
 
 use super::app_clients::AppClients;
 use super::inbox::{Message, Sender};
+use super::screen::Screen;
 use super::watchdog::Surroundings;
 use crate::clock;
 use crate::config::Pipeline;
@@ -68,8 +69,14 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             let pipeline = pipeline.clone();
             blocking(move || AppClients::open(role, &cluster, &layout, &pipeline, &sender))
         };
-        let apps = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
-        let settings = pipeline.engine_settings(layout.manifest.clone(), layout.target);
+        let mut apps = futures_util::future::try_join_all(roles.iter().copied().map(open)).await?;
+        for app in apps
+            .iter_mut()
+            .filter(|app| app.role == Role::Main && caller.codec.screens())
+        {
+            app.screen = Some(Screen::new(caller.codec.clone(), sender.wake_up()));
+        }
+        let settings = pipeline.engine_settings(layout.manifest.clone(), layout.targets.clone());
         let spool = SharedSpool::default();
         Ok(Self {
             engine: Engine::new(
@@ -182,6 +189,9 @@ impl<C: Callee, W: Observer> Driver<C, W> {
         busy |= self.engine.tick();
         for app in &mut self.apps {
             busy |= app.perform(&mut self.engine)?;
+        }
+        for screen in self.apps.iter_mut().filter_map(|app| app.screen.as_mut()) {
+            self.observer.filtered(std::mem::take(&mut screen.filtered));
         }
         self.observer.turned(&self.engine);
         Ok(busy)

@@ -7,4 +7,5 @@ pub mod gauges;
 mod inbox;
 mod member;
 mod offset_lookup;
+mod screen;
 pub mod watchdog;

@@ -9,7 +9,7 @@ use crate::process::Process;
 use crate::root;
 
 /// The directory with the jars that a `pom.xml` depends on. They are fetched at first use.
-fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
+pub(crate) fn fetch(name: &str, pom: &Path, properties: &[String]) -> PathBuf {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _guard = ONE_AT_A_TIME.lock();
     let directory = root().join("target/jars").join(name);

@@ -10,6 +10,7 @@ pub mod pki;
 pub mod process;
 pub mod proxy;
 pub mod rabbit;
+pub mod registry;
 pub mod web;
 
 use std::net::TcpListener;

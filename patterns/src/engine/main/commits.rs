@@ -193,7 +193,7 @@ fn extend(ranges: &mut Vec<Range<i64>>, next: Range<i64>) {
 /// Turns an event that has ended into records.
 fn write(work: &mut Work, event: Event, ending: Ending, cx: &Context) {
     match ending.failure.map(|boxed| *boxed) {
-        None => work.deliver(&event, ending.outputs),
+        None => work.deliver(&event, ending.outputs, cx),
         Some((failure, None)) => work.give_up(event, failure, cx),
         Some((failure, Some(parking))) => {
             let index = cx.settings.manifest.partition_for(event.partition());

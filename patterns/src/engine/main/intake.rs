@@ -5,14 +5,12 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{MainLane, start};
-use crate::Millis;
 use crate::engine::context::Context;
-use crate::engine::effect::{Partition, Stop};
+use crate::engine::effect::{Fetched, Partition, Stop};
 use crate::engine::lane::Intake;
 use crate::engine::settings::Load;
 use crate::engine::takeover::Facts;
 use crate::event::{Event, Idempotency, Origin};
-use crate::record::Record;
 use crate::store::VERSION;
 use crate::store::claim::Claim;
 use crate::store::redirected::RedirectedRecord;
@@ -85,23 +83,35 @@ impl Intake for MainLane {
             "{}-{index}",
             Uuid::new_v5(&Uuid::NAMESPACE_OID, scope.as_bytes()).simple()
         );
-        self.origin = Some(Arc::new(Origin {
+        self.origin = Some(Arc::new(Origin::new(
             topic,
-            partition: index,
-            idempotency: Idempotency::Prefix(prefix),
-        }));
+            index,
+            Idempotency::Prefix(prefix.into()),
+        )));
         Ok(self.position)
     }
 
-    fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) {
+    fn read(
+        &mut self,
+        Fetched {
+            offset,
+            timestamp,
+            record,
+            ordered_by,
+        }: Fetched,
+        cx: &mut Context,
+    ) {
         self.reached(offset, cx);
         if self.next_offset(cx) != Some(offset) {
             return;
         }
-        let origin = self
+        let mut origin = self
             .origin
             .clone()
             .expect("a lane reads only after it has begun");
+        if ordered_by.is_some() {
+            Arc::make_mut(&mut origin).ordered_by = ordered_by;
+        }
         self.push(
             Event {
                 origin,

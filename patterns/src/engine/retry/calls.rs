@@ -51,6 +51,10 @@ impl Calls for RetryLane {
             .event
     }
 
+    fn parked_at(&self, slot: u64) -> Option<Millis> {
+        Some(self.called.get(&slot)?.since)
+    }
+
     fn withdraw(&mut self, slot: u64, cx: &mut Context) -> bool {
         self.skip_if_requested(slot, cx)
     }
@@ -130,7 +134,7 @@ impl RetryLane {
                     head.failing_since = seconds(since);
                 });
             }
-            Decision::Deliver(outputs) => self.finished.deliver(&event, outputs),
+            Decision::Deliver(outputs) => self.finished.deliver(&event, outputs, cx),
             Decision::DeadLetter(failure) => self.finished.give_up(event, failure, cx),
             Decision::Wait(..) | Decision::Halt(_) => return,
         }

@@ -7,7 +7,7 @@ use super::schedule::Entry;
 use super::{RetryLane, Stage, open, seconds};
 use crate::Millis;
 use crate::engine::context::Context;
-use crate::engine::effect::Stop;
+use crate::engine::effect::{Fetched, Stop};
 use crate::engine::lane::Intake;
 use crate::engine::settings::Load;
 use crate::engine::takeover::Facts;
@@ -48,7 +48,16 @@ impl Intake for RetryLane {
         Ok(start)
     }
 
-    fn read(&mut self, offset: i64, timestamp: Millis, record: Record, cx: &mut Context) {
+    fn read(
+        &mut self,
+        Fetched {
+            offset,
+            timestamp,
+            record,
+            ..
+        }: Fetched,
+        cx: &mut Context,
+    ) {
         if let Err(fault) = self.index(offset, timestamp, record, cx) {
             error!("cannot read {} offset {offset}: {fault}", self.partition);
         }

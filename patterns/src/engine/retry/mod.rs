@@ -160,6 +160,7 @@ impl Lane for RetryLane {
         };
         Statistics {
             lost,
+            given_up: self.schedule.never_due(),
             oldest_parked: self.schedule.failing_since(),
             ..Statistics::default()
         }

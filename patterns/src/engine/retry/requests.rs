@@ -9,7 +9,6 @@ use tracing::info;
 use uuid::Uuid;
 
 use super::RetryLane;
-use crate::Millis;
 use crate::engine::context::Context;
 use crate::engine::lane::Calls;
 use crate::engine::settings::Load;
@@ -20,6 +19,7 @@ use crate::record::Record;
 use crate::store::marker::{self, Marker};
 use crate::store::redirected::RedirectedRecord;
 use crate::store::request::{self, Action, Ticket};
+use crate::{Millis, NEVER};
 
 /// Requests that had to wait are looked at again this often.
 const REVIEW_EVERY: Millis = 200;
@@ -156,17 +156,35 @@ impl RetryLane {
         };
         if !self.schedule.take(queue) {
             // It is in a call or behind a lost event, so a retry has nothing to add.
-            return action == Action::Retry;
+            return action == Action::Retry && marker.new_value.is_none();
         }
 
+        info!(
+            "{} is {} at an operator's request",
+            head.event,
+            if action == Action::Skip {
+                "skipped"
+            } else {
+                "made due"
+            }
+        );
         if action == Action::Skip {
             self.end(head, Decision::DeadLetter(request::skipped(marker)), cx);
             return true;
+        }
+        // A handler may have stored its rejection under the old idempotency key.
+        if marker.new_value.is_some() || entry.due == NEVER {
+            let key = cx.new_id().simple().to_string();
+            self.copy(queue, 0, entry.offset, cx, |event| {
+                Arc::make_mut(&mut event.origin).idempotency = Idempotency::Whole(key);
+                event.record.value = marker.new_value.clone().or(event.record.value.take());
+            });
         }
         if entry.due > cx.now {
             let due_now = Marker {
                 attempts: entry.attempts,
                 due: cx.to_wall(cx.now),
+                new_value: None,
                 ..marker.clone()
             };
             self.finished.write(
@@ -206,11 +224,11 @@ impl RetryLane {
             attempts,
             ..
         } = marker.clone();
-        let origin = Arc::new(Origin {
-            topic: topic.into(),
+        let origin = Arc::new(Origin::new(
+            topic,
             partition,
-            idempotency: Idempotency::Whole(String::new()),
-        });
+            Idempotency::Whole(String::new()),
+        ));
         let event = Event {
             origin,
             offset,

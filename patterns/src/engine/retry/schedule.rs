@@ -178,6 +178,15 @@ impl Schedule {
         self.heads.first().copied()
     }
 
+    /// How many heads wait for an operator.
+    pub fn never_due(&self) -> usize {
+        self.timers
+            .iter()
+            .rev()
+            .take_while(|(due, _)| *due == crate::NEVER)
+            .count()
+    }
+
     /// When the oldest failing head was parked.
     pub fn failing_since(&self) -> Option<Millis> {
         self.failing

@@ -373,7 +373,16 @@ impl Link {
                         &RedirectedRecord::read(record.key.as_deref(), record.value.as_deref()),
                     );
                 } else {
-                    engine.read(self.role, &partition, offset, timestamp, record.clone());
+                    engine.read(
+                        self.role,
+                        &partition,
+                        Fetched {
+                            offset,
+                            timestamp,
+                            record: record.clone(),
+                            ordered_by: None,
+                        },
+                    );
                 }
                 (next, delivered) = (offset + 1, delivered + 1);
                 // Between two fetches there is time for the cleaner, and for the rest of a take-over.

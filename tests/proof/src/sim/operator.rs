@@ -86,11 +86,11 @@ impl Sim {
             record: record.clone(),
         });
 
-        let origin = Arc::new(Origin {
-            topic: "source".into(),
+        let origin = Arc::new(Origin::new(
+            "source",
             partition,
-            idempotency: Idempotency::Whole(String::new()),
-        });
+            Idempotency::Whole(String::new()),
+        ));
         let event = Event {
             origin,
             offset,

@@ -1,0 +1,80 @@
+//! How to reach the schema registry, by flags or by the properties of Confluent's clients.
+
+use std::path::Path;
+
+use hyper::header::HeaderValue;
+
+use super::files::WatchedFiles;
+use super::properties::Properties;
+use super::{Connection, java, reveal};
+use crate::error::{Result, refused};
+use crate::http::basic_login;
+
+/// Beginnings of the names of properties that are for the registry, and not for Kafka.
+const PREFIXES: [&str; 3] = ["schema.registry.", "basic.auth.", "bearer.auth."];
+
+pub struct RegistrySettings {
+    /// Several have commas between them.
+    pub url: String,
+    pub authorization: Option<HeaderValue>,
+    pub roots: Option<String>,
+}
+
+pub fn is_for_registry(name: &str) -> bool {
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+impl Connection {
+    pub(crate) fn registry(&self) -> Result<Option<RegistrySettings>> {
+        let files = &mut WatchedFiles::default();
+        let mut all = Properties::new();
+        if let Some(path) = &self.properties_file {
+            for (name, value) in java::parse(path, &files.read(path)?)? {
+                let name = name.to_lowercase();
+                if is_for_registry(&name) {
+                    all.insert(name, reveal(&value, files)?);
+                }
+            }
+        }
+        all.extend(self.flags(files)?);
+        let get = |name: &str| {
+            all.get(&format!("schema.registry.{name}"))
+                .or(all.get(name).filter(|_| is_for_registry(name)))
+        };
+
+        let url = self
+            .registry
+            .as_deref()
+            .map(|url| reveal(url, files))
+            .transpose()?;
+        let Some(url) = url.or(get("url").cloned()) else {
+            return Ok(None);
+        };
+        let authorization = match (get("basic.auth.user.info"), get("bearer.auth.token")) {
+            (Some(login), _) => Some(basic_login(login)),
+            (_, Some(token)) => Some(
+                format!("Bearer {token}")
+                    .parse()
+                    .map_err(|_| refused!("bearer.auth.token is malformed"))?,
+            ),
+            _ if get("basic.auth.credentials.source")
+                .is_some_and(|source| source.eq_ignore_ascii_case("SASL_INHERIT")) =>
+            {
+                let kafka = self.resolve(files)?;
+                kafka
+                    .get("sasl.username")
+                    .zip(kafka.get("sasl.password"))
+                    .map(|(user, password)| basic_login(format!("{user}:{password}")))
+            }
+            _ => None,
+        };
+        let roots = self.registry_ca.as_deref().or(get("ssl.ca.location")
+            .or(get("ssl.truststore.location"))
+            .map(Path::new));
+        Ok(Some(RegistrySettings {
+            url,
+            authorization,
+            roots: roots.map(|path| files.read_text(path)).transpose()?,
+        }))
+    }
+}

@@ -1,0 +1,209 @@
+//! Values and keys from a schema registry, as handlers and operators see them.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use siding_rig::pipe::*;
+use siding_rig::registry::{self, StandIn};
+use siding_rig::root;
+
+const QUANTITY: &str =
+    r#"{"type": "record", "name": "Order", "fields": [{"name": "qty", "type": "long"}]}"#;
+const LOGIN: &str = "basic.auth.user.info=ada:secret";
+
+fn confluent(action: &str, kind: &str, pipe: &Pipe<'_>) {
+    let mut python = Command::new(root().join("target/venv/bin/python"));
+    python.arg(root().join("tests/binary/serializers.py"));
+    python.args([
+        action,
+        kind,
+        &pipe.kafka.brokers,
+        registry::shared(),
+        &pipe.source,
+        &pipe.target,
+    ]);
+    Process::start(&python).wait_long(120).expect(0, &[]);
+}
+
+/// Sends samples through a handler that echoes, and gives the first as the handler saw it.
+fn round_trip(kind: &str) -> Value {
+    let (pipe, handler) = (Pipe::new(STOP), Server::start(Call::echo));
+    confluent("write", kind, &pipe);
+    let flags = [
+        "--registry",
+        registry::shared(),
+        "--value-format",
+        "registry",
+        "--target-format",
+        "registry",
+    ];
+    let _app = pipe.run(&handler, &flags);
+    pipe.kafka.expect(&pipe.target, 2);
+    confluent("compare", kind, &pipe);
+    assert_eq!(
+        handler.calls()[0].header("content-type"),
+        "application/json"
+    );
+    serde_json::from_str(handler.calls()[0].value()).unwrap()
+}
+
+/// A record of [`QUANTITY`] under this schema id.
+fn order(key: &str, id: u8, qty: u8) -> Rec {
+    rec(key, [0, 0, 0, 0, id, qty * 2])
+}
+
+fn run_with(pipe: &Pipe<'_>, handler: &Server, registry: &StandIn, more: &[&str]) -> Process {
+    let flags = [
+        "--registry",
+        &registry.url,
+        "-X",
+        LOGIN,
+        "--value-format",
+        "registry",
+    ];
+    pipe.run(handler, &[&flags, more].concat())
+}
+
+#[test]
+fn avro_with_a_reference_and_logical_types_goes_from_and_to_confluents_serializers() {
+    let expected = json!({
+        "id": 9_007_199_254_740_993_u64, "note": "ünï", "raw": "/wA=", "state": "PAID", "counts": {"a": [1, -2]},
+        "weight": 0.1, "address": {"city": "Oslo"}, "price": "-12.50", "tax": "0.125",
+        "token": "00000000-0000-0000-0000-000000000007", "day": "1969-07-20", "opens": "08:30:00.001",
+        "closes": "23:59:59.999999", "made": "2026-12-31T08:30:00.25Z", "paid": "2026-12-31T08:30:00.250001Z",
+        "sent": "2026-12-31T08:30:00.25", "seen": "2026-12-31T08:30:00.250001",
+    });
+    assert_eq!(round_trip("avro"), expected);
+}
+
+#[test]
+fn protobuf_with_well_known_types_goes_from_and_to_confluents_serializers() {
+    let expected = json!({
+        "order_id": 9_007_199_254_740_993_u64, "made": "2026-12-31T08:30:00.250Z", "took": "1.500s",
+        "extra": {"a": [true, null]}, "note": "ünï", "mask": "made,took",
+    });
+    assert_eq!(round_trip("protobuf"), expected);
+}
+
+#[test]
+fn json_schema_goes_from_and_to_confluents_serializers() {
+    assert_eq!(round_trip("json"), json!({"id": 9_007_199_254_740_993_u64}));
+}
+
+#[test]
+fn the_replica_example_follows_changes_and_deletes_through_a_new_schema() {
+    let (pipe, (_file, database)) = (Pipe::new(ORDERED), file(""));
+    confluent("write", "changes", &pipe);
+    let _app = pipe.start(&[
+        "--registry",
+        registry::shared(),
+        "--key-format",
+        "registry",
+        "--value-format",
+        "registry",
+        "--filter",
+        "value != null",
+        "--order-by",
+        r#"(value.op == "d" ? value.before : value.after).customer_id"#,
+        "--give-up",
+        "hold",
+        "--batch-size",
+        "500",
+        "--exec",
+        &format!("python3 examples/handlers/replica.py {database}"),
+    ]);
+    pipe.drained();
+    let query = "SELECT count(*), min(id), group_concat(DISTINCT total) FROM orders";
+    let script =
+        format!("import sqlite3; print(*sqlite3.connect('{database}').execute('{query}'))");
+    assert_eq!(
+        Process::run("python3", &["-c", &script]).stdout.trim(),
+        "(20, 10, '9.50')"
+    );
+}
+
+#[test]
+fn a_registry_that_is_down_is_an_outage_and_makes_no_dead_letters() {
+    for more in [&[][..], &["--order-by", "value.qty"]] {
+        let (pipe, handler, registry) = (
+            Pipe::new(DEAD),
+            Server::start(Call::echo),
+            StandIn::start(QUANTITY),
+        );
+        registry.answer(503);
+        pipe.kafka
+            .send(&pipe.source, [order("A", 1, 3), order("B", 1, 4)]);
+        let app = run_with(&pipe, &handler, &registry, more);
+        app.wait_for_log("cannot ask the schema registry");
+        sleep_ms(1500);
+        registry.answer(200);
+        assert_eq!(pipe.outputs_by_key(2), [r#"{"qty":3}"#, r#"{"qty":4}"#]);
+        assert!(pipe.kafka.read(&pipe.dead).is_empty() && !app.stderr().contains("secret"));
+    }
+}
+
+#[test]
+fn an_id_may_be_in_a_header_and_what_does_not_decode_is_rejected_with_its_cause() {
+    let (pipe, handler, registry) = (
+        Pipe::new(ORDERED),
+        Server::start(Call::echo),
+        StandIn::start(QUANTITY),
+    );
+    let by_guid = rec("A", [6]).with("__value_schema_id", [1; 17]);
+    let events = [
+        by_guid,
+        rec("B", "private text"),
+        rec("C", [0, 0, 0, 0, 1]),
+        order("D", 2, 1),
+    ];
+    pipe.kafka.send(&pipe.source, events);
+    let app = run_with(&pipe, &handler, &registry, &["--log-level", "trace"]);
+
+    assert_eq!(pipe.outputs(1), [r#"{"qty":3}"#]);
+    assert!(pipe.kafka.read(&pipe.target)[0].headers.is_empty());
+    let letters = pipe.dead_letters(2);
+    assert!(
+        letters
+            .iter()
+            .all(|letter| letter.header("siding.error.code") == "undecodable")
+    );
+    assert!(
+        letters[1]
+            .header("siding.error.reason")
+            .contains("ends too soon")
+    );
+    assert_eq!(pipe.parked(1)[0]["code"], "unknown-schema");
+    assert!(!app.stderr().contains("private text"));
+}
+
+#[test]
+fn an_operator_sees_and_mends_json_while_the_stored_bytes_stay() {
+    let (pipe, registry) = (Pipe::new(ORDERED), StandIn::start(QUANTITY));
+    let handler = Server::start(|call| {
+        if call.value() == r#"{"qty":3}"# {
+            status(422)
+        } else {
+            call.echo()
+        }
+    });
+    pipe.kafka.send(&pipe.source, [order("A", 1, 3)]);
+    let _app = run_with(&pipe, &handler, &registry, &[]);
+    assert_eq!(pipe.dead_letters(1)[0].value, order("A", 1, 3).value);
+
+    let login = format!("--registry {} -X {LOGIN}", registry.url);
+    assert_eq!(
+        pipe.ask(&format!("dead-letters show 0:0 {login}"))[0]["value"],
+        json!({"qty": 3})
+    );
+    let replay = |value: &str| {
+        let (_file, path) = file(value);
+        Process::start(&pipe.command(&format!(
+            "dead-letters replay --id 0:0 --value-file {path} {login}"
+        )))
+        .wait()
+    };
+    replay(r#"{"qty": "four"}"#).expect(2, &["at qty"]);
+    replay("\u{feff}{\"qty\": 4}\r\n").expect(0, &[]);
+    assert_eq!(pipe.outputs(1), [r#"{"qty":4}"#]);
+    assert_eq!(handler.calls()[1].header("siding-replay"), "true");
+}
