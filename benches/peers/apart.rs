@@ -179,10 +179,16 @@ pub(crate) fn flood(bench: &mut Bench) {
 pub(crate) fn limits(bench: &mut Bench) {
     const CALL: u64 = 20;
     let handler = Server::start(Call::echo);
-    let program = [(
-        "siding",
-        siding(&["--handler", &handler.url, "--concurrency", "64"]),
-    )];
+    let program = [
+        (
+            "siding",
+            siding(&["--handler", &handler.url, "--concurrency", "64"]),
+        ),
+        (
+            "siding, told the limit",
+            siding(&["--handler", &handler.url, "--concurrency", "4"]),
+        ),
+    ];
     bench.contest(
         "A handler that sheds above 4 calls",
         None,
@@ -196,7 +202,7 @@ pub(crate) fn limits(bench: &mut Bench) {
                     return status(503);
                 }
                 admitted.push(Instant::now());
-                call.echo().after_ms(CALL - 1)
+                call.echo().after_ms(CALL)
             });
             let before = handler.calls().len();
             SHAPE.send(pipe.kafka, &pipe.source, 0..4000, |_| 'S');

@@ -32,7 +32,7 @@ pub fn be_rust_handler() {
 }
 
 /// Times the events after the first fifth, by reading them.
-fn rate(pipe: &Pipe<'_>, program: &Program, shape: Shape, count: usize) -> Figures {
+pub fn rate(pipe: &Pipe<'_>, program: &Program, shape: Shape, count: usize) -> Figures {
     let process = program.start(pipe);
     let mut tally = Tally::of(pipe, shape);
     tally.until(count / 5, 120);

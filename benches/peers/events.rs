@@ -82,7 +82,11 @@ impl Tally {
         let output = std::iter::from_fn(|| self.consumer.poll(wait)).find_map(Result::ok)?;
         let value = output.payload().unwrap();
         assert_eq!(value.len(), self.shape.size);
-        let n: usize = str::from_utf8(&value[1..12]).unwrap().parse().unwrap();
+        let letter = value.iter().position(u8::is_ascii_uppercase).unwrap();
+        let n: usize = str::from_utf8(&value[letter + 1..letter + 12])
+            .unwrap()
+            .parse()
+            .unwrap();
         self.seen.resize(self.seen.len().max(n + 1), false);
         let last = &mut self.last_of_key[n % self.shape.keys];
         if std::mem::replace(&mut self.seen[n], true) {

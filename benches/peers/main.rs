@@ -3,6 +3,7 @@
 //! `cargo bench --bench peers -- [WORKLOAD...] [--runs N] [--only NAME]`
 
 mod apart;
+mod avro;
 mod backlog;
 mod bare;
 mod calls;
@@ -22,7 +23,7 @@ use siding_rig::pipe::*;
 
 #[derive(Parser)]
 struct Options {
-    /// single, batches, batch-shapes, latency, slow, apart, flood, limits, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
+    /// single, batches, batch-shapes, avro, latency, slow, apart, flood, limits, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
     workloads: Vec<String>,
     #[arg(long, default_value_t = 3)]
     runs: usize,
@@ -81,6 +82,7 @@ fn main() {
         ("single", calls::single),
         ("batches", calls::batches),
         ("batch-shapes", calls::shapes),
+        ("avro", avro::run),
         ("apart", apart::latency),
         ("flood", apart::flood),
         ("limits", apart::limits),

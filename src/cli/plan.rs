@@ -83,10 +83,7 @@ impl Plan {
             ));
         }
         let replication = replication.unwrap_or_default();
-        for (role, name) in pipeline
-            .destinations()
-            .filter(|(role, _)| role.is_own())
-        {
+        for (role, name) in pipeline.destinations().filter(|(role, _)| role.is_own()) {
             let settings: String = topics::settings(role)
                 .iter()
                 .map(|(name, value)| format!(" --config {name}={value}"))

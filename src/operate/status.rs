@@ -131,10 +131,7 @@ impl Operator {
         let Some(wanted) = Durability::of_all(&sources) else {
             return Vec::new();
         };
-        let own = self
-            .layout
-            .topics()
-            .filter(|(role, _)| role.is_own());
+        let own = self.layout.topics().filter(|(role, _)| role.is_own());
         own.filter_map(|(_, name)| wanted.shortfall(name, &describe(name)?))
             .collect()
     }

@@ -113,7 +113,11 @@ impl Message {
             .chain(IDS)
             .filter_map(|(name, field)| Some(Header::new(name, properties.get(field)?.clone())));
         let event = Event {
-            origin: Arc::new(Origin::new(queue.clone(), Origin::QUEUE, Idempotency::Whole(key))),
+            origin: Arc::new(Origin::new(
+                queue.clone(),
+                Origin::QUEUE,
+                Idempotency::Whole(key),
+            )),
             offset: 0,
             timestamp: properties
                 .timestamp()

@@ -133,8 +133,12 @@ def changes():
     """
 
     def serializer(**more):
-        row = record("Value", id="int", customer_id="int", total=logical("bytes", "decimal", precision=9, scale=2), **more)
-        envelope = record("Envelope", before=["null", row], after=["null", "Value"], op="string", ts_ms=["null", "long"])
+        row = record(
+            "Value", id="int", customer_id="int", total=logical("bytes", "decimal", precision=9, scale=2), **more
+        )
+        envelope = record(
+            "Envelope", before=["null", row], after=["null", "Value"], op="string", ts_ms=["null", "long"]
+        )
         return AvroSerializer(registry, json.dumps(envelope), conf=BY_TOPIC)
 
     keys = AvroSerializer(registry, json.dumps(record("Key", id="int")), conf=BY_TOPIC)

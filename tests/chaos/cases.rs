@@ -132,11 +132,13 @@ fn offsets_that_get_no_answer_do_not_stall_the_pipeline() {
 /// It is here, where tests run one at a time, because the handler must be faster than the events.
 #[test]
 fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds() {
+    // The events before it warm the brokers, whose first transactions take many times as long.
+    const FAILS: &str = "3000";
     let stage = stage();
     let kafka = stage.cluster.client();
     let (pipe, handler, done) = (
         Pipe::on(&kafka, ORDERED, 1),
-        Server::start(|_| status(409)),
+        Server::start(refusing(FAILS, 409)),
         AtomicBool::new(false),
     );
     let _app = pipe.run(&handler, &[]);
@@ -152,7 +154,7 @@ fn with_200_events_a_second_a_key_is_back_with_the_main_app_within_five_seconds(
             siding_rig::client::flush(&writer);
             last + 1
         });
-        handler.wait_for_calls("0", 10);
+        handler.wait_for_calls(FAILS, 10);
         handler.now(Call::echo);
         let recovered = now();
         sleep_ms(9000);

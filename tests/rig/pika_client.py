@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pika
 
+
 def raw(value):
     """A string that begins with `raw:` stands for the Latin-1 bytes of the rest."""
     if isinstance(value, dict):

@@ -203,7 +203,9 @@ impl<Id: Copy> Dispatcher<Id> {
             return;
         };
 
-        let (decision, is_attempt) = self.policy.decide(outcome, evidence, event.attempt, age, now);
+        let (decision, is_attempt) = self
+            .policy
+            .decide(outcome, evidence, event.attempt, age, now);
         self.log.write(event, &decision, evidence.is_outage, now);
         match &decision {
             Decision::Wait(failure, until) => {

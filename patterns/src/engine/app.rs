@@ -197,7 +197,7 @@ impl App {
 
     pub fn read(&mut self, from: &Partition, fetched: Fetched, cx: &mut Context) -> bool {
         if self.spare != Load::default() {
-            self.spare = self.spare - Load::one(fetched.record.weight());
+            self.spare -= Load::one(fetched.record.weight());
         }
         let room = self.room + self.spare;
         self.reader_of(from)

@@ -69,6 +69,9 @@ pub struct Lookup {
     is_mock: bool,
 }
 
+/// A partition, the group's offset there, and the position that its metadata lists.
+pub type Progress = (Partition, Option<i64>, Option<Position>);
+
 impl Lookup {
     pub fn new(cluster: &Cluster, group: &str, isolation: Isolation) -> Result<Self> {
         let consumer: BaseConsumer<_> =
@@ -247,12 +250,8 @@ impl Lookup {
             .collect()
     }
 
-    /// Each partition of a topic, with the group's offset and the position that its metadata lists.
-    pub fn positions(
-        &self,
-        group: &str,
-        topic: &str,
-    ) -> Result<Vec<(Partition, Option<i64>, Option<Position>)>> {
+    /// The group's progress on each partition of a topic.
+    pub fn positions(&self, group: &str, topic: &str) -> Result<Vec<Progress>> {
         let partitions = self.partitions_of(topic)?;
         if partitions.is_empty() {
             return Ok(Vec::new());

@@ -55,7 +55,9 @@ impl StandIn {
             let login = headers.get("authorization");
             let is_known = uri.path().ends_with("/ids/1") || uri.path().contains("/guids/");
             let (status, body) = match current.load(Ordering::Relaxed) {
-                _ if login.is_none_or(|login| login != "Basic YWRhOnNlY3JldA==") => (401, json!({})),
+                _ if login.is_none_or(|login| login != "Basic YWRhOnNlY3JldA==") => {
+                    (401, json!({}))
+                }
                 200 if is_known => (200, json!({ "schema": schema })),
                 200 => (404, json!({ "error_code": 40403 })),
                 other => (other, json!({})),

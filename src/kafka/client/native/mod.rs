@@ -63,12 +63,11 @@ unsafe fn check(error: *mut c::rd_kafka_error_t) -> Result<(), ClientError> {
 unsafe fn list<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> &'a [T] {
     let mut count = 0;
     let start = get(&mut count);
-    // SAFETY: promised by the caller.
     if start.is_null() {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(start, count) }
+        return &[];
     }
+    // SAFETY: promised by the caller.
+    unsafe { std::slice::from_raw_parts(start, count) }
 }
 
 /// Names are checked before they come here, and none has a NUL.
