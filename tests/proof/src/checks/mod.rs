@@ -357,7 +357,8 @@ fn whole(facts: &Facts<'_>) -> Verdict {
             let has_two_more = ["siding.first.offset", "siding.cause.code"]
                 .iter()
                 .any(|name| stored.record.header(name).is_some());
-            let ours = ours + 2 * usize::from(has_two_more);
+            let is_replay = stored.record.header("siding.replay").is_some();
+            let ours = ours + 2 * usize::from(has_two_more) + usize::from(is_replay);
             let (event, mut record) = (origin(&stored.record), stored.record.clone());
             let original = facts
                 .events
