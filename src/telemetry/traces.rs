@@ -5,8 +5,6 @@ use std::time::Duration;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 
-#[cfg(feature = "otlp")]
-use super::otlp::provider;
 use crate::error::Result;
 use crate::handler::spans::Spans;
 
@@ -26,7 +24,14 @@ impl Exporter {
         if !has_endpoint || is_off {
             return Ok(Self(None));
         }
-        Ok(Self(provider(endpoint)?.into()))
+        #[cfg(feature = "otlp")]
+        let provider = Some(super::otlp::provider(endpoint)?);
+        #[cfg(not(feature = "otlp"))]
+        let provider = {
+            tracing::warn!("no spans are sent, since siding was built without its feature otlp");
+            None
+        };
+        Ok(Self(provider))
     }
 
     /// `group` is the consumer group, on Kafka.
@@ -44,12 +49,6 @@ impl Drop for Exporter {
             provider.shutdown_with_timeout(Duration::from_secs(1)).ok();
         }
     }
-}
-
-#[cfg(not(feature = "otlp"))]
-fn provider(_: Option<&str>) -> Result<Option<SdkTracerProvider>> {
-    tracing::warn!("no spans are sent, since siding was built without its feature otlp");
-    Ok(None)
 }
 
 /// An `OTEL_*` variable. Those that name a choice are read in any letter case.
