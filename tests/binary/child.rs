@@ -84,13 +84,13 @@ reply(outcome='maybe') if e['value'] == 'confuses' else echo()",
     // A timeout counts against an event only when it recurs while others succeed.
     let others = || {
         pipe.kafka
-            .send(&pipe.source, (0..20).map(|_| rec("Z", "Z")))
+            .send(&pipe.source, (0..40).map(|n| rec(format!("Z{n}"), "Z")))
     };
     let app = pipe.start(&["--exec", &command, "--handler-timeout", "10s"]);
     app.wait_for_log("waits for the handler");
     others();
     assert_eq!(
-        pipe.outputs_by_key(26)[..6],
+        pipe.outputs_by_key(46)[..6],
         ["A1", "B1", "C1", "D1", "E1", "F1"]
     );
     let causes: Vec<_> = pipe

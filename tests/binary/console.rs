@@ -3,7 +3,7 @@
 use siding_rig::pipe::*;
 use siding_rig::web::{fetch, get};
 
-fn link(console: &Process) -> String {
+pub fn link(console: &Process) -> String {
     wait_for("the link", || {
         console.stdout().strip_suffix('\n').map(str::to_owned)
     })
@@ -101,7 +101,8 @@ fn its_main_paths_work_in_chromium() {
             rec("second", "2"),
         ],
     );
-    let _odd_app = odd_values.run(&picky, &[]);
+    // One call at a time, so that each dead letter has a known id.
+    let _odd_app = odd_values.run(&picky, &["--concurrency", "1"]);
     odd_values.dead_letters(4);
     picky.now(|_| status(204));
     let handler = Server::start(|call| {
@@ -136,7 +137,8 @@ fn its_main_paths_work_in_chromium() {
             .chain([odd])
             .chain((0..60).map(|n| rec(format!("item-{n}"), "sale"))),
     );
-    let _apps = [&busy, &empty].map(|pipe| pipe.run(&handler, &["--backoff", "10m"]));
+    let _apps =
+        [&busy, &empty].map(|pipe| pipe.run(&handler, &["--backoff", "10m", "--concurrency", "1"]));
     busy.dead_letters(61);
     busy.kafka
         .send(&busy.source, [rec("pears", r#"{"qty":2,"lot":7}"#)]);

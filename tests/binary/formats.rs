@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use siding_rig::pipe::*;
+use siding_rig::pki::Pki;
 use siding_rig::registry::{self, StandIn};
 use siding_rig::root;
 
@@ -206,4 +207,113 @@ fn an_operator_sees_and_mends_json_while_the_stored_bytes_stay() {
     replay("\u{feff}{\"qty\": 4}\r\n").expect(0, &[]);
     assert_eq!(pipe.outputs(1), [r#"{"qty":4}"#]);
     assert_eq!(handler.calls()[1].header("siding-replay"), "true");
+}
+
+#[test]
+fn the_console_shows_and_mends_json_with_exact_integers() {
+    let (pipe, registry) = (Pipe::new(DEAD), StandIn::start(QUANTITY));
+    let handler = Server::start(refusing(r#"{"qty":9223372036854775807}"#, 422));
+    let largest = [&[0, 0, 0, 0, 1, 0xfe][..], &[0xff; 8], &[1]].concat();
+    pipe.kafka.send(&pipe.source, [rec("A", largest)]);
+    let _app = run_with(&pipe, &handler, &registry, &[]);
+    pipe.dead_letters(1);
+
+    let console =
+        Process::start(
+            pipe.command("console")
+                .args(["--registry", &registry.url, "-X", LOGIN]),
+        );
+    let link = crate::console::link(&console);
+    let ask = |path: &str, body: Option<Value>| {
+        let body = body.map(|body| body.to_string());
+        let (_, answer) = siding_rig::web::fetch(
+            &link.replace("/?", &format!("/api/{path}")),
+            &[],
+            body.as_deref(),
+        );
+        serde_json::from_str::<Value>(&answer).expect(&answer)
+    };
+    // As text, since a browser would round the number.
+    assert_eq!(
+        ask("letter?id=0:0&", None)["value"],
+        r#"{"qty":9223372036854775807}"#
+    );
+    let mended = r#"{"qty":9223372036854775806}"#;
+    let plan = ask(
+        "plan?",
+        Some(json!({"action": "replay", "choice": {"id": ["0:0"]}, "value": mended})),
+    );
+    ask("confirm?", Some(json!({"plan": plan["plan"]})));
+    assert_eq!(pipe.outputs(1), [mended]);
+}
+
+#[test]
+fn a_schema_checks_the_decoded_value() {
+    let (pipe, handler, registry) = (
+        Pipe::new(DEAD),
+        Server::start(Call::echo),
+        StandIn::start(QUANTITY),
+    );
+    let (_file, schema) = file(r#"{"properties": {"qty": {"maximum": 3}}}"#);
+    pipe.kafka
+        .send(&pipe.source, [order("A", 1, 3), order("B", 1, 4)]);
+    let _app = run_with(&pipe, &handler, &registry, &["--schema", &schema]);
+    assert_eq!(pipe.outputs(1), [r#"{"qty":3}"#]);
+    assert_eq!(pipe.dead_letters(1)[0].value, order("B", 1, 4).value);
+}
+
+#[test]
+fn an_output_that_does_not_fit_its_schema_is_rejected_with_the_field() {
+    let (pipe, handler) = (
+        Pipe::new(DEAD),
+        Server::start(|_| status(200).body(r#"{"order_id": "soon"}"#)),
+    );
+    confluent("write", "protobuf", &pipe);
+    let _app = pipe.run(
+        &handler,
+        &[
+            "--registry",
+            registry::shared(),
+            "--target-format",
+            "registry",
+        ],
+    );
+    assert!(
+        pipe.dead_letters(2)[0]
+            .header("siding.error.reason")
+            .contains("at order_id")
+    );
+}
+
+#[test]
+fn a_registry_behind_tls_is_verified_and_may_be_named_in_a_java_properties_file() {
+    let (pipe, handler, registry) = (
+        Pipe::new(DEAD),
+        Server::start(Call::echo),
+        StandIn::start(QUANTITY),
+    );
+    let (pki, port) = (Pki::create(), siding_rig::free_port().to_string());
+    let script = "const [, file, port, url] = process.argv, pem = require('fs').readFileSync(file);
+        const relay = (socket) => socket.pipe(require('net').connect(new URL(url).port, '127.0.0.1')).pipe(socket);
+        require('tls').createServer({ key: pem, cert: pem }, relay).listen(port, '127.0.0.1');";
+    let _tls = Process::start(Command::new("node").args([
+        "-e",
+        script,
+        &pki.path("server.both"),
+        &port,
+        &registry.url,
+    ]));
+    let (_file, properties) = file(format!(
+        "schema.registry.url=https://127.0.0.1:{port}\r\n{LOGIN}\r\n"
+    ));
+    let flags = ["-F", &properties, "--value-format", "registry"];
+
+    pipe.kafka.send(&pipe.source, [order("A", 1, 3)]);
+    pipe.run(&handler, &flags)
+        .wait_for_log("certificate verify failed");
+    let _app = pipe.run(
+        &handler,
+        &[&flags[..], &["--registry-ca", &pki.path("ca.pem")]].concat(),
+    );
+    assert_eq!(pipe.outputs(1), [r#"{"qty":3}"#]);
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use siding_rig::pipe::*;
+use siding_rig::web::metric;
 
 fn wait_for_operator(pipe: &Pipe<'_>) -> Value {
     let first = || {
@@ -65,9 +66,16 @@ fn an_event_past_its_age_is_a_dead_letter_and_its_key_goes_on() {
 fn an_event_past_its_age_can_hold_its_key_until_it_is_skipped() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(refusing("A1", 409)));
     pipe.send("A1 A2");
-    let _app = pipe.run(&handler, &["--max-age", "1s", "--give-up", "hold"]);
+    let address = format!("127.0.0.1:{}", siding_rig::free_port());
+    let _app = pipe.run(
+        &handler,
+        &["--max-age", "1s", "--give-up", "hold", "--listen", &address],
+    );
     pipe.parked(2);
     wait_for_operator(&pipe);
+    wait_until("the metric", || {
+        metric(&address, "siding_keys_waiting_for_operator", "") == Some(1.0)
+    });
     assert!(handler.calls_of("A2").is_empty());
     pipe.ask("parked skip --key A");
     assert_eq!(

@@ -36,10 +36,9 @@ fn each_status_has_its_outcome() {
     );
     let _app = pipe.run(&handler, &["--backoff", "1h", "--handler-timeout", "3s"]);
     assert_eq!(values(&pipe.dead_letters(dead.len())), dead);
-    assert_eq!(
-        values(&pipe.kafka.expect(&pipe.retry, parked.len())),
-        parked
-    );
+    let mut on_retry = pipe.kafka.expect(&pipe.retry, parked.len());
+    on_retry.sort_by_key(|record| record.header("siding.offset").parse::<i64>().unwrap());
+    assert_eq!(values(&on_retry), parked);
     assert_eq!(
         pipe.outputs(1),
         ["out"],

@@ -68,7 +68,8 @@ fn status_and_the_lists_show_what_is_stuck_while_no_instance_runs() {
     pipe.kafka.send(&pipe.source, events);
     pipe.kafka
         .create(&pipe.dead, 1, &[("retention.ms", "86400000")]);
-    let mut app = pipe.run(&handler, &["--backoff", "50ms,1h"]);
+    // One call at a time, so that each dead letter has a known id.
+    let mut app = pipe.run(&handler, &["--backoff", "50ms,1h", "--concurrency", "1"]);
     wait_until("second attempts", || {
         column(&pipe.parked(3), "attempts") == json!([2, 2, 0])
     });
@@ -241,10 +242,9 @@ fn a_replay_reaches_only_this_pipeline_and_can_mend_the_value(pattern: &'static 
         assert_eq!(pipe.ask(&format!("dead-letters {words}"))[0]["count"], 1);
     }
     assert_eq!(pipe.outputs_by_key(2), ["A1", "mended"]);
-    assert_eq!(
-        pipe.kafka.read(&pipe.target)[0].headers,
-        [(b"tenant".to_vec(), Some(vec![0xff]))]
-    );
+    let mut outputs = pipe.kafka.read(&pipe.target).into_iter();
+    let first = outputs.find(|output| text(&output.value) == "A1").unwrap();
+    assert_eq!(first.headers, [(b"tenant".to_vec(), Some(vec![0xff]))]);
     assert_eq!(
         (
             pipe.dead_letters(3),
@@ -314,11 +314,9 @@ fn a_replay_that_is_killed_halfway_resumes_and_does_not_chase_new_dead_letters()
         .as_u64()
         .unwrap();
     assert_eq!(rest + pipe.ask("audit")[0]["count"].as_u64().unwrap(), 100);
-    assert!(
-        pipe.outputs(95)
-            .into_iter()
-            .eq((5..100).map(|n| n.to_string()))
-    );
+    let mut outputs = pipe.outputs(95);
+    outputs.sort_by_key(|number| number.parse::<usize>().unwrap());
+    assert!(outputs.into_iter().eq((5..100).map(|n| n.to_string())));
     assert_eq!(
         (
             pipe.ask("dead-letters list").len(),

@@ -96,3 +96,42 @@ fn an_event_with_no_order_key_is_rejected_and_a_wrong_expression_is_refused() {
     );
     assert_eq!(pipe.outputs(1).len(), handler.calls().len());
 }
+
+#[test]
+fn order_by_a_field_holds_through_a_rebalance() {
+    let pipe = Pipe::on(broker::shared(), ORDERED, 2);
+    let handler = Server::start(|call| {
+        if call.number("siding-offset") == 0 {
+            status(409)
+        } else {
+            call.echo()
+        }
+    });
+    let run = |id| {
+        pipe.run(
+            &handler,
+            &["--order-by", "value.customer", "--instance-id", id],
+        )
+    };
+    let send = |number| {
+        pipe.kafka.send(
+            &pipe.source,
+            [0, 1].map(|partition| order(number, "ada").on(partition)),
+        )
+    };
+    send(0);
+    let _first = run("one");
+    pipe.parked(2);
+    let second = run("two");
+    second.wait_for_log(&format!("took over topic {}", pipe.source));
+    send(1);
+    pipe.parked(4);
+    assert!(
+        handler
+            .calls()
+            .iter()
+            .all(|call| call.number("siding-offset") == 0)
+    );
+    handler.now(Call::echo);
+    pipe.outputs(4);
+}

@@ -67,7 +67,7 @@ fn setback(pattern: &'static str, refusal: u16, parks: bool) {
     pipe.send("A2 B1");
     let holds = parks && pattern == ORDERED;
     assert_eq!(
-        pipe.outputs(if holds { 1 } else { 2 }),
+        pipe.outputs_by_key(if holds { 1 } else { 2 }),
         if holds { vec!["B1"] } else { vec!["A2", "B1"] }
     );
     if holds {
@@ -165,13 +165,13 @@ fn a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed(pattern: &'st
             app.wait().expect(3, &["offset 1"]);
             (&["B1"], &["B1"], &[])
         }
-        DEAD => (&["B1", "A2", "B2"], &["B1", "A2", "B2"], &["A1", "B?"]),
-        RETRY => (&["B1", "A2", "B2"], &["B1", "A2", "B2", "A1"], &["B?"]),
-        _ => (&["B1", "B2"], &["B1", "B2", "A1", "A2"], &["B?"]),
+        DEAD => (&["A2", "B1", "B2"], &["A2", "B1", "B2"], &["A1", "B?"]),
+        RETRY => (&["A2", "B1", "B2"], &["A2", "A1", "B1", "B2"], &["B?"]),
+        _ => (&["B1", "B2"], &["A1", "A2", "B1", "B2"], &["B?"]),
     };
-    assert_eq!(pipe.outputs(meanwhile.len()), meanwhile);
+    assert_eq!(pipe.outputs_by_key(meanwhile.len()), meanwhile);
     handler.now(Call::echo);
-    assert_eq!(pipe.outputs(in_the_end.len()), in_the_end);
+    assert_eq!(pipe.outputs_by_key(in_the_end.len()), in_the_end);
     assert_eq!(values(&pipe.dead_letters(dead.len())), dead);
 
     if pattern == ORDERED {

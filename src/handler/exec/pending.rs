@@ -66,10 +66,7 @@ impl Pending {
         };
         call.reply.send(line).ok();
         self.highest_answered = self.highest_answered.max(id);
-        let now = Instant::now();
-        self.calls
-            .range_mut(id..)
-            .for_each(|(_, later)| later.since = now);
+        self.restart_clocks_after(id);
     }
 
     /// Gives the call up, unless it may wait.
@@ -84,9 +81,36 @@ impl Pending {
         }
         self.calls.remove(&id);
         if is_overtaken {
-            Standing::Overtaken
-        } else {
-            Standing::Blocking
+            return Standing::Overtaken;
         }
+        // The calls behind it have only waited in line.
+        self.restart_clocks_after(id);
+        Standing::Blocking
+    }
+
+    fn restart_clocks_after(&mut self, id: u64) {
+        let now = Instant::now();
+        self.calls
+            .range_mut(id..)
+            .for_each(|(_, later)| later.since = now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_behind_one_that_hangs_has_not_timed_out() {
+        let (mut pending, limit) = (Pending::default(), Duration::from_secs(10));
+        let [(hangs, _), (behind, _)] = [pending.add(1), pending.add(1)];
+        for call in pending.calls.values_mut() {
+            call.since -= limit;
+        }
+        assert!(matches!(pending.review(hangs, limit), Standing::Blocking));
+        assert!(matches!(
+            pending.review(behind, limit),
+            Standing::Waiting(_)
+        ));
     }
 }
