@@ -76,8 +76,10 @@ impl Position {
             ('b', self.bitmap(bitmap_size))
         };
         let list = STANDARD_NO_PAD.encode(bytes);
+        // Padded, so that a list which only just fits does not grow when the offset gains a digit.
+        let digits = self.end().to_string().len();
         format!(
-            "{FINISHED}{VERSION},{},{topic_id},{},{form}{list}",
+            "{FINISHED}{VERSION},{:0digits$},{topic_id},{},{form}{list}",
             self.offset,
             self.count()
         )

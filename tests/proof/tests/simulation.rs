@@ -1,5 +1,6 @@
 //! The simulation, and proof that each check can fail.
 
+use siding_patterns::store::offset_metadata::Position;
 use siding_proof::checks::{Facts, GUARANTEES};
 use siding_proof::history::{History, Said};
 use siding_proof::sim;
@@ -15,6 +16,18 @@ fn two_thousand_seeds_keep_every_guarantee() {
             });
         }
     });
+}
+
+#[test]
+fn a_list_at_the_brokers_limit_still_fits_when_its_offset_gains_a_digit() {
+    let position = |offset| Position {
+        offset,
+        finished: vec![20..22, 23..24],
+    };
+    assert!(position(10).list("id").len() <= position(9).list("id").len());
+    for seed in [9410, 53_090, 89_428] {
+        sim::run(seed).unwrap();
+    }
 }
 
 #[test]

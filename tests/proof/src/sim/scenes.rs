@@ -44,7 +44,10 @@ impl Sim {
         self.world.handler.hang = HANG;
         self.send(keyed(HANGS, HANGS));
         if self.settings.policy.pattern == Pattern::OrderedRedirect {
-            (0..2 * self.settings.window.events + 30).for_each(|_| self.send(keyed(FLOOD, FLOOD)));
+            // Parking takes a transaction for each window, so the flood is measured in windows.
+            let (event, window) = (keyed(FLOOD, FLOOD), self.settings.window);
+            let fills_window = window.events.min(window.bytes / event.weight() + 1);
+            (0..2 * fills_window + 30).for_each(|_| self.send(event.clone()));
         }
         for number in 0..10 {
             self.send(keyed(format!("{BYSTANDER} {number}"), BYSTANDER));
