@@ -101,9 +101,9 @@ fn its_main_paths_work_in_chromium() {
             rec("second", "2"),
         ],
     );
-    // One call at a time, so that each dead letter has a known id.
+    // One call at a time, so that the dead letters are in Source order.
     let _odd_app = odd_values.run(&picky, &["--concurrency", "1"]);
-    odd_values.dead_letters(4);
+    let null_letter = format!("0:{}", odd_values.dead_letters(4)[1].offset);
     picky.now(|_| status(204));
     let handler = Server::start(|call| {
         let refusal = |code, name, reason: &str| {
@@ -165,6 +165,7 @@ fn its_main_paths_work_in_chromium() {
             .into_iter()
             .zip(consoles.iter().map(link)),
     );
+    node.env("NULL_LETTER", null_letter);
     Process::start(&node).wait_long(240).expect(0, &[]);
     wait_until("the replays", || picky.calls().len() == 7);
     let replayed: Vec<_> = picky.calls()[4..]

@@ -6,7 +6,7 @@ import { execSync } from "node:child_process";
 import { after, test } from "node:test";
 import { chromium } from "playwright-core";
 
-const { BUSY, EMPTY, READ_ONLY, ODD_VALUES, SCREENSHOTS, CHROMIUM } = process.env;
+const { BUSY, EMPTY, READ_ONLY, ODD_VALUES, NULL_LETTER, SCREENSHOTS, CHROMIUM } = process.env;
 const browser = await chromium.launch({
   executablePath: CHROMIUM ?? execSync("command -v chromium || command -v chromium-browser || command -v google-chrome").toString().trim(),
   args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
@@ -119,7 +119,7 @@ test("dead letters are paged, shown as text, mended, replayed and archived", asy
 
 test("the editor changes only the bytes that were edited", async (context) => {
   const { page, see, press } = await open(context, ODD_VALUES);
-  for (const [id, typed] of [["0:0", "!"], ["0:1", ""]]) {
+  for (const [id, typed] of [["0:0", "!"], [NULL_LETTER, ""]]) {
     await page.goto(`${ODD_VALUES}#view=letter&id=${id}`);
     await see(`Dead letter ${id}`);
     await press("Mend and replay");
