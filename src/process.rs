@@ -33,3 +33,10 @@ pub async fn blocking<T: Send + 'static>(
     });
     receiver.await.map_err(|_| failed!("a thread panicked"))?
 }
+
+/// Waits for a thread, and passes its panic on.
+pub fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

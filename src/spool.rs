@@ -17,7 +17,7 @@ use siding_patterns::Millis;
 use siding_patterns::engine::Spool;
 use siding_patterns::record::{Header, Record};
 
-use crate::error::{Result, refused};
+use crate::error::{Error, Result, failed, refused};
 
 const PAGE: usize = 64 << 10;
 /// The length that stands for null.
@@ -70,9 +70,43 @@ impl SharedSpool {
         })
     }
 
+    pub fn keep(&self, record: &Record) -> Result<Spooled> {
+        let place = self.lock().put(0, record).map_err(broken)?;
+        Ok(Spooled {
+            shared: self.clone(),
+            place,
+        })
+    }
+
     fn lock(&self) -> MutexGuard<'_, FileSpool> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A record that stays on a [`SharedSpool`] for as long as this lives.
+pub struct Spooled {
+    shared: SharedSpool,
+    place: u64,
+}
+
+impl Spooled {
+    pub fn place(&self) -> u64 {
+        self.place
+    }
+
+    pub fn get(&self) -> Result<Record> {
+        Ok(self.shared.lock().get(self.place).map_err(broken)?.1)
+    }
+}
+
+impl Drop for Spooled {
+    fn drop(&mut self) {
+        self.shared.lock().free(self.place);
+    }
+}
+
+fn broken(error: io::Error) -> Error {
+    failed!("cannot use a spool file: {error}; point TMPDIR at a writable disk")
 }
 
 /// One partition's part of a [`SharedSpool`].

@@ -144,6 +144,7 @@ impl Trial {
         let mock = Mock::start(topics.iter().map(String::as_str))?;
         pipeline.connection = mock.connection();
         let layout = Layout {
+            keeps_partitions: false,
             manifest: pipeline.manifest([("source".into(), 1)].into(), 1),
             redirected: pipeline.redirected_topic(),
             targets: vec![TargetLimits::of_size(MAX_OUTPUT)],

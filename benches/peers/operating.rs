@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use siding_rig::pipe::*;
-use siding_rig::web::get;
+use siding_rig::web::{fetch, get};
 
 use crate::events::Shape;
 use crate::{Bench, handler};
@@ -66,31 +66,41 @@ pub(crate) fn run(bench: &mut Bench) {
             );
         }
         let console = Process::start(&pipe.command("console"));
-        let link = wait_for("the link", || {
-            console.stdout().strip_suffix('\n').map(str::to_owned)
-        });
-        for (name, view) in [
-            ("its first view", "status?"),
-            ("the last page of keys", "keys?from=950&"),
+        let began = Instant::now();
+        let link = siding_rig::browser::link(&console);
+        let page = |query: &str| get(&link.replace("/?", &format!("/api/page?{query}&"))).1;
+        let mut report = |name: &str, began: Instant| {
+            let figures = vec![
+                ("seconds", began.elapsed().as_secs_f64()),
+                ("peak MiB", console.peak_mib()),
+            ];
+            bench
+                .report
+                .add(TITLE, &format!("siding console, {name}"), figures);
+        };
+        wait_until("the first load", || page("").contains("\"parked\":1000000"));
+        report("its first load", began);
+
+        for (name, query) in [
+            ("the busiest keys", "sort=busiest"),
+            ("a late page of dead letters", "view=letters&from=900000"),
             (
-                "a late page of dead letters",
-                "letters?after=0:150000,1:150000,2:150000,3:150000,4:150000,5:150000&",
+                "dead letters by part of a key",
+                "view=letters&key-contains=77&since=1h",
             ),
         ] {
             let began = Instant::now();
-            let (status, body) = get(&link.replace("/?", &format!("/api/{view}")));
-            assert!(
-                status == 200 && (view == "status?" || body.matches("\"reason\"").count() == 50),
-                "{body}"
-            );
-            bench.report.add(
-                TITLE,
-                &format!("siding console, {name}"),
-                vec![
-                    ("seconds", began.elapsed().as_secs_f64()),
-                    ("peak MiB", console.peak_mib()),
-                ],
-            );
+            assert!(page(query).matches("\"source\":").count() == 50);
+            report(name, began);
         }
+        let began = Instant::now();
+        let plan = fetch(
+            &link.replace("/?", "/api/plan?"),
+            &[],
+            Some(r#"{"action":"replay"}"#),
+        )
+        .1;
+        assert!(plan.contains("\"count\":1000000"), "{plan}");
+        report("counting a replay of all", began);
     }
 }

@@ -1,5 +1,6 @@
 //! What a handler answers.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::record::Record;
@@ -168,7 +169,7 @@ pub enum FailureKind {
 impl Failure {
     /// A longer code is cut to this many bytes.
     pub const MAX_CODE: usize = 256;
-    /// A longer reason is cut to this many bytes.
+    /// A longer reason is cut to this many bytes, in its middle.
     pub const MAX_REASON: usize = 1024;
     /// The longest delay that a handler can ask for.
     pub const MAX_DELAY: Duration = Duration::from_secs(3600);
@@ -176,10 +177,9 @@ impl Failure {
     /// `code` names the kind of failure, and is logged. `reason` is stored with the event, and may
     /// quote it.
     pub fn new(code: &str, reason: impl ToString) -> Self {
-        let cut = |text: &str, limit| text[..text.floor_char_boundary(limit)].into();
         Self {
-            code: cut(code, Self::MAX_CODE),
-            reason: cut(&reason.to_string(), Self::MAX_REASON),
+            code: code[..code.floor_char_boundary(Self::MAX_CODE)].into(),
+            reason: shortened(&reason.to_string(), Self::MAX_REASON).into(),
             hint: None,
             least_delay: Duration::ZERO,
             cause: None,
@@ -257,6 +257,19 @@ impl Failure {
     pub fn least_delay(&self) -> Duration {
         self.least_delay
     }
+}
+
+/// Cuts the middle out of a text that is longer than `limit` bytes. A traceback, or an exception that
+/// wraps another, has the cause at its end.
+pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    const GAP: &str = "…";
+    if text.len() <= limit {
+        return text.into();
+    }
+    let room = limit.saturating_sub(GAP.len());
+    let head = &text[..text.floor_char_boundary(room / 3)];
+    let tail = &text[text.ceil_char_boundary(text.len() - (room - head.len()))..];
+    [head, GAP, tail].concat().into()
 }
 
 /// What was written for an event.

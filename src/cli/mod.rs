@@ -18,7 +18,7 @@ use handler::HandlerChoice;
 use tokio::runtime::Builder;
 
 use crate::config::{self, Pipeline};
-use crate::console::Console;
+
 use crate::error::{Result, failed};
 use crate::process::{blocking, termination};
 use crate::progress;
@@ -40,6 +40,8 @@ enum Command {
     Plan(Box<plan::Plan>),
     /// Show a pipeline at a glance, and what needs attention
     Status(operate::status::Command),
+    /// Show every pipeline of the cluster, the worst first
+    Pipelines(operate::pipelines::Command),
     /// Stop the calls of every instance; this holds through restarts
     Pause(operate::pause::Pause),
     /// Start them again
@@ -52,8 +54,8 @@ enum Command {
     DeadLetters(operate::letters::Command),
     /// Show who has retried, skipped, replayed or archived what
     Audit(operate::Trail),
-    /// Do all of that in a browser
-    Console(Browse),
+    /// Do all of that in a browser. With no --group, --topic or --queue it shows the whole cluster
+    Console(operate::console::Command),
     /// Consume RabbitMQ queues, and retry through a ladder of delay queues
     Rabbitmq(Box<Consume>),
     /// Print completions for a shell
@@ -87,14 +89,6 @@ struct Service {
     handler: HandlerChoice,
     #[command(flatten)]
     logs: Logs,
-}
-
-#[derive(Args)]
-struct Browse {
-    #[command(flatten)]
-    console: Console,
-    #[command(flatten)]
-    subject: operate::Subject,
 }
 
 /// Runs the command in this process's arguments.
@@ -192,16 +186,15 @@ async fn execute(command: Command) -> Result<()> {
         Command::Check(run) => check::check(*run).await,
         Command::Plan(plan) => brief(|| plan.execute()).await,
         Command::Status(status) => brief(|| status.execute()).await,
+        Command::Pipelines(pipelines) => brief(|| pipelines.execute()).await,
         Command::Pause(pause) => brief(|| pause.execute()).await,
         Command::Resume(resume) => brief(|| resume.execute()).await,
         Command::Parked(parked) => brief(|| parked.execute()).await,
         Command::DeadLetters(letters) => brief(|| letters.execute()).await,
         Command::Audit(trail) => brief(|| trail.execute()).await,
-        Command::Console(Browse { console, subject }) => {
+        Command::Console(console) => {
             log_warnings_only();
-            console
-                .serve(move || subject.connect(), output::announce, termination()?)
-                .await
+            console.execute().await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -2,17 +2,19 @@
 
 use std::fmt::Write as _;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
-use std::time::Duration;
 
 use bytes::Bytes;
-use comfy_table::{ContentArrangement, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 use serde_json::Value;
-use siding_patterns::Millis;
+
 use siding_patterns::record::Record;
 
 use crate::error::{Result, failed};
-use crate::{clock, progress};
+use crate::operate::Key;
+use crate::operate::words::{as_text, shown};
+use crate::progress;
 
 /// Prints a line, and breaks if nobody reads any more: `head` closes the pipe when it has enough.
 pub fn print(line: impl std::fmt::Display) -> Result<ControlFlow<()>> {
@@ -73,6 +75,8 @@ pub struct Listing {
     header: &'static [&'static str],
     rows: Vec<Vec<String>>,
     is_empty: bool,
+    /// How many more rows are wanted.
+    room: usize,
 }
 
 impl Listing {
@@ -84,6 +88,14 @@ impl Listing {
             header,
             rows: Vec::new(),
             is_empty: true,
+            room: usize::MAX,
+        }
+    }
+
+    pub fn limited(self, limit: Option<NonZeroUsize>) -> Self {
+        Self {
+            room: limit.map_or(usize::MAX, usize::from),
+            ..self
         }
     }
 
@@ -93,15 +105,22 @@ impl Listing {
         row: impl FnOnce() -> Vec<String>,
     ) -> Result<ControlFlow<()>> {
         self.is_empty = false;
-        if self.json {
-            return print_json(&object());
-        }
-        self.rows.push(row());
-        if self.rows.len() < Self::PAGE {
-            Ok(ControlFlow::Continue(()))
+        self.room -= 1;
+        let flow = if self.json {
+            print_json(&object())?
         } else {
-            self.flush()
-        }
+            self.rows.push(row());
+            if self.rows.len() < Self::PAGE {
+                ControlFlow::Continue(())
+            } else {
+                self.flush()?
+            }
+        };
+        Ok(if self.room == 0 {
+            ControlFlow::Break(())
+        } else {
+            flow
+        })
     }
 
     /// `nothing` is said in place of an empty table.
@@ -114,47 +133,37 @@ impl Listing {
     }
 
     fn flush(&mut self) -> Result<ControlFlow<()>> {
-        print(
-            table(self.header.iter().map(|title| title.to_uppercase()))
-                .add_rows(self.rows.drain(..))
-                .trim_fmt(),
-        )
+        let mut table = table(self.header.iter().map(|title| title.to_uppercase()));
+        // What is pasted into the next command stays on one line.
+        for (title, column) in self.header.iter().zip(table.column_iter_mut()) {
+            if matches!(*title, "id" | "key" | "event" | "pipeline") {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+        }
+        print(table.add_rows(self.rows.drain(..)).trim_fmt())
     }
 }
 
-/// A user's bytes as text that can't steer a terminal, cut to about `most` characters.
-pub fn shown(bytes: impl AsRef<[u8]>, most: usize) -> String {
-    let mut pieces = bytes.as_ref().utf8_chunks().flat_map(|chunk| {
-        let valid = chunk.valid().chars().map(|letter| match letter {
-            '"' | '\'' | '\\' => letter.to_string(),
-            _ => letter.escape_debug().to_string(),
-        });
-        valid.chain(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")))
-    });
-    let mut text: String = pieces.by_ref().take(most).collect();
-    text.extend(pieces.next().map(|_| '…'));
-    text
-}
-
-/// The same for a key or a value, where null and empty differ.
+/// A header's value on one line, where null and empty differ.
 pub fn nullable(bytes: &Option<Bytes>, most: usize) -> String {
     match bytes.as_deref() {
         None => "(null)".into(),
         Some([]) => "(empty)".into(),
-        Some(bytes) => shown(bytes, most),
+        Some(bytes) if as_text(bytes).is_some() => shown(bytes, most),
+        Some(bytes) => shown(format!("0x{}", hex::encode(bytes)), most),
     }
 }
 
 /// A value, whole: text by lines, and anything else as hex.
 pub fn laid_out(value: &[u8]) -> String {
-    match str::from_utf8(value) {
-        Ok("") => "(empty)".into(),
-        Ok(text) => text
+    match as_text(value) {
+        Some("") => "(empty)".into(),
+        Some(text) => text
             .lines()
             .map(|line| shown(line, usize::MAX))
             .collect::<Vec<_>>()
             .join("\n"),
-        Err(_) => value
+        None => value
             .chunks(16)
             .enumerate()
             .fold(String::new(), |mut text, (line, bytes)| {
@@ -174,8 +183,8 @@ pub fn laid_out(value: &[u8]) -> String {
 }
 
 /// Prints the fields of one event, and then its key, its headers and its value.
-pub fn print_with_content(mut fields: Table, record: &Record) -> Result<()> {
-    fields.add_row(["key".into(), nullable(&record.key, 1000)]);
+pub fn print_with_content(mut fields: Table, key: &Key, record: &Record) -> Result<()> {
+    fields.add_row(["key".into(), key.whole()]);
     for header in &record.headers {
         fields.add_row([
             "header".into(),
@@ -188,27 +197,6 @@ pub fn print_with_content(mut fields: Table, record: &Record) -> Result<()> {
     }
     let value = record.value.as_deref().map_or("(null)".into(), laid_out);
     print(format!("{}\n\n{value}", fields.trim_fmt())).map(drop)
-}
-
-/// `in 40 s`, or `3 h ago`.
-pub fn when(time: Millis) -> String {
-    let ahead = time.saturating_sub(clock::wall());
-    let span = match Duration::from_millis(ahead.unsigned_abs()).as_secs() {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
-    };
-    if ahead > 0 {
-        format!("in {span}")
-    } else {
-        format!("{span} ago")
-    }
-}
-
-/// `1 event`, or `2 events`.
-pub fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Prints a line that a script may be waiting for.

@@ -53,10 +53,11 @@ impl Guard {
                 "This Host is not the console's. Behind a proxy, name it with --allow-host.\n",
             ));
         }
-        if header(ORIGIN)
-            .is_some_and(|origin| !matches!(origin.split_once("://"), Some(("http" | "https", from)) if from == host))
-        {
-            return Some((StatusCode::FORBIDDEN, "Only the console's own page may call it.\n"));
+        if header(ORIGIN).is_some_and(|origin| !self.is_own_page(origin, host)) {
+            return Some((
+                StatusCode::FORBIDDEN,
+                "Only the console's own page may call it. Behind a proxy, name it with --allow-host.\n",
+            ));
         }
         let linked = request.uri().query().and_then(|query| {
             query
@@ -74,6 +75,26 @@ impl Guard {
         ))
     }
 
+    /// A proxy may put its own `Host` in place of the one that the browser sent.
+    fn is_own_page(&self, origin: &str, host: &str) -> bool {
+        let Some(("http" | "https", from)) = origin.split_once("://") else {
+            return false;
+        };
+        from == host
+            || from
+                .parse::<Authority>()
+                .is_ok_and(|from| self.is_named(&from))
+    }
+
+    fn is_named(&self, authority: &Authority) -> bool {
+        let is_it = |name: &String| {
+            [authority.host(), authority.as_str()]
+                .iter()
+                .any(|form| name.eq_ignore_ascii_case(form))
+        };
+        self.names.iter().any(is_it)
+    }
+
     /// The port is not looked at, since it may be forwarded.
     fn is_own(&self, host: &str) -> bool {
         let Ok(authority) = host.parse::<Authority>() else {
@@ -84,11 +105,7 @@ impl Guard {
             address.is_loopback() || address == self.address || self.address.is_unspecified()
         };
         name.trim_matches(['[', ']']).parse().is_ok_and(is_ours)
-            || self
-                .names
-                .iter()
-                .map(String::as_str)
-                .chain(["localhost"])
-                .any(|known| known.eq_ignore_ascii_case(name))
+            || name.eq_ignore_ascii_case("localhost")
+            || self.is_named(&authority)
     }
 }

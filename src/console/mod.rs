@@ -1,7 +1,12 @@
 //! `siding console`: the operator's commands in a web page that is built into the binary.
 
+mod actions;
 mod api;
+mod catalog;
+mod charts;
+mod follower;
 mod guard;
+mod views;
 
 use std::sync::Arc;
 
@@ -11,11 +16,13 @@ use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use catalog::Catalog;
+pub use follower::{Brokers, Subject};
 use guard::Guard;
 use uuid::Uuid;
 
 use crate::error::{Result, failed};
-use crate::operate::Operator;
+
 use crate::process::blocking;
 use crate::telemetry::monitor::listen;
 
@@ -36,15 +43,16 @@ pub struct Console {
 }
 
 impl Console {
-    /// Announces the link, and serves until `stop` ends.
+    /// Announces the link, and serves until `stop` ends. With no `subjects` it shows all that it finds.
     pub async fn serve(
         &self,
-        connect: impl Fn() -> Result<Operator> + Send + Sync + 'static,
+        brokers: Brokers,
+        subjects: Vec<Subject>,
         announce: fn(&str) -> Result<()>,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
-        let read_only = self.read_only;
-        let api = blocking(move || Api::new(Box::new(connect), read_only)).await?;
+        let catalog = blocking(move || Catalog::open(brokers, subjects)).await?;
+        let api = Api::new(catalog, self.read_only);
         let (listener, address) = listen(&self.listen).await?;
         let guard = Guard {
             token: Uuid::new_v4().simple().to_string(),
@@ -54,7 +62,9 @@ impl Console {
         announce(&format!("http://{address}/?token={}", guard.token))?;
         let routes = Router::new()
             .route("/", get(page))
-            .route("/api/{view}", get(api::view))
+            .route("/api/page", get(api::page))
+            .route("/api/content", get(api::content))
+            .route("/api/pause", post(api::pause))
             .route("/api/plan", post(api::plan))
             .route("/api/confirm", post(api::confirm))
             .layer(DefaultBodyLimit::max(64 << 20))
@@ -78,8 +88,14 @@ async fn page() -> impl IntoResponse {
     );
     let script = [
         include_str!("page/dom.js"),
+        include_str!("page/text.js"),
+        include_str!("page/state.js"),
         include_str!("page/actions.js"),
-        include_str!("page/views.js"),
+        include_str!("page/charts.js"),
+        include_str!("page/choice.js"),
+        include_str!("page/lists.js"),
+        include_str!("page/event.js"),
+        include_str!("page/overview.js"),
         include_str!("page/main.js"),
     ]
     .concat();

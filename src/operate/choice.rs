@@ -1,157 +1,165 @@
-//! Which events a command is about.
+//! Which events a command or a view is about. It means the same for parked events and dead letters.
 
-use std::fmt;
 use std::str::FromStr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use siding_patterns::{Millis, millis};
 
+use super::key::WantedKey;
+use super::summary::{Summary, WantedId};
 use crate::clock;
 use crate::config::FLAG_ONLY;
+use crate::error::{Result, refused};
 
 /// An event is chosen if it meets every kind of condition that is given.
-#[derive(Clone, Debug, Default, clap::Args, serde::Deserialize)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = FLAG_ONLY)]
-#[serde(default)]
 pub struct Choice {
-    /// Events with this key, or parked with this value of --order-by; may be repeated
+    /// Events with this key, or this value of --order-by, as lists show it: item-9, 0x01ff or
+    /// (null); may be repeated
     #[arg(long, allow_hyphen_values = true)]
-    key: Vec<String>,
+    key: Vec<WantedKey>,
 
-    /// The same, for a key that is not UTF-8
-    #[arg(long, value_name = "BASE64", value_parser = base64)]
-    key_base64: Vec<String>,
+    /// The same, in base64
+    #[arg(long, value_name = "BASE64", value_parser = WantedKey::from_base64)]
+    key_base64: Vec<WantedKey>,
+
+    /// Events whose key has this in it; may be repeated
+    #[arg(long, value_name = "PART", allow_hyphen_values = true)]
+    key_contains: Vec<WantedKey>,
 
     /// Events that failed with this code; may be repeated
     #[arg(long)]
-    code: Vec<String>,
+    pub code: Vec<String>,
 
-    /// The event with this id, as `list --json` shows it; may be repeated
+    /// Events that were read from this topic; may be repeated
+    #[arg(long, value_name = "TOPIC")]
+    source: Vec<String>,
+
+    /// The event with this id or TOPIC:PARTITION:OFFSET, as `list` shows them; may be repeated
     #[arg(long)]
-    pub id: Vec<String>,
+    pub id: Vec<WantedId>,
 
     /// Events that were parked or given up on from this time on: 2026-12-31T08:00Z, a date in UTC,
     /// or a span such as 2h, which counts back from now
     #[arg(long, value_name = "TIME")]
-    #[serde(skip)]
-    since: Option<Time>,
+    pub since: Option<Time>,
 
     /// The same, before this time
     #[arg(long, value_name = "TIME")]
-    #[serde(skip)]
-    until: Option<Time>,
+    pub until: Option<Time>,
 }
 
 impl Choice {
-    pub fn of_id(id: impl ToString) -> Self {
+    pub fn of_id(id: &str) -> Self {
         Self {
-            id: vec![id.to_string()],
+            id: Vec::from_iter(id.parse()),
             ..Self::default()
         }
     }
 
-    pub fn of(key: Option<String>, code: Option<String>) -> Self {
-        Self {
-            key: Vec::from_iter(key),
-            code: Vec::from_iter(code),
-            ..Self::default()
+    /// From the console's address, where each part is named as its flag is. Other parts are passed over.
+    pub fn from_query(query: &str) -> Result<Self> {
+        let mut choice = Self::default();
+        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            let time = || value.parse().map_err(|cure| refused!("{name}: {cure}"));
+            match &*name {
+                "key" => choice.key.extend(value.parse()),
+                "key-contains" => choice.key_contains.extend(value.parse()),
+                "code" => choice.code.push(value.into_owned()),
+                "source" => choice.source.push(value.into_owned()),
+                "id" => choice.id.extend(value.parse()),
+                "since" => choice.since = Some(time()?),
+                "until" => choice.until = Some(time()?),
+                _ => {}
+            }
         }
+        Ok(choice)
     }
 
     pub fn is_empty(&self) -> bool {
         self.flags().is_empty()
     }
 
-    pub fn takes(&self, id: &dyn fmt::Display, keys: &[Bytes], codes: &[&str], at: Millis) -> bool {
-        let is_chosen = |key: &[u8]| {
-            self.key.iter().any(|chosen| chosen.as_bytes() == key)
-                || (!self.key_base64.is_empty() && self.key_base64.contains(&STANDARD.encode(key)))
-        };
-        ((self.key.is_empty() && self.key_base64.is_empty())
-            || keys.iter().any(|key| is_chosen(key)))
-            && (self.code.is_empty()
-                || self
-                    .code
-                    .iter()
-                    .any(|chosen| codes.contains(&chosen.as_str())))
-            && (self.id.is_empty() || self.id.contains(&id.to_string()))
-            && self.since.as_ref().is_none_or(|since| at >= since.at)
-            && self.until.as_ref().is_none_or(|until| at < until.at)
+    pub fn takes(&self, event: &Summary) -> bool {
+        self.takes_time(event) && self.takes_code(event) && self.takes_origin(event)
+    }
+
+    pub fn takes_time(&self, event: &Summary) -> bool {
+        self.since.as_ref().is_none_or(|since| event.at >= since.at)
+            && self.until.as_ref().is_none_or(|until| event.at < until.at)
+    }
+
+    pub fn takes_code(&self, Summary { label, .. }: &Summary) -> bool {
+        any_or_none(&self.code, |code| {
+            *code == label.code || label.cause_code.as_ref() == Some(code)
+        })
+    }
+
+    /// The conditions on its key, its topic and its id.
+    pub fn takes_origin(&self, event: &Summary) -> bool {
+        let mut keys = self.key.iter().chain(&self.key_base64).peekable();
+        (keys.peek().is_none() || keys.any(|key| key.is(&event.key)))
+            && any_or_none(&self.key_contains, |part| part.is_part_of(&event.key))
+            && any_or_none(&self.source, |topic| {
+                event.label.topic.as_ref() == Some(topic)
+            })
+            && any_or_none(&self.id, |id| id.is(event))
     }
 
     /// The choice as it would be typed.
     pub fn flags(&self) -> String {
-        let lists = [
+        let mut flags = Vec::new();
+        let mut add = |name: &str, value: &str| {
+            flags.push(format!(
+                "--{name} {}",
+                shlex::try_quote(&value.replace('\0', "\\0")).unwrap_or_default()
+            ))
+        };
+        for (name, keys) in [
             ("key", &self.key),
             ("key-base64", &self.key_base64),
-            ("code", &self.code),
-            ("id", &self.id),
-        ];
-        let times = [("since", &self.since), ("until", &self.until)];
-        (lists
-            .into_iter()
-            .flat_map(|(name, values)| values.iter().map(move |value| (name, value))))
-        .chain(
-            times
-                .into_iter()
-                .filter_map(|(name, time)| Some((name, &time.as_ref()?.text))),
-        )
-        .map(|(name, value)| format!("--{name} {}", shlex::try_quote(value).unwrap_or_default()))
-        .collect::<Vec<_>>()
-        .join(" ")
+            ("key-contains", &self.key_contains),
+        ] {
+            keys.iter().for_each(|key| add(name, &key.text));
+        }
+        self.code.iter().for_each(|code| add("code", code));
+        self.source.iter().for_each(|topic| add("source", topic));
+        self.id.iter().for_each(|id| add("id", &id.text));
+        self.since.iter().for_each(|time| add("since", &time.text));
+        self.until.iter().for_each(|time| add("until", &time.text));
+        flags.join(" ")
     }
 }
 
-fn base64(text: &str) -> Result<String, base64::DecodeError> {
-    STANDARD.decode(text).map(|_| text.to_owned())
+fn any_or_none<T>(conditions: &[T], is_met: impl Fn(&T) -> bool) -> bool {
+    conditions.is_empty() || conditions.iter().any(is_met)
 }
 
 #[derive(Clone, Debug)]
-struct Time {
+pub struct Time {
     text: String,
-    at: Millis,
+    pub at: Millis,
 }
 
 impl FromStr for Time {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let exact = text
+        let bare = text.trim();
+        let exact = bare
             .parse::<Timestamp>()
-            .or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?));
-        let at = exact
-            .map(Timestamp::as_millisecond)
-            .ok()
-            .or_else(|| Some(clock::wall() - millis(humantime::parse_duration(text).ok()?)));
+            .or_else(|_| TimeZone::UTC.to_timestamp(bare.parse::<DateTime>()?));
+        let ago = || {
+            let span = humantime::parse_duration(bare.trim_end_matches(" ago")).ok()?;
+            Some(clock::wall().saturating_sub(millis(span)))
+        };
+        let at = exact.map(Timestamp::as_millisecond).ok().or_else(ago);
         Ok(Self {
             text: text.to_owned(),
             at: at.ok_or("write it like 2026-12-31T08:00Z, 2026-12-31 or 2h")?,
         })
-    }
-}
-
-/// A dead letter's partition and offset on its own topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LetterId(pub i32, pub i64);
-
-impl fmt::Display for LetterId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0, self.1)
-    }
-}
-
-impl FromStr for LetterId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.split_once(':').and_then(|(partition, offset)| {
-            Some(Self(partition.parse().ok()?, offset.parse().ok()?))
-        });
-        parts.ok_or("a dead letter's id is PARTITION:OFFSET, as `dead-letters list` shows it")
     }
 }

@@ -6,7 +6,7 @@ use siding_patterns::record::Record;
 use siding_patterns::store::audit::Audit;
 use siding_patterns::store::json_record::{Embedded, RecordView};
 
-use super::{DeadLetter, ParkedEvent, View};
+use super::{DeadLetter, ParkedEvent, Summary, View};
 
 /// How a decoded key or value is given.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,22 +45,19 @@ impl Decoded {
         object
     }
 
-    /// With its record, the event is whole.
     pub fn parked(
         self,
         ParkedEvent {
-            id,
+            entry,
             marker,
-            lost,
             view,
-            ..
-        }: &ParkedEvent,
-        record: Option<&Record>,
+            record,
+        }: &ParkedEvent<'_>,
     ) -> Value {
         let mut object = json!({
-            "id": id.to_string(), "topic": marker.topic, "partition": marker.partition, "offset": marker.offset,
+            "id": entry.id().to_string(), "topic": marker.topic, "partition": marker.partition, "offset": marker.offset,
             "since": marker.since, "attempts": marker.attempts, "due": (marker.due != NEVER).then_some(marker.due),
-            "code": marker.code, "reason": marker.reason, "lost": lost,
+            "code": marker.code, "reason": marker.reason, "lost": entry.is_lost(),
         });
         if let Some(text) = &marker.ordered_by {
             let parsed = serde_json::from_str(text)
@@ -72,26 +69,42 @@ impl Decoded {
             key: marker.key.clone(),
             ..Record::default()
         };
-        self.add_content(object, record.unwrap_or(&only_key), view, record.is_some())
+        self.add_content(
+            object,
+            record.as_ref().unwrap_or(&only_key),
+            view,
+            record.is_some(),
+        )
     }
 
     pub fn dead_letter(self, dead: &DeadLetter) -> Value {
         self.add_content(facts(dead), &dead.letter.record, &dead.view, false)
     }
 
-    pub fn whole(self, dead: &DeadLetter, is_closed: bool) -> Value {
+    pub fn whole(self, dead: &DeadLetter, closed_by: Option<&Audit>) -> Value {
         let mut object = self.add_content(facts(dead), &dead.letter.record, &dead.view, true);
-        object["closed"] = is_closed.into();
+        object["closed"] = closed_by.is_some().into();
+        object["closed_by"] = closed_by.map(closure).into();
         object
     }
 }
 
-fn facts(DeadLetter { id, at, letter, .. }: &DeadLetter) -> Value {
+fn facts(
+    DeadLetter {
+        summary: Summary { id, at, .. },
+        letter,
+        ..
+    }: &DeadLetter,
+) -> Value {
     json!({
         "id": id.to_string(), "topic": letter.topic, "partition": letter.partition, "offset": letter.offset,
         "timestamp": letter.timestamp, "at": at, "attempts": letter.attempts, "code": letter.code,
         "reason": letter.reason, "group": letter.group, "writer": letter.writer, "cause_code": letter.cause_code,
     })
+}
+
+pub fn closure(audit: &Audit) -> Value {
+    json!({ "action": audit.action, "who": audit.who, "at": audit.at })
 }
 
 pub fn audit(run: &Audit) -> Value {

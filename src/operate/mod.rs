@@ -1,44 +1,76 @@
 //! What an operator can see and change, with nothing but the broker. Every call here blocks.
 
+mod attention;
 mod audit_log;
+mod causes;
 mod change;
 mod choice;
+mod closures;
+mod discovery;
+mod foreign;
 pub mod json;
+mod key;
+mod letter_topic;
 mod letters;
 mod parked;
+mod parked_index;
 mod pause;
+mod plan;
 mod progress;
 mod status;
 mod steps;
+mod summary;
+mod survey;
+mod timeline;
 mod view;
+pub mod words;
 
+use std::ops::{ControlFlow, Range};
 use std::sync::atomic::AtomicI64;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-pub use audit_log::AuditLog;
-pub use change::{Change, Mended, check_mending, who};
-pub use choice::{Choice, LetterId};
-pub use letters::{Cause, DeadLetter, LetterSource, Letters};
-pub use parked::{Parked, ParkedEvent};
+pub use audit_log::{AuditLog, runs};
+pub use causes::{Cause, Tally};
+pub use change::who;
+pub use choice::Choice;
+pub use closures::{Closures, State};
+pub use discovery::{Found, discover};
+pub use key::Key;
+pub use letters::{DeadLetter, LetterList, LetterStore, Visit};
+pub use parked::{Parked, ParkedEntry, ParkedEvent};
+pub use parked_index::ParkedIndex;
+pub use plan::{Description, LetterPlan, Mended, ParkedPlan, Plan, Words};
 use siding_patterns::engine::Partition;
+use siding_patterns::record::Record;
+use siding_patterns::store::manifest::Manifest;
 use siding_patterns::store::offset_metadata;
 pub use status::Status;
+pub use summary::{Id, Labels, Listed, Summary};
+pub use survey::Survey;
+pub use timeline::Timeline;
 use tracing::warn;
 pub use view::View;
 
 use crate::config::Connection;
-use crate::error::{Result, refused};
+use crate::error::{Error, Result, refused};
 use crate::format::Codec;
 use crate::kafka::admin::redirected::read_manifest;
+use crate::kafka::admin::rights;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::kafka::client::lookup::{Isolation, Lookup};
-use crate::kafka::client::topic_ids::{Doubt, TopicIds};
+use crate::kafka::client::scan::Scan;
+use crate::kafka::client::topic_ids::TopicIds;
 
-/// A view of one pipeline.
+/// The group that reads a topic for no pipeline. It is never joined.
+const NO_GROUP: &str = "siding";
+
+/// A view of one pipeline, or of another tool's dead-letter topic.
 pub struct Operator {
     cluster: Cluster,
     lookup: Lookup,
+    committed: OnceLock<Lookup>,
+    is_foreign: bool,
     pub layout: Layout,
     codec: Arc<Codec>,
     progress: Mutex<progress::Progress>,
@@ -47,8 +79,12 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn connect(connection: &Connection, group: &str, redirected: Option<&str>) -> Result<Self> {
-        let cluster = Cluster::new(connection)?;
+    pub fn connect(
+        cluster: Cluster,
+        connection: &Connection,
+        group: &str,
+        redirected: Option<&str>,
+    ) -> Result<Self> {
         let lookup = Lookup::connect(&cluster, group, Isolation::Uncommitted)?;
         let usual = redirected.map_or_else(|| format!("{group}-redirected"), str::to_owned);
         let missing = || {
@@ -65,23 +101,39 @@ impl Operator {
         let manifest = manifest.ok_or_else(missing)?;
         let id = Some(lookup.description(&redirected)?.id).filter(|id| !id.is_empty());
         let topic_ids = TopicIds(id.map(|id| (redirected.clone(), id)).into_iter().collect());
+        let mut operator = Self::new(cluster, lookup, connection, manifest, redirected)?;
+        operator.layout.topic_ids = topic_ids;
+        Ok(operator)
+    }
+
+    fn new(
+        cluster: Cluster,
+        lookup: Lookup,
+        connection: &Connection,
+        manifest: Manifest,
+        redirected: String,
+    ) -> Result<Self> {
         let codec = Arc::new(Codec::viewing(manifest.view.clone(), connection)?);
         if codec.lacks_registry() {
             warn!(
-                "this pipeline's events are shown as bytes; to see them as JSON, add --registry URL"
+                "the events of {} are shown as bytes; to see them as JSON, add --registry URL",
+                manifest.group
             );
         }
         let layout = Layout {
             manifest,
             redirected,
             targets: Vec::new(),
-            topic_ids,
+            keeps_partitions: false,
+            topic_ids: TopicIds::default(),
             source_partitions: 0,
             batch_size: 500_000,
         };
         Ok(Self {
             cluster,
             lookup,
+            committed: OnceLock::new(),
+            is_foreign: false,
             layout,
             codec,
             progress: Mutex::default(),
@@ -89,13 +141,56 @@ impl Operator {
         })
     }
 
-    /// Whether its login has been renewed or its Redirected topic made anew, so that a new one is needed.
-    pub fn is_outdated(&self) -> bool {
-        self.cluster.files.changed().is_some()
-            || matches!(
-                self.lookup.verify(&self.layout.topic_ids),
-                Err(Doubt::Replaced(_))
-            )
+    /// Whether this login may make changes, as far as the broker says. Another tool's topic needs
+    /// rights that depend on the change.
+    fn may_write(&self) -> Result<bool> {
+        Ok(self.is_foreign
+            || rights::allows(&self.lookup.description(&self.layout.redirected)?, "Write"))
+    }
+
+    /// A client that stops in front of open transactions.
+    fn committed(&self) -> Result<&Lookup> {
+        if let Some(lookup) = self.committed.get() {
+            return Ok(lookup);
+        }
+        let lookup = Lookup::connect(&self.cluster, self.group(), Isolation::Committed)?;
+        Ok(self.committed.get_or_init(|| lookup))
+    }
+
+    /// Another tool's topic has no audit trail before its first change, and none for a login that
+    /// may not see it.
+    fn redirected_partitions(&self) -> Result<Range<i32>> {
+        if self.is_foreign {
+            match self.lookup.count(&self.layout.redirected) {
+                Ok(None) | Err(Error::Refused(_)) => return Ok(0..0),
+                other => other?,
+            };
+        }
+        Ok(0..self.layout.manifest.partitions)
+    }
+
+    /// A committed record, if its topic still has it.
+    fn record_at(&self, topic: &str, partition: i32, offset: i64) -> Result<Option<Record>> {
+        let partitions = 0..self.lookup.count(topic)?.unwrap_or(0);
+        let mut scan = Scan::of(
+            &self.lookup,
+            topic,
+            partitions.filter(|index| *index == partition),
+        )?;
+        for range in scan.ranges.values_mut() {
+            *range = range.start.max(offset)..range.end.min(offset.saturating_add(1));
+        }
+        let mut found = None;
+        scan.read(
+            &self.cluster,
+            self.group(),
+            Isolation::Committed,
+            |mut fetched| {
+                found = Some(fetched.record()?);
+                Ok(ControlFlow::Break(()))
+            },
+        )?;
+        Ok(found)
     }
 
     pub fn group(&self) -> &str {

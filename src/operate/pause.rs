@@ -21,13 +21,19 @@ impl Operator {
             until: span.map(|span| at + millis(span)),
         };
         let flags = span.map(|span| format!("--for {}", humantime::format_duration(span)));
-        Steps::begin(self, Action::Pause, flags.unwrap_or_default(), who)?
-            .finish_with_each_partition(&pause.record())?;
+        Steps::begin(
+            self,
+            &self.layout,
+            Action::Pause,
+            flags.unwrap_or_default(),
+            who,
+        )?
+        .finish_with_each_partition(&pause.record())?;
         Ok(pause)
     }
 
     pub fn resume(&self, who: &str) -> Result<()> {
-        Steps::begin(self, Action::Resume, String::new(), who)?
+        Steps::begin(self, &self.layout, Action::Resume, String::new(), who)?
             .finish_with_each_partition(&pause::tombstone())
     }
 }

@@ -10,7 +10,7 @@ use super::Operator;
 use crate::clock;
 use crate::error::Result;
 use crate::kafka::admin::stalls::{Position, Stalls, open_transactions};
-use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::client::scan::Scan;
 
 /// Longer than a slow call, or a rebalance, keeps an event waiting under the defaults.
 const OVERDUE: Millis = 30_000;
@@ -22,7 +22,6 @@ const STALLED: Duration = Duration::from_secs(5);
 pub struct Progress {
     offsets: Stalls,
     transactions: Stalls,
-    committed: Option<Lookup>,
 }
 
 /// Positions are written `TOPIC:PARTITION:OFFSET`.
@@ -37,20 +36,24 @@ pub struct Lag {
     pub open_transaction: Option<String>,
 }
 
+struct Behind {
+    /// The oldest unfinished event.
+    position: Position,
+    end: i64,
+    /// How many events between the two are finished.
+    finished: i64,
+}
+
 impl Operator {
     /// Looks until all that is behind has moved or has stalled, so that the next look can tell which.
     pub fn watch_progress(&self) -> Result<()> {
         let began = Instant::now();
         loop {
-            let is_overdue = !self.lag()?.overdue.is_empty();
+            self.lag()?;
             let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-            let watched = [
-                (!is_overdue).then_some(&progress.offsets),
-                Some(&progress.transactions),
-            ];
+            let watched = [&progress.offsets, &progress.transactions];
             let longest = watched
                 .into_iter()
-                .flatten()
                 .filter_map(|stalls| Some(stalls.longest()?.1))
                 .max();
             drop(progress);
@@ -65,36 +68,77 @@ impl Operator {
         }
     }
 
-    pub(super) fn lag(&self) -> Result<Lag> {
-        let mut lag = 0;
+    /// The partitions of Source on which the group has unfinished events.
+    fn behind(&self) -> Result<Vec<Behind>> {
         let mut behind = Vec::new();
-        let mut overdue = Vec::new();
         for topic in self.layout.manifest.sources.keys() {
-            let what = format!("Describe topic {topic}");
-            for (partition, offset, listed) in self.lookup.positions(self.group(), topic)? {
-                let (start, end) = self
-                    .lookup
-                    .insist(&what, |lookup| lookup.offsets(topic, partition.index))?;
+            let positions = self.lookup.positions(self.group(), topic)?;
+            let scan = Scan::of(&self.lookup, topic, 0..positions.len() as i32)?;
+            for ((partition, offset, listed), range) in
+                positions.into_iter().zip(scan.ranges.into_values())
+            {
                 let offset = offset.or(self
                     .demo_offset
                     .as_ref()
                     .map(|offset| offset.load(Ordering::Relaxed)));
-                let offset = offset.unwrap_or(start).clamp(start, end);
-                if offset == end {
-                    continue;
+                let offset = offset.unwrap_or(range.start).max(range.start);
+                if offset < range.end {
+                    let finished = listed.map_or(0, |listed| listed.count());
+                    behind.push(Behind {
+                        position: (partition, offset),
+                        end: range.end,
+                        finished,
+                    });
                 }
-                lag += (end - offset - listed.map_or(0, |listed| listed.count())).max(1);
-                let recent = self.lookup.insist(&what, |lookup| {
-                    lookup.first_since(&partition, clock::wall() - OVERDUE)
-                })?;
-                let position = (partition, offset);
-                overdue.extend((offset < recent.unwrap_or(end)).then(|| name(&position)));
-                behind.push(position);
             }
         }
+        Ok(behind)
+    }
+
+    /// How many of the offsets that each partition is behind had been written before this time.
+    fn written_before(&self, behind: &[Behind], time: Millis) -> Result<Vec<i64>> {
+        let partitions: Vec<_> = behind
+            .iter()
+            .map(|behind| behind.position.0.clone())
+            .collect();
+        let firsts = self.lookup.insist("Describe the Source topics", |lookup| {
+            lookup.firsts_since(&partitions, time)
+        })?;
+        let count = |(behind, first): (&Behind, Option<i64>)| {
+            (first.unwrap_or(behind.end) - behind.position.1).max(0)
+        };
+        Ok(behind.iter().zip(firsts).map(count).collect())
+    }
+
+    /// Kafka keeps no history of lag. But events that are unfinished now have been so since they were
+    /// written, which gives the least that the lag can have been at each of these times.
+    pub fn least_lags(&self, times: impl Iterator<Item = Millis>) -> Result<Vec<(Millis, i64)>> {
+        let behind = self.behind()?;
+        let least = |time| {
+            let written = self.written_before(&behind, time)?;
+            let unfinished = behind
+                .iter()
+                .zip(written)
+                .map(|(behind, written)| (written - behind.finished).max(0));
+            Ok((time, unfinished.sum()))
+        };
+        times.map(least).collect()
+    }
+
+    pub(super) fn lag(&self) -> Result<Lag> {
+        let behind = self.behind()?;
+        let lag = behind
+            .iter()
+            .map(|behind| (behind.end - behind.position.1 - behind.finished).max(1))
+            .sum();
+        let old = self.written_before(&behind, clock::wall() - OVERDUE)?;
+        let overdue = behind.iter().zip(old).filter(|(_, old)| *old > 0);
+        let overdue: Vec<_> = overdue.map(|(behind, _)| behind.position.clone()).collect();
 
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        progress.offsets.observe(behind);
+        progress
+            .offsets
+            .observe(behind.into_iter().map(|behind| behind.position).collect());
         self.observe_transactions(&mut progress)?;
         let stalled = |stalls: &Stalls| {
             stalls
@@ -102,10 +146,13 @@ impl Operator {
                 .filter(|(_, time)| *time >= STALLED)
                 .map(|(position, _)| name(position))
         };
+        let worst = overdue
+            .iter()
+            .find(|position| progress.offsets.time_of(position) >= STALLED);
         Ok(Lag {
             lag,
-            overdue,
-            stalled: stalled(&progress.offsets),
+            overdue: overdue.iter().map(name).collect(),
+            stalled: worst.map(name).or_else(|| stalled(&progress.offsets)),
             open_transaction: stalled(&progress.transactions),
         })
     }
@@ -117,14 +164,7 @@ impl Operator {
             // An operator may have no right to see Target.
             partitions.extend(self.lookup.partitions_of(topic).unwrap_or_default());
         }
-        let committed = match &mut progress.committed {
-            Some(lookup) => lookup,
-            none => none.insert(Lookup::connect(
-                &self.cluster,
-                self.group(),
-                Isolation::Committed,
-            )?),
-        };
+        let committed = self.committed()?;
         let open = committed.insist("Describe the pipeline's topics", |_| {
             open_transactions(committed, &self.lookup, &partitions)
         })?;

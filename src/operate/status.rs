@@ -1,16 +1,19 @@
 //! The pipeline at a glance, and what needs attention.
 
+use std::ops::ControlFlow;
+
 use serde::Serialize;
 use siding_patterns::Millis;
 use siding_patterns::store::manifest::Manifest;
 use siding_patterns::store::pause::Pause;
 
+use super::parked::Counts;
 use super::progress::Lag;
-use super::{Cause, Choice, Operator, Parked};
-use crate::clock;
-use crate::error::{Result, failed};
+use super::{Cause, Choice, LetterStore, Operator, ParkedIndex, State, Tally};
+use crate::error::{Error, Result};
 use crate::kafka::admin::topic_admin::Admin;
 use crate::kafka::admin::topics::{Durability, Topic};
+use crate::process::joined;
 
 #[derive(Serialize)]
 pub struct Status {
@@ -23,13 +26,8 @@ pub struct Status {
     pub strangers: Vec<String>,
     #[serde(flatten)]
     pub lag: Lag,
-    pub parked: usize,
-    pub held_keys: usize,
-    /// Those of them that have a backlog, and no failing event.
-    pub busy_keys: usize,
-    /// Keys whose first event has no due time.
-    pub waiting_for_operator: usize,
-    pub lost: usize,
+    #[serde(flatten)]
+    pub counts: Counts,
     pub paused: bool,
     /// Who paused the calls, when, and until when.
     pub pause: Option<Pause>,
@@ -39,6 +37,9 @@ pub struct Status {
     pub oldest_code: Option<String>,
     /// The open ones.
     pub dead_letters: usize,
+    /// Their commonest cause.
+    #[serde(skip)]
+    pub main_cause: Option<Cause>,
     /// When retention may delete the oldest of them.
     pub dead_letters_expire: Option<Millis>,
     /// Operators' requests that no instance has carried out yet.
@@ -47,27 +48,67 @@ pub struct Status {
     pub weak_topics: Vec<String>,
 }
 
+/// What the settings of the pipeline's topics say. They seldom change.
+#[derive(Clone, Default)]
+pub struct TopicFacts {
+    letter_retention: Option<Millis>,
+    weak_topics: Vec<String>,
+}
+
 impl Operator {
-    /// Reads each of the pipeline's own topics once, and returns what else that has found.
-    pub fn status(&self) -> Result<(Status, Parked, Vec<Cause>)> {
-        let (markers, audit_log) = self.markers()?;
-        let (parked, causes) = std::thread::scope(|threads| {
-            let causes =
-                threads.spawn(|| Cause::all(&self.letters(&audit_log)?, &Choice::default()));
-            (
-                self.find_lost(markers),
-                causes
-                    .join()
-                    .unwrap_or_else(|_| Err(failed!("a thread panicked"))),
-            )
-        });
-        let (parked, causes) = (parked?, causes?);
+    /// Reads each of the pipeline's own topics once, and watches the offsets for up to 5 s meanwhile.
+    pub fn read_status(&self) -> Result<Status> {
+        let (mut index, mut tails) = ParkedIndex::new(self);
+        let (causes, topics) = std::thread::scope(|threads| {
+            let causes = threads.spawn(|| self.open_causes());
+            let topics = threads.spawn(|| self.watch_progress().and_then(|()| self.topic_facts()));
+            index.catch_up(&mut tails, self)?;
+            Ok::<_, Error>((joined(causes)?, joined(topics)?))
+        })?;
+        self.status(&index, &causes, topics)
+    }
+
+    fn open_causes(&self) -> Result<Vec<Cause>> {
+        let closures = self.closures(&self.audit_log()?)?;
+        let mut tally = Tally::default();
+        self.read(
+            &Choice::default(),
+            &|id| closures.state(id) == State::Open,
+            &mut |dead| {
+                tally.add(dead.without_content());
+                Ok(ControlFlow::Continue(()))
+            },
+        )?;
+        Ok(tally.causes().collect())
+    }
+
+    pub fn topic_facts(&self) -> Result<TopicFacts> {
+        let admin = Admin::new(&self.cluster)?;
+        let describe = |topic: &str| admin.describe(&self.lookup, topic).ok()?;
+        let letters = self
+            .layout
+            .manifest
+            .dead_letter_topic
+            .as_deref()
+            .and_then(describe);
+        Ok(TopicFacts {
+            letter_retention: letters
+                .and_then(|topic| topic.number("retention.ms"))
+                .filter(|time| *time >= 0),
+            weak_topics: self.weak_topics(describe),
+        })
+    }
+
+    /// `causes` are those of the open dead letters.
+    pub fn status(
+        &self,
+        index: &ParkedIndex,
+        causes: &[Cause],
+        topics: TopicFacts,
+    ) -> Result<Status> {
         let manifest = self.layout.manifest.clone();
-        let oldest = parked.oldest_failing()?.map(|event| event.marker);
-        let pause = audit_log
-            .pause
-            .clone()
-            .filter(|pause| pause.ends() > clock::wall());
+        let oldest = index.parked.oldest_failing();
+        let pause = index.audit_log.pause().cloned();
 
         let mut strangers = Vec::new();
         let main_instances = self.instances(&manifest.group, &mut strangers);
@@ -76,40 +117,30 @@ impl Operator {
             .as_ref()
             .and_then(|_| self.instances(&manifest.retry_group(), &mut strangers));
 
-        let admin = Admin::new(&self.cluster)?;
-        let describe = |topic: &str| admin.describe(&self.lookup, topic).ok()?;
-        let retention = || {
-            describe(manifest.dead_letter_topic.as_ref()?)?
-                .number("retention.ms")
-                .filter(|time| *time >= 0)
-        };
         let first_letter = causes.iter().map(|cause| cause.first).min();
 
-        let status = Status {
+        Ok(Status {
             main_instances,
             retry_instances,
             strangers,
             lag: self.lag()?,
-            parked: parked.len(),
-            held_keys: parked.held_keys(),
-            busy_keys: parked.busy_keys(),
-            waiting_for_operator: parked.waiting_for_operator(),
-            lost: parked.lost(),
+            counts: index.parked.counts,
             paused: pause.is_some(),
             pause,
-            oldest_parked: oldest.as_ref().map(|marker| marker.since),
-            oldest_code: oldest.map(|marker| marker.code),
+            oldest_parked: oldest.map(|event| event.at),
+            oldest_code: oldest.map(|event| event.label.code.clone()),
             dead_letters: causes.iter().map(|cause| cause.count).sum(),
-            dead_letters_expire: first_letter.and_then(|first| first.checked_add(retention()?)),
-            requests: audit_log.waiting.len(),
-            weak_topics: self.weak_topics(describe),
+            main_cause: causes.first().cloned(),
+            dead_letters_expire: first_letter
+                .and_then(|first| first.checked_add(topics.letter_retention?)),
+            requests: index.audit_log.waiting.len(),
+            weak_topics: topics.weak_topics,
             manifest,
-        };
-        Ok((status, parked, causes))
+        })
     }
 
     /// Counts siding's members of a group, and adds the others to `strangers`.
-    fn instances(&self, group: &str, strangers: &mut Vec<String>) -> Option<usize> {
+    pub(super) fn instances(&self, group: &str, strangers: &mut Vec<String>) -> Option<usize> {
         let members = self.lookup.members(group).ok()?;
         strangers.extend(
             members

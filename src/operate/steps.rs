@@ -15,6 +15,7 @@ use uuid::Uuid;
 use super::Operator;
 use crate::clock;
 use crate::error::{Error, Result, failed};
+use crate::kafka::client::layout::Layout;
 use crate::kafka::client::transactor::Transactor;
 
 /// A transaction holds at most this many events, or this many bytes and one event.
@@ -37,12 +38,18 @@ impl<'a> Steps<'a> {
     /// `choice` is the command's flags.
     pub fn begin(
         operator: &'a Operator,
+        layout: &Layout,
         action: Action,
         choice: String,
         who: &str,
     ) -> Result<Self> {
-        let id = format!("{}:operator", operator.group());
-        let transactor = Transactor::start(&operator.cluster, &operator.layout, &id)?;
+        let owner = if operator.is_foreign {
+            &layout.redirected
+        } else {
+            operator.group()
+        };
+        let id = format!("{owner}:operator");
+        let transactor = Transactor::start(&operator.cluster, layout, &id)?;
         let audit = Audit {
             run: Uuid::new_v4().to_string(),
             step: 0,

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use futures_executor::block_on;
 use siding_patterns::outcome::Outcome;
 use siding_patterns::record::Record;
+use siding_patterns::store::marker::Marker;
 
 use crate::error::{Error, Result, failed, refused};
 use crate::format::Codec;
@@ -27,6 +28,17 @@ impl View {
             key: decoded.and_then(|decoded| decoded.key),
             value: None,
         }
+    }
+
+    pub fn of_marker(codec: &Codec, marker: &Marker) -> Self {
+        Self::of_key(
+            codec,
+            &marker.topic,
+            &Record {
+                key: marker.key.clone(),
+                ..Record::default()
+            },
+        )
     }
 
     pub fn of(codec: &Codec, topic: &str, record: &Record) -> Self {
@@ -58,16 +70,6 @@ impl View {
             headers,
         }
     }
-}
-
-/// Each text that `--key` finds an event by: its bytes, its JSON, and a JSON string's own text.
-pub fn spellings(bytes: &Option<Bytes>, json: [Option<&[u8]>; 2]) -> Vec<Bytes> {
-    let mut spellings = Vec::from_iter(bytes.clone());
-    for json in json.into_iter().flatten() {
-        spellings.push(Bytes::copy_from_slice(json));
-        spellings.extend(serde_json::from_slice::<String>(json).map(Bytes::from));
-    }
-    spellings
 }
 
 /// Waits for the codec, and makes an error of an outcome.

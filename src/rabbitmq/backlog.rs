@@ -27,6 +27,8 @@ pub struct Settlement {
     pub message: Message,
     pub parcels: Vec<Parcel>,
     pub end: End,
+    /// The code of a dead letter.
+    pub code: Option<String>,
 }
 
 struct Unacknowledged {
@@ -107,6 +109,7 @@ impl Deliveries {
             message,
             parcels,
             end: End::Parked,
+            code: None,
         });
     }
 }
@@ -142,6 +145,7 @@ impl Backlog for Deliveries {
             return;
         };
         let message = &held.message;
+        let mut code = None;
         let (parcels, end) = match decision {
             Decision::Deliver(mut outputs) => {
                 outputs.iter_mut().for_each(Record::take_target);
@@ -160,6 +164,7 @@ impl Backlog for Deliveries {
                 )
             }
             Decision::DeadLetter(failure) | Decision::Halt(failure) => {
+                code = Some(failure.code().to_owned());
                 (vec![message.dead_letter(&failure)], End::DeadLetter)
             }
             Decision::Wait(_, not_before) => {
@@ -172,6 +177,7 @@ impl Backlog for Deliveries {
             message: held.message,
             parcels,
             end,
+            code,
         });
     }
 }

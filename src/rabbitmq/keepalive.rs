@@ -65,7 +65,7 @@ pub async fn run(
 
 async fn has_canary_died(channel: &Channel, queues: &[String]) -> Result<bool> {
     for canary in topology::canaries(queues) {
-        match topology::length(channel, &canary).await {
+        match topology::look_at(channel, &canary).await {
             Ok(_) => {}
             Err(Error::Refused(_)) => return Ok(true),
             Err(error) => return Err(error),

@@ -4,7 +4,7 @@
 //! limit that any policy can lower. So each is published again at the end of the queue, and only then
 //! acknowledged. A whole round leaves the order as it was.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +21,8 @@ use super::broker::{Address, broken, reply_code};
 use super::message::Message;
 use super::publisher::Publisher;
 use super::topology;
-use crate::error::Result;
-use crate::operate::{Choice, DeadLetter, LetterSource, Mended, check_mending};
+use crate::error::{Result, refused};
+use crate::operate::{AuditLog, Choice, Closures, Id, Labels, LetterPlan, LetterStore, Visit};
 use crate::progress;
 
 /// At most this many messages, or about this many bytes, are off the queue at a time.
@@ -62,39 +62,17 @@ impl DeadLetterQueue {
         }
     }
 
-    /// The ids of the chosen dead letters.
-    pub fn plan(&self, choice: &Choice, mended: &Mended) -> Result<Vec<String>> {
-        let mut ids = Vec::new();
-        self.read(choice, &mut |dead| {
-            ids.push(dead.id);
-            Ok(ControlFlow::Continue(()))
-        })?;
-        check_mending(mended, ids.len()).map(|()| ids)
+    /// How many dead letters there are. This moves none of them.
+    pub fn length(&self) -> Result<u32> {
+        self.look_at(&self.name).map(|queue| queue.message_count())
     }
 
-    /// Touches only what was planned. A dead letter is removed after its replay is confirmed.
-    pub fn change(&self, action: Action, ids: &[String], mended: &Mended) -> Result<usize> {
-        let ids: HashSet<_> = ids.iter().collect();
+    fn look_at(&self, queue: &str) -> Result<lapin::Queue> {
         block_on(async {
-            let mut round = self.begin().await?;
-            let mut count = 0;
-            while let Some(batch) = round.take(BATCH).await? {
-                let (chosen, others): (Vec<_>, Vec<_>) = batch
-                    .into_iter()
-                    .partition(|message| ids.contains(&message.as_dead_letter().id));
-                round.renew(&others).await?;
-                for message in chosen {
-                    if action == Action::Replay {
-                        round
-                            .publisher
-                            .publish(&message.replay(mended.clone()))
-                            .await?;
-                    }
-                    acknowledge(&message).await?;
-                    count += 1;
-                }
-            }
-            round.end().await.map(|()| count)
+            let channel = self.connection.create_channel().await.map_err(broken)?;
+            let found = topology::look_at(&channel, queue).await?;
+            channel.close(200, "".into()).await.map_err(broken)?;
+            Ok(found)
         })
     }
 
@@ -143,7 +121,9 @@ impl DeadLetterQueue {
             Err(error) if reply_code(&error) == Some(405) => return Ok(None),
             Err(error) => return Err(broken(error)),
         }
-        let left = topology::length(&channel, &self.name).await?;
+        let left = topology::look_at(&channel, &self.name)
+            .await?
+            .message_count();
         let publisher = Publisher::open(&self.connection, 1).await?;
         Ok(Some(Round {
             queue: self,
@@ -202,37 +182,93 @@ impl Round<'_> {
     }
 }
 
-impl LetterSource for DeadLetterQueue {
+impl LetterStore for DeadLetterQueue {
+    /// A dead letter that is closed leaves the queue, and nothing is kept of it.
+    fn audit_log(&self) -> Result<AuditLog> {
+        Ok(AuditLog::default())
+    }
+
+    fn closures(&self, _: &AuditLog) -> Result<Closures> {
+        Ok(Closures::default())
+    }
+
     fn read(
         &self,
         choice: &Choice,
-        visit: &mut dyn FnMut(DeadLetter) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
+        is_wanted: &dyn Fn(&Id) -> bool,
+        visit: Visit<'_>,
+    ) -> Result<BTreeMap<i32, i64>> {
         let mut round = block_on(self.begin())?;
         let bar = progress::bar(format!("reading {}", self.name), round.left.into());
+        let mut labels = Labels::default();
         let mut flow = Ok(ControlFlow::Continue(()));
         while let Some(batch) = block_on(round.take(BATCH))? {
             // They are safe again before they are shown, which may wait for a pager.
             block_on(round.renew(&batch))?;
             bar.inc(batch.len() as u64);
-            for dead in batch.iter().map(Message::as_dead_letter) {
+            for dead in batch
+                .iter()
+                .map(|message| message.as_dead_letter(&mut labels))
+            {
                 if matches!(flow, Ok(ControlFlow::Continue(())))
-                    && choice.takes(&dead.id, &[], &dead.letter.codes(), dead.at)
+                    && is_wanted(&dead.summary.id)
+                    && choice.takes(&dead.summary)
                 {
                     flow = visit(dead);
                 }
             }
         }
-        block_on(round.end()).and(flow.map(drop))
+        block_on(round.end()).and(flow).map(|_| BTreeMap::new())
     }
 
-    fn show(&self, id: &str) -> Result<(DeadLetter, bool)> {
-        let mut found = None;
-        self.read(&Choice::of_id(id), &mut |dead| {
-            found = Some((dead, false));
-            Ok(ControlFlow::Break(()))
-        })?;
-        found.ok_or_else(|| DeadLetter::missing(id))
+    fn check(&self, plan: &LetterPlan) -> Result<Vec<String>> {
+        match plan.action {
+            Action::Reopen => Err(refused!(
+                "on RabbitMQ an archive deletes its dead letters, so none can be reopened"
+            )),
+            Action::Archive => Ok(vec![
+                "On RabbitMQ this deletes them, and can't be undone.".into(),
+            ]),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn delay(&self, action: Action, _: bool) -> Option<&'static str> {
+        let is_idle =
+            action == Action::Replay && self.look_at(&self.work_queue).ok()?.consumer_count() == 0;
+        is_idle.then_some("The queue has no consumer, so nothing happens until one starts.")
+    }
+
+    /// A dead letter is removed after its replay is confirmed.
+    fn change(&self, plan: &LetterPlan, _: &str) -> Result<usize> {
+        let planned: HashSet<_> = plan
+            .events
+            .iter()
+            .map(|letter| &letter.summary.id)
+            .collect();
+        let mut labels = Labels::default();
+        block_on(async {
+            let mut round = self.begin().await?;
+            let mut count = 0;
+            while let Some(batch) = round.take(BATCH).await? {
+                let is_planned = |message: &Message| {
+                    planned.contains(&message.as_dead_letter(&mut labels).summary.id)
+                };
+                let (chosen, others): (Vec<_>, Vec<_>) = batch.into_iter().partition(is_planned);
+                round.renew(&others).await?;
+                for message in chosen {
+                    if plan.action == Action::Replay {
+                        round
+                            .publisher
+                            .publish(&message.replay(plan.mended.clone()))
+                            .await?;
+                    }
+                    acknowledge(&message).await?;
+                    count += 1;
+                }
+            }
+            round.end().await.map(|()| count)
+        })
     }
 }
 

@@ -20,7 +20,7 @@ use super::transport;
 use crate::clock;
 use crate::error::{Error, Result};
 #[cfg(feature = "cli")]
-use crate::operate::{DeadLetter, View};
+use crate::operate::{DeadLetter, Id, Labels, View};
 
 /// When this copy was made.
 const AT: &str = "siding.at";
@@ -272,7 +272,7 @@ impl Message {
 
     /// The message, as one that was found on a dead-letter queue.
     #[cfg(feature = "cli")]
-    pub fn as_dead_letter(&self) -> DeadLetter {
+    pub fn as_dead_letter(&self, labels: &mut Labels) -> DeadLetter {
         let (event, ours) = (&self.event, &self.ours);
         let unnamed = || {
             Uuid::new_v5(&Uuid::NAMESPACE_OID, event.value().unwrap_or_default())
@@ -288,12 +288,9 @@ impl Message {
             record: event.record.clone(),
             ..Letter::default()
         };
-        DeadLetter {
-            id: self.id().unwrap_or_else(unnamed),
-            at: number(ours, AT).unwrap_or(event.timestamp),
-            letter,
-            view: View::default(),
-        }
+        let id = Id::Message(self.id().unwrap_or_else(unnamed).into());
+        let at = number(ours, AT).unwrap_or(event.timestamp);
+        DeadLetter::new(id, at, letter, View::default(), None, labels)
     }
 
     fn stamped(&self, failure: Option<&Failure>) -> Table {

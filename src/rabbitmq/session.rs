@@ -46,7 +46,7 @@ impl Session {
         let consuming = queues.address.connect().await?;
         let channel = consuming.create_channel().await.map_err(broken)?;
         for queue in queues.queue.iter().chain(&queues.target) {
-            topology::length(&channel, queue).await?;
+            topology::look_at(&channel, queue).await?;
         }
         topology::declare(&channel, &queues.queue, ladder).await?;
         if is_first {

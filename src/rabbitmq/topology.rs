@@ -101,8 +101,8 @@ pub fn check_name(queue: &str) -> Result<()> {
     Ok(())
 }
 
-/// How many messages of a queue are ready. The channel is closed if there is no such queue.
-pub async fn length(channel: &Channel, queue: &str) -> Result<u32> {
+/// A queue's counts of ready messages and of consumers. The channel is closed if there is no such queue.
+pub async fn look_at(channel: &Channel, queue: &str) -> Result<lapin::Queue> {
     match channel
         .queue_declare(
             queue.into(),
@@ -111,7 +111,7 @@ pub async fn length(channel: &Channel, queue: &str) -> Result<u32> {
         )
         .await
     {
-        Ok(found) => Ok(found.message_count()),
+        Ok(found) => Ok(found),
         Err(error) if reply_code(&error) == Some(404) => Err(refused!(
             "the queue {queue} does not exist in this virtual host; check its name, or declare it"
         )),

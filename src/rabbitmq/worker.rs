@@ -8,6 +8,7 @@ use futures_util::{FutureExt, StreamExt};
 use siding_patterns::Millis;
 use siding_patterns::dispatch::ladder::Ladder;
 use siding_patterns::dispatch::{Backlog, Call, Dispatcher};
+use siding_patterns::outcome::End;
 use siding_patterns::outcome::{Outcome, Reply};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
@@ -232,6 +233,7 @@ impl<'a, C: Callee> Worker<'a, C> {
             message,
             parcels,
             end,
+            code,
         } in self.deliveries.settlements.drain(..)
         {
             let session = self.session.clone();
@@ -244,6 +246,10 @@ impl<'a, C: Callee> Worker<'a, C> {
                     .commit_seconds
                     .observe(began.elapsed().as_secs_f64());
                 monitor.metrics().ended(end);
+                if end == End::DeadLetter {
+                    let code = code.as_deref().unwrap_or("too-large");
+                    monitor.metrics().dead_letter_causes.count(code);
+                }
                 Ok(())
             });
         }

@@ -1,6 +1,8 @@
 //! The metrics. No key and no payload is ever a label.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -12,8 +14,37 @@ use siding_patterns::outcome::{End, Outcome, Reply};
 
 const OUTCOMES: [&str; 5] = ["ok", "retry", "reject", "failed", "unavailable"];
 
+/// A handler chooses its codes, so only this many get a series of their own.
+const CODES: usize = 100;
+
+/// Counters with the label `code`.
+#[derive(Default)]
+pub struct ByCode {
+    family: Family<[(&'static str, String); 1], Counter>,
+    known: Mutex<HashMap<String, Counter>>,
+}
+
+impl ByCode {
+    pub fn count(&self, code: &str) {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let code = if known.len() < CODES || known.contains_key(code) {
+            code
+        } else {
+            "(others)"
+        };
+        let series = || {
+            self.family
+                .get_or_create(&[("code", escaped(code))])
+                .clone()
+        };
+        known.entry(code.to_owned()).or_insert_with(series).inc();
+    }
+}
+
 pub struct Metrics {
     registry: Registry,
+    failures: ByCode,
+    pub dead_letter_causes: ByCode,
     calls: [Counter; 5],
     delivered: Counter,
     dead_letters: Counter,
@@ -37,16 +68,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new((name, value): (&'static str, &str)) -> Self {
-        // The crate writes a label's value as it is given.
-        let label = (
-            Cow::from(name),
-            Cow::from(
-                value
-                    .replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n"),
-            ),
-        );
+        let label = (Cow::from(name), Cow::from(escaped(value)));
         let mut registry = Registry::with_prefix_and_labels("siding", [label].into_iter());
         let all = &mut registry;
         let (seconds, gauge) = (
@@ -59,7 +81,16 @@ impl Metrics {
             "Outcomes of handler calls; a batch may have one for each event",
             Family::<[(&str, &str); 1], Counter>::default(),
         );
+        let mut by_code = |name, help| ByCode {
+            family: add(all, name, help, Family::default()),
+            ..ByCode::default()
+        };
         Self {
+            failures: by_code("failures", "Outcomes other than ok, by their code"),
+            dead_letter_causes: by_code(
+                "dead_letter_causes",
+                "Dead letters written, by their code",
+            ),
             calls: OUTCOMES.map(|outcome| calls.get_or_create(&[("outcome", outcome)]).clone()),
             delivered: add(
                 all,
@@ -174,6 +205,9 @@ impl Metrics {
                 Outcome::Unavailable(_) => 4,
             };
             self.calls[index].inc();
+            if let Some(failure) = outcome.failure() {
+                self.failures.count(failure.code());
+            }
         }
         took.inspect(|took| self.handler_seconds.observe(took.as_secs_f64()));
     }
@@ -191,6 +225,14 @@ impl Metrics {
         prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
         text
     }
+}
+
+/// The crate writes a label's value as it is given.
+fn escaped(value: &str) -> String {
+    value
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {

@@ -9,8 +9,9 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use siding_patterns::Millis;
-use siding_patterns::engine::{Engine, Partition, Role, Transaction};
+use siding_patterns::engine::{Destination, Engine, Partition, Role, Transaction};
 use siding_patterns::outcome::Reply;
+use siding_patterns::store::envelope;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
@@ -149,6 +150,19 @@ impl Observer for Monitor {
             .flat_map(|share| &share.work.endings)
         {
             self.metrics().ended(ending.end);
+        }
+        let writes = transaction
+            .shares
+            .iter()
+            .flat_map(|share| &share.work.writes);
+        for letter in writes.filter(|write| write.to == Destination::DeadLetter) {
+            let code = letter
+                .record
+                .header(envelope::CODE)
+                .map_or(&[][..], |code| code);
+            self.metrics()
+                .dead_letter_causes
+                .count(&String::from_utf8_lossy(code));
         }
     }
 

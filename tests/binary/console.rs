@@ -1,13 +1,14 @@
 //! `siding console`. The steps in the browser are in `tests/browser`.
 
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use serde_json::Value;
+use siding_rig::broker::{Cluster, Plan};
+use siding_rig::browser::{self, link};
 use siding_rig::pipe::*;
 use siding_rig::web::{fetch, get};
-
-pub fn link(console: &Process) -> String {
-    wait_for("the link", || {
-        console.stdout().strip_suffix('\n').map(str::to_owned)
-    })
-}
 
 #[test]
 fn it_wants_its_token_its_host_and_its_origin() {
@@ -24,7 +25,7 @@ fn it_wants_its_token_its_host_and_its_origin() {
     assert!(base.starts_with("http://127.0.0.1:"));
     let (bearer, status) = (
         format!("Authorization: Bearer {token}"),
-        format!("{base}/api/status"),
+        format!("{base}/api/page"),
     );
     assert_eq!(
         [
@@ -52,7 +53,7 @@ fn it_wants_its_token_its_host_and_its_origin() {
         fetch(
             &format!("{base}/api/plan"),
             &[&bearer],
-            Some(r#"{"action":"archive","choice":{}}"#)
+            Some(r#"{"action":"archive"}"#)
         )
         .0,
         403
@@ -65,22 +66,32 @@ fn the_demo_serves_it_with_no_broker() {
     let demo = Process::start(binary().args(["demo", "--console"]));
     let link = link(&demo);
     let [status, plan, confirm] =
-        ["status", "plan", "confirm"].map(|name| link.replace("/?", &format!("/api/{name}?")));
+        ["page", "plan", "confirm"].map(|name| link.replace("/?", &format!("/api/{name}?")));
     let counts = |counts: [u64; 3]| {
         wait_until("the counts", || {
-            let body: serde_json::Value = serde_json::from_str(&get(&status).1).unwrap();
+            let body: Value = serde_json::from_str(&get(&status).1).unwrap();
             ["lag", "parked", "dead_letters"].map(|name| body["status"][name].as_u64())
                 == counts.map(Some)
         });
     };
     counts([0, 3, 1]);
-    let planned = fetch(&plan, &[], Some(r#"{"action":"skip","choice":{}}"#)).1;
-    assert_eq!(
-        [(); 2].map(|()| fetch(&confirm, &[], Some(&planned)).0),
-        [200, 409],
-        "a plan is carried out once"
+    let planned = fetch(&plan, &[], Some(r#"{"action":"skip"}"#)).1;
+    let answers = [(); 2].map(|()| fetch(&confirm, &[], Some(&planned)));
+    assert!(
+        answers[0].1.contains("1 parked event skipped") && answers[0] == answers[1],
+        "{answers:?}"
     );
     counts([0, 0, 4]);
+    let audit: Value = serde_json::from_str(&get(&format!("{status}&view=audit")).1).unwrap();
+    assert_eq!(audit["body"]["total"], 1, "a plan is carried out once");
+}
+
+#[test]
+fn the_demos_console_outlives_a_halt() {
+    let demo = Process::start(binary().args(["demo", "--console", "--pattern", STOP]));
+    demo.wait_for_log("has halted");
+    let page = link(&demo).replace("/?", "/api/page?");
+    wait_until("the status", || get(&page).1.contains(STOP));
 }
 
 #[test]
@@ -103,7 +114,7 @@ fn its_main_paths_work_in_chromium() {
     );
     // One call at a time, so that the dead letters are in Source order.
     let _odd_app = odd_values.run(&picky, &["--concurrency", "1"]);
-    let null_letter = format!("0:{}", odd_values.dead_letters(4)[1].offset);
+    odd_values.dead_letters(4);
     picky.now(|_| status(204));
     let handler = Server::start(|call| {
         let refusal = |code, name, reason: &str| {
@@ -159,14 +170,10 @@ fn its_main_paths_work_in_chromium() {
         (&odd_values, "console"),
     ]
     .map(|(pipe, words)| Process::start(&pipe.command(words)));
-    let mut node = std::process::Command::new("node");
-    node.args(["--test", "tests/browser/console.test.js"]).envs(
-        ["BUSY", "EMPTY", "READ_ONLY", "ODD_VALUES"]
-            .into_iter()
-            .zip(consoles.iter().map(link)),
-    );
-    node.env("NULL_LETTER", null_letter);
-    Process::start(&node).wait_long(240).expect(0, &[]);
+    let names = ["BUSY", "EMPTY", "READ_ONLY", "ODD_VALUES"];
+    let mut links: Vec<_> = names.into_iter().zip(consoles.iter().map(link)).collect();
+    links.push(("ODD_SOURCE", odd_values.source.clone()));
+    browser::run("console", &links, |_| {});
     wait_until("the replays", || picky.calls().len() == 7);
     let replayed: Vec<_> = picky.calls()[4..]
         .iter()
@@ -182,13 +189,226 @@ fn its_main_paths_work_in_chromium() {
         [
             ("a\r\nb\rc!".into(), false),
             (String::new(), true),
-            ("2".into(), false)
+            ("1".into(), false)
         ]
     );
-    assert_eq!(odd_values.ask("dead-letters list")[0]["key"], "first");
-    let outputs = busy.outputs(63);
-    assert_eq!(
-        (&outputs[..2], outputs[62].as_str()),
-        (&["-3".to_owned(), "-4".to_owned()][..], "mended")
+    assert_eq!(odd_values.ask("dead-letters list")[0]["key"], "second");
+    let outputs = busy.outputs(64);
+    assert_eq!(outputs[..3], ["-3", "-4", r#"{"qty":2}"#]);
+    assert_eq!(outputs[63], "mended");
+}
+
+/// A value is a status and a code, as `409 no-price`.
+fn as_told(call: &Call) -> siding_rig::handler::Reply {
+    match call.value().split_once(' ') {
+        Some((number, code)) => status(number.parse().unwrap())
+            .header("siding-error-code", code)
+            .body(format!("the handler says {code}")),
+        None => call.echo(),
+    }
+}
+
+/// nginx, with the console under a path and its own `Host`, as `proxy_pass` has it by default.
+fn behind_nginx(link: &str) -> (impl Sized + use<>, String) {
+    let (base, token) = link.split_once("/?").unwrap();
+    let (directory, port) = (tempfile::tempdir().unwrap(), siding_rig::free_port());
+    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|name| format!("{name}_temp_path {name};"));
+    let (kept, config) = file(format!(
+        "daemon off; master_process off; pid pid; events {{}}
+        http {{ access_log off; {} server {{ listen 127.0.0.1:{port}; location /siding/ {{ proxy_pass {base}/; }} }} }}",
+        paths.concat()
+    ));
+    let nginx = Process::start(
+        Command::new("nginx")
+            .args(["-e", "stderr", "-c", &config, "-p"])
+            .arg(directory.path()),
     );
+    wait_until("nginx", || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+    (
+        (nginx, kept, directory),
+        format!("http://ops.localhost:{port}/siding/?{token}"),
+    )
+}
+
+#[test]
+fn an_incident_is_worked_in_chromium_behind_a_proxy_while_failures_arrive() {
+    let (pipe, handler) = (
+        Pipe::on(broker::shared(), ORDERED, 3),
+        Server::start(as_told),
+    );
+    let send = |records: Vec<Rec>| pipe.kafka.send(&pipe.source, records);
+    let mut app = pipe.run(&handler, &["--backoff", "1h"]);
+    let held = |n: usize| {
+        rec(
+            format!("order-{n}"),
+            format!("409 {}", ["no-price", "in-transit", "locked"][n % 3]),
+        )
+    };
+    let long = "tenant/north/".repeat(8);
+    let odd_keys: [Vec<u8>; 5] = [
+        vec![0, 0, 1, 0xff],
+        vec![0, 0, 0, 7],
+        " ".into(),
+        format!("{long}1{long}").into(),
+        format!("{long}2{long}").into(),
+    ];
+    send(
+        (0..300)
+            .map(held)
+            .chain((0..20).map(|_| rec("order-7", "later")))
+            .collect(),
+    );
+    send(
+        odd_keys
+            .iter()
+            .map(|key| rec(key, "409 odd"))
+            .chain([Rec {
+                key: None,
+                ..rec("", "409 odd")
+            }])
+            .collect(),
+    );
+    pipe.parked(326);
+    send(vec![rec("first", "400 old-0")]);
+    let model = pipe.dead_letters(1).remove(0);
+    let old = |n: i64| {
+        let mut letter = Rec {
+            timestamp: now() - 3 * 3_600_000 + n * 9000,
+            partition: None,
+            ..model.clone()
+        };
+        letter
+            .headers
+            .iter_mut()
+            .filter(|(name, _)| name == b"siding.error.code")
+            .for_each(|(_, code)| *code = Some(format!("old-{}", n % 226).into()));
+        letter
+    };
+    pipe.kafka.send(&pipe.dead, (0..600).map(old));
+    send(
+        (0..6)
+            .map(|n| rec(format!("new-{n}"), "422 bad-deploy"))
+            .collect(),
+    );
+    pipe.dead_letters(607);
+
+    let console = Process::start(&pipe.command("console --allow-host ops.localhost"));
+    let (_nginx, link) = behind_nginx(&link(&console));
+    let is_arriving = Arc::new(AtomicBool::new(false));
+    std::thread::scope(|threads| {
+        browser::run("incident", &[("LINK", link)], |cue| match cue {
+            "failures begin" => {
+                is_arriving.store(true, SeqCst);
+                threads.spawn(|| {
+                    for n in (0..300).take_while(|_| is_arriving.load(SeqCst)) {
+                        send(vec![
+                            rec(format!("live-{n}"), "409 live"),
+                            rec(format!("dead-{n}"), "400 live"),
+                        ]);
+                        sleep_ms(300);
+                    }
+                });
+            }
+            "failures end" => is_arriving.store(false, SeqCst),
+            "one key finishes, and another is held" => {
+                let calls = handler.calls_of("409 locked").len();
+                handler.now(|call| {
+                    if call.key().unwrap() == b"order-2" {
+                        call.echo()
+                    } else {
+                        as_told(call)
+                    }
+                });
+                pipe.ask("parked retry --key order-2");
+                handler.wait_for_calls("409 locked", calls + 1);
+                send(vec![rec("newcomer", "409 locked")]);
+                wait_until("the change", || {
+                    pipe.ask("parked list --key newcomer --key order-2")
+                        .iter()
+                        .map(|row| &row["key"])
+                        .eq(["newcomer"])
+                });
+            }
+            "a newer key is held" => send(vec![rec("newer", "409 in-transit")]),
+            "the instance stops" => _ = app.stop(),
+            other => panic!("{other}"),
+        });
+        is_arriving.store(false, SeqCst);
+    });
+    let locked = pipe.ask("parked list --code locked");
+    assert!(locked.iter().map(|row| &row["key"]).eq(["newcomer"]));
+}
+
+#[test]
+fn all_pipelines_and_another_tools_letters_are_shown_in_chromium_through_an_outage() {
+    let mut cluster = Cluster::start(&Plan::default());
+    let (kafka, handler) = (cluster.client(), Server::start(as_told));
+    let named = |group: &str, pattern| {
+        let mut pipe = Pipe::on(&kafka, pattern, 1);
+        pipe.group = group.into();
+        pipe
+    };
+    let (calm, failing, stopped) = (
+        named("audit-feed", STOP),
+        named("billing", ORDERED),
+        named("shipping", DEAD),
+    );
+    let _apps = [
+        calm.run(&handler, &["--redirected-topic", "feed-state"]),
+        failing.run(&handler, &["--backoff", "1h"]),
+    ];
+    kafka.send(
+        &failing.source,
+        [rec("A", "409 no-price"), rec("B", "400 malformed")],
+    );
+    stopped.send("A1");
+    let mut app = stopped.run(&handler, &[]);
+    stopped.outputs(1);
+    app.stop();
+    stopped.send("A2");
+    kafka.expect("billing-dead-letter", 1);
+    wait_until("the start", || calm.offset() == Some(0));
+    kafka.create("orders", 1, &[]);
+    kafka.create("orders-dlq", 1, &[]);
+    kafka.create("notes-redirected", 1, &[]);
+    kafka.send("notes-redirected", [rec("manifest", "a stranger's")]);
+    kafka.send(
+        "orders-dlq",
+        [rec("k", "v")
+            .with("__connect.errors.topic", "orders")
+            .with("__connect.errors.exception.class.name", "DataException")],
+    );
+
+    let listed = siding(&["pipelines", "-b", &kafka.brokers, "--json"]).json();
+    let fields = |row: &Value| {
+        ["group", "pattern", "lag", "parked", "dead_letters"]
+            .map(|name| row[name].to_string())
+            .join(" ")
+            .replace('"', "")
+    };
+    assert_eq!(
+        listed.iter().map(fields).collect::<Vec<_>>(),
+        [
+            "shipping dead-letter 1 0 0",
+            "billing ordered-redirect 0 1 1",
+            "audit-feed stop-on-error 0 0 0"
+        ]
+    );
+
+    let console = Process::start(binary().args(["console", "-b", &kafka.brokers]));
+    browser::run("cluster", &[("LINK", link(&console))], |cue| match cue {
+        "the broker dies" => cluster.nodes[0].kill(),
+        "the broker is back" => {
+            cluster.nodes[0].start();
+            cluster.client().wait_for_brokers(1);
+        }
+        "another letter" => cluster
+            .client()
+            .send(&failing.source, [rec("C", "400 malformed")]),
+        other => panic!("{other}"),
+    });
+    assert_eq!(values(&cluster.client().read("orders")), ["v"]);
 }

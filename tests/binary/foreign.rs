@@ -22,10 +22,15 @@ fn written_by(tool: &str, writer: &str, code: &str, reason: &str) {
     let pipe = Pipe::on(broker::shared(), DEAD, 3);
     let dead = format!("{}-dlt", pipe.source);
     pipe.kafka.create(&dead, 3, &[]);
-    pipe.kafka
-        .send(&pipe.source, [rec("A", "{}").on(2), rec("B", "{bad").on(2)]);
+    pipe.kafka.send(
+        &pipe.source,
+        [
+            rec("A", "{}").on(2),
+            rec("B", "{bad").with("tenant", "north").on(2),
+        ],
+    );
     let mut java = jars::compiled("tests/rig/writers", jars::QUICK_START, "Writers");
-    let _tool =
+    let mut running =
         Process::start(java.args([tool, &pipe.kafka.brokers, &pipe.group, &pipe.source, &dead]));
     siding_rig::wait_long("the dead letter", 150, || pipe.kafka.read(&dead).pop());
 
@@ -41,6 +46,41 @@ fn written_by(tool: &str, writer: &str, code: &str, reason: &str) {
         read(pipe.kafka, &["show", listed["id"].as_str().unwrap()], &dead)[0]["value"],
         "{bad"
     );
+    assert!(
+        tool != "spring-retry" || listed["attempts"] == 3,
+        "{listed}"
+    );
+
+    // The tool would fail on the event again.
+    running.kill();
+    let replay = [
+        "dead-letters",
+        "replay",
+        "--all",
+        "--topic",
+        &dead,
+        "-b",
+        &pipe.kafka.brokers,
+    ];
+    siding(&replay).expect(
+        0,
+        &[&format!("Every reader of topic {} will see", pipe.source)],
+    );
+    assert_eq!(read(pipe.kafka, &["replay", "--all"], &dead)[0]["count"], 0);
+    let events = pipe.kafka.read(&pipe.source);
+    let content = |event: &Rec| {
+        (
+            event.partition,
+            event.key.clone(),
+            event.value.clone(),
+            event.headers.clone(),
+        )
+    };
+    assert_eq!(
+        (events.len(), content(&events[2])),
+        (3, content(&events[1]))
+    );
+    assert!(read(pipe.kafka, &["list"], &dead).is_empty());
 }
 
 #[test]
@@ -98,6 +138,7 @@ fn smallrye_share_groups_and_records_with_no_headers() {
         ("partition", "3"),
         ("offset", "41"),
         ("exception-class-name", "a.Boom"),
+        ("exception-class-name", "a.EarlierHop"),
         ("reason", "why"),
     ];
     let shared = [
@@ -134,4 +175,76 @@ fn smallrye_share_groups_and_records_with_no_headers() {
         "A1",
         "the event is read from its origin"
     );
+
+    let replay = |id: &str| {
+        siding(&[
+            "dead-letters",
+            "replay",
+            "--id",
+            id,
+            "--topic",
+            &pipe.target,
+            "-b",
+            &pipe.kafka.brokers,
+        ])
+    };
+    replay("0:2").expect(2, &["names no original topic"]);
+    replay("0:1").expect(0, &[]);
+    assert_eq!(values(&pipe.kafka.read(&pipe.source)), ["A0", "A1", "A1"]);
+}
+
+#[test]
+fn a_replay_that_is_killed_or_raced_writes_each_event_back_once() {
+    const COUNT: usize = 30_000;
+    let pipe = Pipe::on(broker::shared(), DEAD, 2);
+    let letter = |n: usize| {
+        rec((n % 50).to_string(), n.to_string())
+            .with("__connect.errors.topic", &pipe.source)
+            .with("__connect.errors.partition", "1")
+    };
+    pipe.kafka.send(&pipe.target, (0..COUNT).map(letter));
+    let start = || {
+        Process::start(binary().args([
+            "dead-letters",
+            "replay",
+            "--all",
+            "--topic",
+            &pipe.target,
+            "-b",
+            &pipe.kafka.brokers,
+        ]))
+    };
+
+    let mut killed = start();
+    wait_until("a part of the replay", || {
+        pipe.kafka.end(&pipe.source, 1) > 6000
+    });
+    killed.kill();
+    let racers = [start(), start()].map(|mut racer| racer.wait().status);
+    assert!(racers.contains(&Some(0)));
+    assert_eq!(
+        read(pipe.kafka, &["replay", "--all"], &pipe.target)[0]["count"],
+        0
+    );
+
+    let mut numbers: Vec<usize> = values(&pipe.kafka.read(&pipe.source))
+        .iter()
+        .map(|number| number.parse().unwrap())
+        .collect();
+    numbers.sort_by_key(|number| number % 50);
+    assert!(
+        numbers
+            .into_iter()
+            .eq((0..50).flat_map(|key| (key..COUNT).step_by(50)))
+    );
+    let audit = siding(&[
+        "audit",
+        "--topic",
+        &pipe.target,
+        "-b",
+        &pipe.kafka.brokers,
+        "--json",
+    ])
+    .json();
+    assert_eq!(audit[0]["finished"], false);
 }

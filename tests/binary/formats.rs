@@ -223,7 +223,7 @@ fn the_console_shows_and_mends_json_with_exact_integers() {
             pipe.command("console")
                 .args(["--registry", &registry.url, "-X", LOGIN]),
         );
-    let link = crate::console::link(&console);
+    let link = siding_rig::browser::link(&console);
     let ask = |path: &str, body: Option<Value>| {
         let body = body.map(|body| body.to_string());
         let (_, answer) = siding_rig::web::fetch(
@@ -233,15 +233,16 @@ fn the_console_shows_and_mends_json_with_exact_integers() {
         );
         serde_json::from_str::<Value>(&answer).expect(&answer)
     };
+    wait_until("the first load", || ask("page?", None)["dead_letters"] == 1);
     // As text, since a browser would round the number.
     assert_eq!(
-        ask("letter?id=0:0&", None)["value"],
+        ask("content?view=letter&event=0:0&", None)["value"],
         r#"{"qty":9223372036854775807}"#
     );
     let mended = r#"{"qty":9223372036854775806}"#;
     let plan = ask(
-        "plan?",
-        Some(json!({"action": "replay", "choice": {"id": ["0:0"]}, "value": mended})),
+        "plan?id=0:0&",
+        Some(json!({"action": "replay", "value": mended})),
     );
     ask("confirm?", Some(json!({"plan": plan["plan"]})));
     assert_eq!(pipe.outputs(1), [mended]);

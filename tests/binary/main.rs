@@ -14,6 +14,7 @@ mod foreign;
 mod formats;
 mod holding;
 mod http;
+mod incidents;
 mod load;
 mod monitoring;
 mod operating;

@@ -25,7 +25,7 @@ static BROKER: LazyLock<Secured> = LazyLock::new(|| {
         "ssl.keystore.type=PEM\nssl.keystore.location={}\nssl.truststore.type=PEM\nssl.truststore.location={}
 listener.name.mutual.ssl.client.auth=required
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER
-listener.name.login.plain.sasl.jaas.config={login}.plain.PlainLoginModule required user_admin=\"{PASSWORD}\" user_siding=\"{PASSWORD}\" user_quoted=\"ab'c\\\\\\\\d\";
+listener.name.login.plain.sasl.jaas.config={login}.plain.PlainLoginModule required user_admin=\"{PASSWORD}\" user_siding=\"{PASSWORD}\" user_reader=\"{PASSWORD}\" user_quoted=\"ab'c\\\\\\\\d\";
 listener.name.login.scram-sha-512.sasl.jaas.config={login}.scram.ScramLoginModule required;
 listener.name.login.oauthbearer.sasl.jaas.config={login}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";
 listener.name.login.oauthbearer.connections.max.reauth.ms=3600000
@@ -614,5 +614,44 @@ fn a_halt_keeps_the_reason_out_of_the_log() {
             .expect(3, &["http-422"])
             .stderr
             .contains("A-marker")
+    );
+}
+
+#[test]
+fn a_login_that_may_only_read_sees_its_own_pipelines_in_chromium_and_no_buttons() {
+    let handler = Server::start(|call| status(if call.value() == "A1" { 409 } else { 400 }));
+    let [own, other] = [(); 2].map(|()| Pipe::on(&BROKER.kafka, ORDERED, 1));
+    let _apps = [&own, &other].map(|pipe| pipe.run(&handler, &["--backoff", "1h"]));
+    for pipe in [&own, &other] {
+        pipe.send("A1 B1");
+        pipe.dead_letters(1);
+    }
+    follow_advice(
+        &format!(
+            "kafka-acls.sh --bootstrap-server {} --add --allow-principal User:reader --operation Read --resource-pattern-type prefixed --topic {1} --group {1}",
+            BROKER.kafka.brokers, own.group
+        ),
+        "",
+    );
+
+    let (_file, properties) = file(plain("reader", PASSWORD));
+    let brokers = format!("127.0.0.1:{}", BROKER.ports[LOGIN]);
+    let start = |words: &str| {
+        Process::start(
+            binary()
+                .args(words.split(' '))
+                .args(["-b", &brokers, "-F", &properties]),
+        )
+    };
+    let listed = start("pipelines --json").wait().json();
+    assert!(listed.iter().map(|row| &row["group"]).eq([&own.group]));
+    start(&format!("dead-letters archive --all --group {}", own.group))
+        .wait()
+        .expect(2, &["not allowed to Write"]);
+    let console = start("console");
+    siding_rig::browser::run(
+        "reader",
+        &[("LINK", siding_rig::browser::link(&console))],
+        |_| {},
     );
 }

@@ -80,3 +80,27 @@ fn two_commands_at_once_each_see_all_dead_letters() {
         assert!(first.len() == 1000 && first == second);
     });
 }
+
+#[test]
+fn dead_letters_are_worked_in_chromium() {
+    let queues = Queues::on(&RABBIT);
+    let handler = Server::start(|call| status(400).header("siding-error-code", &call.value()[..1]));
+    let _app = queues.run(&handler, &[]);
+    RABBIT.publish(&queues.work, ["a1", "a2", "b1"]);
+    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 3);
+
+    let console =
+        Process::start(binary().args(["console", "--url", &RABBIT.url(), "--queue", &queues.work]));
+    siding_rig::browser::run(
+        "rabbitmq",
+        &[("LINK", siding_rig::browser::link(&console))],
+        |cue| match cue {
+            "another letter" => RABBIT.publish(&queues.work, ["c1"]),
+            _ => handler.now(Call::echo),
+        },
+    );
+    let mut outputs = queues.bodies(&queues.target, 3);
+    outputs.sort();
+    assert_eq!(outputs, ["a1", "a2", "mended"]);
+    assert!(queues.ask(&["list"]).is_empty());
+}

@@ -1,5 +1,7 @@
 //! Says in the log what becomes of events. It names them, and never quotes them or a reason.
 
+use std::collections::BTreeMap;
+
 use tracing::{debug, info, warn};
 
 use crate::Millis;
@@ -10,16 +12,25 @@ use crate::pattern::Decision;
 /// Trouble with the handler is named at most this often.
 const WARN_EVERY: Millis = 5000;
 
+/// In that time, dead letters of at most this many codes are named.
+const CODES: usize = 10;
+
 /// Remembers when it last warned.
 #[derive(Debug, Default)]
 pub struct DecisionLog {
     warned_at: Option<Millis>,
+    /// Since when dead letters have been counted, and how many of each code went unnamed.
+    letters_since: Millis,
+    unnamed_letters: BTreeMap<String, usize>,
 }
 
 impl DecisionLog {
     /// `is_probing` says that calls have slowed to probes.
     pub fn write(&mut self, event: &Event, decision: &Decision, is_probing: bool, now: Millis) {
         let attempt = event.attempt;
+        if now - self.letters_since >= WARN_EVERY {
+            self.sum_up_letters(now);
+        }
         match decision {
             Decision::Deliver(_)
                 if !is_probing
@@ -50,8 +61,35 @@ impl DecisionLog {
             Decision::Park(failure, _) => {
                 debug!(code = failure.code(), attempt, "{event} stays parked")
             }
-            Decision::DeadLetter(failure) => {
-                warn!(code = failure.code(), attempt, "{event} is a dead letter")
+            Decision::DeadLetter(failure) => self.dead_letter(event, failure.code()),
+        }
+    }
+
+    /// A bad deploy makes thousands of dead letters a second, so only the first of each code is a warning.
+    fn dead_letter(&mut self, event: &Event, code: &str) {
+        let attempt = event.attempt;
+        let is_new = !self.unnamed_letters.contains_key(code);
+        if is_new && self.unnamed_letters.len() < CODES {
+            self.unnamed_letters.insert(code.to_owned(), 0);
+            warn!(code, attempt, "{event} is a dead letter");
+        } else {
+            let counted_as = if is_new { "(others)" } else { code };
+            *self
+                .unnamed_letters
+                .entry(counted_as.to_owned())
+                .or_default() += 1;
+            debug!(code, attempt, "{event} is a dead letter");
+        }
+    }
+
+    fn sum_up_letters(&mut self, now: Millis) {
+        self.letters_since = now;
+        for (code, count) in std::mem::take(&mut self.unnamed_letters) {
+            if count > 0 {
+                warn!(
+                    code,
+                    count, "more dead letters followed; `siding dead-letters list` has them all"
+                );
             }
         }
     }

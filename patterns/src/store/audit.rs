@@ -33,7 +33,7 @@ pub struct Audit {
     pub count: usize,
     /// The first few of them, as `TOPIC:PARTITION:OFFSET` on Source.
     pub events: Vec<String>,
-    /// The dead letters that it closed.
+    /// The dead letters that it closed, or under [`Action::Reopen`] opened again.
     pub closed: Option<Closed>,
 }
 

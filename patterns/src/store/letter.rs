@@ -39,11 +39,27 @@ struct Dialect {
     writer: &'static str,
     /// Followed by `topic`, `partition`, `offset` and `timestamp`.
     origin: &'static str,
-    /// Spring adds an origin on each hop, so the first is the true one, and writes numbers as bytes.
+    /// Spring writes numbers as bytes, and adds the headers of each hop after those of the hop before.
+    /// SmallRye adds them in front, and the others make one hop.
     is_spring: bool,
     code: &'static [&'static str],
     reason: &'static [&'static str],
 }
+
+/// The beginnings of the names of all headers that other tools add to a dead letter.
+const ADDED_HEADERS: &[&str] = &[
+    "kafka_dlt-",
+    "kafka_original-",
+    "kafka_exception-",
+    "retry_topic-",
+    "springDeserializerException",
+    "__connect.errors.",
+    "__streams.errors.",
+    "__dlq.errors.",
+    "dead-letter-",
+    "delayed-retry-",
+    "deserialization-failure-",
+];
 
 const fn dialect(
     writer: &'static str,
@@ -115,10 +131,17 @@ const DIALECTS: &[Dialect] = &[
 ];
 
 impl Letter {
-    /// The codes that it can be chosen by.
-    pub fn codes(&self) -> [&str; 2] {
-        [&self.code, self.cause_code.as_ref().unwrap_or(&self.code)]
+    /// The event without the headers that another tool has added to it.
+    pub fn into_original(self) -> Record {
+        let mut record = self.record;
+        record.headers.retain(|header| {
+            !ADDED_HEADERS
+                .iter()
+                .any(|start| header.name.starts_with(start.as_bytes()))
+        });
+        record
     }
+
     /// Any record is a dead letter, if need be of unknown origin and cause.
     pub fn read(record: Record) -> Self {
         // siding's headers are always the last. Anywhere else they are part of the event.
@@ -172,19 +195,20 @@ impl Letter {
 impl Dialect {
     fn read(&self, record: &Record) -> Option<Letter> {
         let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
-        let any = |names: &[&str]| names.iter().find_map(|name| record.header(name));
-        let origin = |field: &str| {
+        let hop = |prefix: &str, field: &str, is_first: bool| {
             let mut found = record.headers.iter().filter(|header| {
-                header.name.strip_prefix(self.origin.as_bytes()) == Some(field.as_bytes())
+                header.name.strip_prefix(prefix.as_bytes()) == Some(field.as_bytes())
             });
-            if self.is_spring {
+            let header = if self.is_spring == is_first {
                 found.next()
             } else {
                 found.next_back()
-            }?
-            .value
-            .as_ref()
+            };
+            header?.value.as_ref()
         };
+        // The origin is that of the first hop, and the failure that of the last.
+        let origin = |field: &str| hop(self.origin, field, true);
+        let any = |names: &[&str]| names.iter().find_map(|name| hop(name, "", false));
         let number = |bytes: &Bytes| match (self.is_spring, bytes.len()) {
             (true, 1..=8) => Some(
                 bytes
@@ -204,8 +228,11 @@ impl Dialect {
             offset: origin("offset").and_then(number),
             timestamp: origin("timestamp").and_then(number),
             group: any(&["kafka_dlt-original-consumer-group", "__dlq.errors.group"]).map(text),
-            attempts: any(&["retry_topic-attempts", "__dlq.errors.delivery.count"])
-                .and_then(number),
+            attempts: match any(&["retry_topic-attempts"]).and_then(number) {
+                // Spring writes the number of the attempt that would come next.
+                Some(next) => Some(next.saturating_sub(1)),
+                None => any(&["__dlq.errors.delivery.count"]).and_then(number),
+            },
             code: any(self.code).map_or("unknown".into(), text),
             reason: any(self.reason).map(text).unwrap_or_default(),
             ..Letter::default()

@@ -35,7 +35,7 @@ impl<V> Default for ParkedSet<V> {
     }
 }
 
-impl<V: Copy> ParkedSet<V> {
+impl<V: Clone> ParkedSet<V> {
     /// Takes in a record. `view` says what to keep of a marker, or `None` if its event is of no
     /// interest. Reading a record twice does no harm.
     pub fn apply(
@@ -54,7 +54,7 @@ impl<V: Copy> ParkedSet<V> {
 
     /// Adds, replaces or removes an event.
     pub fn set(&mut self, id: Uuid, after: Option<V>) -> Change<V> {
-        let before = match after {
+        let before = match after.clone() {
             Some(view) => self.views.insert(id, view),
             None => self.views.remove(&id),
         };
@@ -86,6 +86,6 @@ impl<V: Copy> ParkedSet<V> {
 
     /// Each event, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Uuid, V)> {
-        self.views.iter().map(|(id, view)| (*id, *view))
+        self.views.iter().map(|(id, view)| (*id, view.clone()))
     }
 }

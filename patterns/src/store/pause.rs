@@ -7,7 +7,8 @@ use super::to_json;
 use crate::Millis;
 use crate::record::Record;
 
-pub(super) const KEY: &str = "pause";
+/// The key of its record.
+pub const KEY: &str = "pause";
 
 /// An operator's pause.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

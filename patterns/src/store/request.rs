@@ -43,6 +43,8 @@ pub enum Action {
     Replay,
     /// Closes a dead letter. This takes no request, only an [audit entry](super::audit).
     Archive,
+    /// Undoes an archive, in the same way.
+    Reopen,
     /// Stops the calls of every instance. This takes a [record of its own](super::pause).
     Pause,
     /// Starts them again.
@@ -57,6 +59,7 @@ impl Action {
             Self::Skip => "skip",
             Self::Replay => "replay",
             Self::Archive => "archive",
+            Self::Reopen => "reopen",
             Self::Pause => "pause",
             Self::Resume => "resume",
         }

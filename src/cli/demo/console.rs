@@ -10,13 +10,15 @@ use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
 
 use super::{Demo, Shop};
+use crate::cli::output::announce;
 use crate::clock;
-use crate::error::Result;
+use crate::console::{Brokers, Subject};
+use crate::error::{Error, Result};
 use crate::handler::callee::Callee;
 use crate::handler::caller::Caller;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::runtime::driver::Driver;
-use crate::operate::Operator;
+
 use crate::process::termination;
 use crate::telemetry::observer::Observer;
 
@@ -60,14 +62,23 @@ impl Demo {
             offset.clone(),
         )
         .await?;
-        let connect = move || {
-            let mut operator = Operator::connect(&pipeline.connection, &pipeline.group, None)?;
-            operator.demo_offset = Some(offset.clone());
-            Ok(operator)
+        let brokers = Brokers {
+            kafka: pipeline.connection.clone(),
+            rabbitmq: None,
+            demo_offset: Some(offset),
+        };
+        let subjects = vec![Subject::Pipeline(pipeline.group.clone(), None)];
+        let run = async {
+            match driver.run(std::future::pending()).await {
+                // The console outlives a halt, as it would on a cluster.
+                Err(Error::Halted(message)) => eprintln!("The pipeline has {message}"),
+                other => return other,
+            }
+            std::future::pending().await
         };
         tokio::select! {
-            halted = driver.run(std::future::pending()) => halted,
-            served = self.server.serve(connect, crate::cli::output::announce, termination()?) => served,
+            failed = run => failed,
+            served = self.server.serve(brokers, subjects, announce, termination()?) => served,
         }
     }
 }

@@ -47,7 +47,8 @@ Or mend the failures in a browser: siding demo --console";
     mut_arg("log_level", |arg| arg.default_value("error"))
 )]
 pub struct Demo {
-    /// Your own events: lines of JSON with key and value [default: the stock example's]
+    /// Your own events: lines of JSON, or an array, with key, value or value_base64, and headers
+    /// [default: the stock example's]
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
 

@@ -4,13 +4,14 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Args;
-use siding_patterns::store::request::Action;
+use serde_json::json;
 
-use super::{Format, Subject};
-use crate::cli::output::{count, print};
+use super::Format;
+use crate::cli::output::{print, print_json};
 use crate::config::FLAG_ONLY;
-use crate::error::{Result, failed, refused};
-use crate::operate::{Choice, Mended, who};
+use crate::error::{Result, refused};
+use crate::operate::words::count;
+use crate::operate::{Choice, Description, Listed, Mended, Plan, Words};
 
 #[derive(Args)]
 pub struct Changing {
@@ -42,17 +43,10 @@ pub fn read_value(path: Option<PathBuf>) -> Result<Mended> {
 }
 
 impl Changing {
-    pub fn execute(&self, action: Action, subject: &Subject, mended: Mended) -> Result<()> {
-        self.check()?;
-        let operator = subject.connect()?;
-        let change = operator.plan(action, self.choice.clone(), mended)?;
-        self.conclude(action, change.count, || change.make(&operator, &who()))
-    }
-
     pub fn check(&self) -> Result<()> {
         match (self.all, self.choice.is_empty()) {
             (false, true) => Err(refused!(
-                "choose events with --key, --code, --id, --since or --until, or say --all"
+                "choose events with --key, --key-contains, --code, --source, --id, --since or --until, or say --all"
             )),
             (true, false) => Err(refused!(
                 "--all can't be combined with a choice; leave one of them out"
@@ -61,39 +55,70 @@ impl Changing {
         }
     }
 
-    /// Asks about `planned` events, makes the change, and says what it did.
-    pub fn conclude(
+    /// Asks about the plan, makes the change, and says what it did. `delay` is why it would have to wait.
+    pub fn conclude<T: Listed>(
         &self,
-        action: Action,
-        planned: usize,
+        plan: &Plan<T>,
+        delay: Option<&str>,
         make: impl FnOnce() -> Result<usize>,
     ) -> Result<()> {
-        let (noun, effect) = match action {
-            Action::Retry => ("parked event", "made due now"),
-            Action::Skip => ("parked event", "skipped to the dead-letter topic"),
-            Action::Replay => ("dead letter", "replayed, and closed"),
-            Action::Archive => ("dead letter", "archived, with no replay"),
-            Action::Pause | Action::Resume => return Err(refused!("that is about no events")),
-        };
-        if !self.dry_run && !self.yes && planned > 0 && std::io::stdin().is_terminal() {
-            eprint!("{} will be {effect}. Go on? [y/N] ", count(planned, noun));
+        let planned = plan.events.len();
+        let words = Words::of(plan.action);
+        if self.dry_run {
+            let facts = details(&plan.describe(delay));
+            let sentence = format!(
+                "{} would be {}.\n{}",
+                count(planned, words.noun),
+                words.done,
+                facts.trim_end()
+            );
+            return self.say(
+                planned,
+                if planned > 0 {
+                    sentence
+                } else {
+                    plan.report(0, None)
+                },
+            );
+        }
+
+        if planned > 0 && !self.yes && std::io::stdin().is_terminal() {
+            eprint!(
+                "{} will be {}.\n{}Go on? [y/N] ",
+                count(planned, words.noun),
+                words.done,
+                details(&plan.describe(delay))
+            );
             let answer = std::io::stdin()
                 .lines()
                 .next()
-                .and_then(|line| line.ok())
+                .and_then(Result::ok)
                 .unwrap_or_default();
             if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-                return Err(failed!("nothing was changed"));
+                return self.say(0, "Nothing was changed.".into());
             }
+        } else if planned > 0 {
+            plan.notes.iter().for_each(|note| eprintln!("{note}"));
         }
-        let done = if self.dry_run { planned } else { make()? };
-        let line = match (self.format.json, done) {
-            (true, _) => serde_json::json!({ "count": done, "dry_run": self.dry_run }).to_string(),
-            (_, 0) if noun == "parked event" => "No key's first parked event matches.".into(),
-            (_, 0) => "No open dead letter matches.".into(),
-            _ if self.dry_run => format!("{} would be {effect}.", count(done, noun)),
-            _ => format!("{} {effect}.", count(done, noun)),
-        };
-        print(line).map(drop)
+        let done = if planned > 0 { make()? } else { 0 };
+        self.say(done, plan.report(done, delay))
     }
+
+    fn say(&self, count: usize, sentence: String) -> Result<()> {
+        let printed = match self.format.json {
+            true => print_json(&json!({ "count": count, "dry_run": self.dry_run })),
+            false => print(sentence),
+        };
+        printed.map(drop)
+    }
+}
+
+fn details(description: &Description) -> String {
+    let facts = description
+        .facts
+        .iter()
+        .map(|(name, text)| format!("  {name:6} {text}\n"));
+    facts
+        .chain(description.notes.iter().map(|note| format!("{note}\n")))
+        .collect()
 }

@@ -1,21 +1,21 @@
 //! `siding dead-letters`.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
-use siding_patterns::store::letter::Letter;
 use siding_patterns::store::request::Action;
 
 use super::change::{Changing, read_value};
-use super::{Format, Subject};
-use crate::cli::output::{Listing, nullable, print_with_content, shown, table, when};
+use super::{Format, Rows, Subject};
+use crate::cli::output::{print_json, print_with_content, raw, table};
 use crate::config::FLAG_ONLY;
 use crate::error::{Result, refused};
-use crate::kafka::client::cluster::Cluster;
-use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::operate::json::Decoded::AsJson;
-use crate::operate::{Cause, Choice, DeadLetter, LetterSource, Letters, Mended};
+use crate::operate::words::{exactly_when, shown, when};
+use crate::operate::{
+    Choice, DeadLetter, LetterPlan, LetterStore, Mended, State, Tally, Visit, who,
+};
 use crate::rabbitmq::{Address, DeadLetterQueue};
 
 #[derive(Subcommand)]
@@ -26,15 +26,23 @@ pub enum Command {
     Groups(Look),
     /// Show one dead letter, whole
     Show(Show),
-    /// Hand dead letters to this pipeline again, and close them
+    /// Hand dead letters to this pipeline again, and close them. With --topic, write them back to
+    /// their original topics
     Replay(Replay),
     /// Close dead letters without a replay
     Archive(Change),
+    /// Undo an archive
+    Reopen(Change),
 }
 
 /// Where the dead letters are.
 #[derive(Args)]
 pub struct Place {
+    /// Any dead-letter topic, in place of --group: Spring's, Connect's, Streams', SmallRye's, a share
+    /// group's or siding's. What a pipeline has closed is open here
+    #[arg(long, help_heading = FLAG_ONLY)]
+    topic: Option<String>,
+
     #[command(flatten)]
     subject: Subject,
 
@@ -47,34 +55,29 @@ pub struct Place {
 }
 
 #[derive(Args)]
-pub struct Reading {
-    /// Read any dead-letter topic, in place of --group: siding's, Spring's, Connect's, Streams',
-    /// SmallRye's or a share group's. It shows every record, closed or not
-    #[arg(long, help_heading = FLAG_ONLY)]
-    topic: Option<String>,
+pub struct Look {
     #[command(flatten)]
-    format: Format,
+    choice: Choice,
+    /// The archived ones, in place of the open ones
+    #[arg(long, help_heading = FLAG_ONLY)]
+    archived: bool,
+    #[command(flatten)]
+    rows: Rows,
     #[command(flatten)]
     place: Place,
 }
 
 #[derive(Args)]
-pub struct Look {
-    #[command(flatten)]
-    choice: Choice,
-    #[command(flatten)]
-    reading: Reading,
-}
-
-#[derive(Args)]
 pub struct Show {
-    /// Its id, as `list` shows it
+    /// Its id or its TOPIC:PARTITION:OFFSET, as `list` shows them
     id: String,
     /// Print only the value's bytes, to be mended and given to `replay --value-file`
     #[arg(long, conflicts_with = "json", help_heading = FLAG_ONLY)]
     raw: bool,
     #[command(flatten)]
-    reading: Reading,
+    format: Format,
+    #[command(flatten)]
+    place: Place,
 }
 
 #[derive(Args)]
@@ -98,16 +101,11 @@ pub struct Replay {
 impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
-            Self::List(Look { choice, reading }) => {
-                reading.with(|letters| list(letters, &choice, reading.format))
-            }
-            Self::Groups(Look { choice, reading }) => {
-                reading.with(|letters| groups(letters, &choice, reading.format))
-            }
-            Self::Show(Show { id, raw, reading }) => {
-                reading.with(|letters| show(letters, &id, raw, reading.format))
-            }
+            Self::List(look) => look.list(),
+            Self::Groups(look) => look.groups(),
+            Self::Show(show) => show.execute(),
             Self::Archive(change) => change.execute(Action::Archive, None),
+            Self::Reopen(change) => change.execute(Action::Reopen, None),
             Self::Replay(Replay { value_file, change }) => {
                 change.execute(Action::Replay, read_value(value_file)?)
             }
@@ -116,149 +114,143 @@ impl Command {
 }
 
 impl Place {
-    fn queue(&self) -> Result<Option<DeadLetterQueue>> {
-        if self.queue.is_some() && self.subject.group.is_some() {
-            return Err(refused!(
+    fn connect(&self) -> Result<Box<dyn LetterStore>> {
+        match (&self.topic, &self.queue, &self.subject.group) {
+            (None, Some(_), Some(_)) => Err(refused!(
                 "both a group and a queue are set; say which is meant with --group or --queue"
-            ));
+            )),
+            (None, Some(queue), None) => {
+                Ok(Box::new(DeadLetterQueue::connect(&self.address, queue)?))
+            }
+            (topic, ..) => Ok(Box::new(self.subject.connect_or(topic.as_deref())?)),
         }
-        self.queue
-            .as_deref()
-            .map(|queue| DeadLetterQueue::connect(&self.address, queue))
-            .transpose()
     }
 }
 
 impl Change {
     fn execute(self, action: Action, mended: Mended) -> Result<()> {
         self.changing.check()?;
-        let Some(queue) = self.place.queue()? else {
-            return self.changing.execute(action, &self.place.subject, mended);
-        };
-        let ids = queue.plan(&self.changing.choice, &mended)?;
+        let store = self.place.connect()?;
+        let audit_log = store.audit_log()?;
+        let choice = &self.changing.choice;
+        let list = store.list(
+            choice,
+            store.closures(&audit_log)?,
+            LetterPlan::state_for(action),
+        )?;
+        let mut plan = LetterPlan::of(action, choice, mended, &list)?;
+        plan.notes.extend(store.check(&plan)?);
+        let delay = store.delay(action, audit_log.pause().is_some());
         self.changing
-            .conclude(action, ids.len(), || queue.change(action, &ids, &mended))
+            .conclude(&plan, delay, || store.change(&plan, &who()))
     }
 }
 
-impl Reading {
-    fn with(&self, look: impl FnOnce(&dyn LetterSource) -> Result<()>) -> Result<()> {
-        if let Some(topic) = &self.topic {
-            let cluster = Cluster::new(&self.place.subject.connection)?;
-            return look(&Letters::on(
-                &cluster,
-                &Lookup::connect(&cluster, Letters::NO_GROUP, Isolation::Uncommitted)?,
-                topic,
-            )?);
+impl Look {
+    fn read(&self, visit: Visit<'_>) -> Result<()> {
+        let store = self.place.connect()?;
+        let closures = store.closures(&store.audit_log()?)?;
+        let state = if self.archived {
+            State::Archived
+        } else {
+            State::Open
+        };
+        store
+            .read(&self.choice, &|id| closures.state(id) == state, visit)
+            .map(drop)
+    }
+
+    fn nothing(&self) -> String {
+        let state = if self.archived { "archived" } else { "open" };
+        match self.choice.is_empty() {
+            true => format!("There are no {state} dead letters."),
+            false => format!("No {state} dead letter matches."),
         }
-        if let Some(queue) = self.place.queue()? {
-            return look(&queue);
-        }
-        let operator = self.place.subject.connect()?;
-        look(&operator.letters(&operator.audit_log()?)?)
+    }
+
+    fn list(self) -> Result<()> {
+        let mut listing = self
+            .rows
+            .listing(&["id", "key", "event", "when", "code", "reason"]);
+        self.read(&mut |dead| {
+            let DeadLetter {
+                summary, letter, ..
+            } = &dead;
+            let row = || {
+                vec![
+                    shown(summary.id.to_string(), 300),
+                    summary.key.shown(),
+                    shown(summary.place(), 300),
+                    when(summary.at),
+                    shown(&letter.code, 300),
+                    shown(&letter.reason, 100),
+                ]
+            };
+            listing.add(|| AsJson.dead_letter(&dead), row)
+        })?;
+        listing.end(&self.nothing())
+    }
+
+    fn groups(self) -> Result<()> {
+        let mut tally = Tally::default();
+        self.read(&mut |dead| {
+            tally.add(dead.without_content());
+            Ok(ControlFlow::Continue(()))
+        })?;
+        self.rows.print_causes(tally.causes(), &self.nothing())
     }
 }
 
-fn origin(letter: &Letter) -> String {
-    let parts = [
-        letter.topic.clone(),
-        letter.partition.map(|partition| partition.to_string()),
-        letter.offset.map(|offset| offset.to_string()),
-    ];
-    shown(
-        parts.into_iter().flatten().collect::<Vec<_>>().join(":"),
-        80,
-    )
-}
-
-fn none(choice: &Choice) -> &'static str {
-    if choice.is_empty() {
-        "There are no open dead letters."
-    } else {
-        "No open dead letter matches."
-    }
-}
-
-fn list(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<()> {
-    let mut listing = Listing::new(
-        format.json,
-        &["id", "key", "event", "when", "code", "reason"],
-    );
-    letters.read(choice, &mut |dead| {
+impl Show {
+    fn execute(self) -> Result<()> {
+        let store = self.place.connect()?;
+        let dead = store.show(&self.id)?;
         let DeadLetter {
-            id,
-            at,
+            summary,
             letter,
             view,
         } = &dead;
-        let row = || {
-            vec![
-                shown(id, 40),
-                nullable(&view.key.clone().or(letter.record.key.clone()), 40),
-                origin(letter),
-                when(*at),
-                shown(&letter.code, 80),
-                shown(&letter.reason, 80),
-            ]
-        };
-        listing.add(|| AsJson.dead_letter(&dead), row)
-    })?;
-    listing.end(none(choice))
-}
-
-fn groups(letters: &dyn LetterSource, choice: &Choice, format: Format) -> Result<()> {
-    let mut listing = Listing::new(
-        format.json,
-        &["code", "count", "first", "last", "last reason"],
-    );
-    for cause in Cause::all(letters, choice)? {
-        let row = || {
-            vec![
-                shown(&cause.code, 80),
-                cause.count.to_string(),
-                when(cause.first),
-                when(cause.last),
-                shown(&cause.reason, 80),
-            ]
-        };
-        if listing.add(|| json!(cause), row)?.is_break() {
-            break;
+        let record = view.apply(&letter.record);
+        if self.raw {
+            return raw(record.value.as_deref().unwrap_or_default());
         }
-    }
-    listing.end(none(choice))
-}
+        let closures = store.closures(&store.audit_log()?)?;
+        let closed_by = closures.closed_by(&summary.id);
+        if self.format.json {
+            return print_json(&AsJson.whole(&dead, closed_by)).map(drop);
+        }
 
-fn show(letters: &dyn LetterSource, id: &str, raw: bool, format: Format) -> Result<()> {
-    let (dead, is_closed) = letters.show(id)?;
-    let (letter, record) = (&dead.letter, &dead.view.apply(&dead.letter.record));
-    if raw {
-        return crate::cli::output::raw(record.value.as_deref().unwrap_or_default());
+        let mut fields = table(["id".into(), shown(summary.id.to_string(), 300)]);
+        let closure = closed_by.map(|audit| {
+            (
+                "closed",
+                format!(
+                    "by the {} of {}, {}",
+                    audit.action.name(),
+                    shown(&audit.who, 80),
+                    exactly_when(audit.at)
+                ),
+            )
+        });
+        let facts = [
+            ("event", shown(summary.place(), 300)),
+            ("when", exactly_when(summary.at)),
+            ("written by", letter.writer.into()),
+            (
+                "attempts",
+                letter
+                    .attempts
+                    .map_or("unknown".into(), |attempts| attempts.to_string()),
+            ),
+            ("code", shown(&letter.code, 300)),
+            ("reason", shown(&letter.reason, 4000)),
+        ];
+        fields.add_rows(
+            closure
+                .into_iter()
+                .chain(facts)
+                .map(|(name, text)| [name.into(), text]),
+        );
+        print_with_content(fields, &summary.key, &record)
     }
-    if format.json {
-        return crate::cli::output::print_json(&AsJson.whole(&dead, is_closed)).map(drop);
-    }
-    let mut fields = table([
-        "id".into(),
-        shown(&dead.id, 80) + if is_closed { " (closed)" } else { "" },
-    ]);
-    let attempts = letter
-        .attempts
-        .map_or("unknown".into(), |attempts| attempts.to_string());
-    let facts = [
-        ("event", origin(letter)),
-        ("when", when(dead.at)),
-        ("written by", letter.writer.into()),
-        ("attempts", attempts),
-    ];
-    let texts = [
-        ("code", shown(&letter.code, 300)),
-        ("reason", shown(&letter.reason, 2000)),
-    ];
-    fields.add_rows(
-        facts
-            .into_iter()
-            .chain(texts)
-            .map(|(name, text)| [name.into(), text]),
-    );
-    print_with_content(fields, record)
 }

@@ -1,17 +1,24 @@
 //! The commands of an operator.
 
 mod change;
+pub mod console;
 pub mod letters;
 pub mod parked;
 pub mod pause;
+pub mod pipelines;
 pub mod status;
 
-use clap::Args;
+use std::num::NonZeroUsize;
 
-use super::output::{Listing, shown, when};
-use crate::config::Connection;
+use clap::Args;
+use serde_json::json;
+
+use super::output::Listing;
+use crate::config::{Connection, FLAG_ONLY};
 use crate::error::{Result, refused};
-use crate::operate::{Operator, json};
+use crate::kafka::client::cluster::Cluster;
+use crate::operate::words::{exactly_when, shown, when};
+use crate::operate::{Cause, LetterStore, Operator, json, runs};
 
 /// The pipeline that a command is about.
 #[derive(Args)]
@@ -34,7 +41,22 @@ impl Subject {
             .group
             .as_deref()
             .ok_or_else(|| refused!("name the pipeline with --group, or its file with -c"))?;
-        Operator::connect(&self.connection, group, self.redirected_topic.as_deref())
+        Operator::connect(
+            Cluster::new(&self.connection)?,
+            &self.connection,
+            group,
+            self.redirected_topic.as_deref(),
+        )
+    }
+
+    /// The same, unless a dead-letter topic is named in the pipeline's place.
+    fn connect_or(&self, topic: Option<&str>) -> Result<Operator> {
+        match topic {
+            Some(topic) => {
+                Operator::on_topic(Cluster::new(&self.connection)?, &self.connection, topic)
+            }
+            None => self.connect(),
+        }
     }
 }
 
@@ -45,8 +67,47 @@ pub struct Format {
     json: bool,
 }
 
+/// The flags of a command that prints a list.
+#[derive(Args, Clone, Copy)]
+pub struct Rows {
+    #[command(flatten)]
+    format: Format,
+
+    /// Stop after this many rows
+    #[arg(long, value_name = "N", help_heading = FLAG_ONLY)]
+    limit: Option<NonZeroUsize>,
+}
+
+impl Rows {
+    fn listing(self, header: &'static [&'static str]) -> Listing {
+        Listing::new(self.format.json, header).limited(self.limit)
+    }
+
+    fn print_causes(self, causes: impl Iterator<Item = Cause>, nothing: &str) -> Result<()> {
+        let mut listing = self.listing(&["code", "count", "first", "last", "last reason"]);
+        for cause in causes {
+            let row = || {
+                vec![
+                    shown(&cause.code, 300),
+                    cause.count.to_string(),
+                    when(cause.first),
+                    when(cause.last),
+                    shown(&cause.reason, 100),
+                ]
+            };
+            if listing.add(|| json!(cause), row)?.is_break() {
+                break;
+            }
+        }
+        listing.end(nothing)
+    }
+}
+
 #[derive(Args)]
 pub struct Trail {
+    /// That of another tool's dead-letter topic, in place of --group
+    #[arg(long, help_heading = FLAG_ONLY)]
+    topic: Option<String>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -59,7 +120,11 @@ impl Trail {
             self.format.json,
             &["when", "who", "did", "choice", "count", "events"],
         );
-        for run in self.subject.connect()?.audit_log()?.runs() {
+        let audit_log = self
+            .subject
+            .connect_or(self.topic.as_deref())?
+            .audit_log()?;
+        for run in runs(&audit_log.trail) {
             let row = || {
                 let did = if run.last {
                     run.action.name().to_owned()
@@ -67,7 +132,7 @@ impl Trail {
                     format!("{} (cut short)", run.action.name())
                 };
                 vec![
-                    when(run.at),
+                    exactly_when(run.at),
                     shown(&run.who, 60),
                     did,
                     shown(&run.choice, 80),

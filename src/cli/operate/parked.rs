@@ -1,5 +1,6 @@
 //! `siding parked`.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -7,20 +8,23 @@ use siding_patterns::NEVER;
 use siding_patterns::store::request::Action;
 
 use super::change::{Changing, read_value};
-use super::{Format, Subject};
-use crate::cli::output::{
-    Listing, nullable, print, print_json, print_with_content, raw, shown, table, when,
-};
+use super::{Format, Rows, Subject};
+use crate::cli::output::{print, print_json, print_with_content, raw, table};
 use crate::clock;
 use crate::config::FLAG_ONLY;
 use crate::error::{Result, refused};
 use crate::operate::json::Decoded::AsJson;
-use crate::operate::{Choice, ParkedEvent};
+use crate::operate::words::{exactly_when, shown, when};
+use crate::operate::{
+    Choice, LetterStore, Mended, ParkedEvent, ParkedIndex, ParkedPlan, Tally, who,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List parked events, each key's in order and the oldest key first
     List(List),
+    /// Count held keys by their first event's cause
+    Groups(Look),
     /// Show one parked event, whole
     Show(Show),
     /// Make the chosen keys' first events due now
@@ -34,8 +38,17 @@ pub struct List {
     /// Only each key's first event, which is the one that holds it
     #[arg(long)]
     first: bool,
+    /// The keys with the most parked events first
+    #[arg(long, help_heading = FLAG_ONLY)]
+    busiest: bool,
     #[command(flatten)]
-    format: Format,
+    look: Look,
+}
+
+#[derive(Args)]
+pub struct Look {
+    #[command(flatten)]
+    rows: Rows,
     #[command(flatten)]
     choice: Choice,
     #[command(flatten)]
@@ -78,57 +91,95 @@ impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
             Self::List(list) => list.execute(),
+            Self::Groups(look) => look.groups(),
             Self::Show(show) => show.execute(),
             Self::Retry(Retry { value_file, change }) => {
-                change
-                    .changing
-                    .execute(Action::Retry, &change.subject, read_value(value_file)?)
+                change.execute(Action::Retry, read_value(value_file)?)
             }
-            Self::Skip(Change { changing, subject }) => {
-                changing.execute(Action::Skip, &subject, None)
-            }
+            Self::Skip(change) => change.execute(Action::Skip, None),
         }
+    }
+}
+
+impl Change {
+    fn execute(self, action: Action, mended: Mended) -> Result<()> {
+        self.changing.check()?;
+        let operator = self.subject.connect()?;
+        let (mut index, mut tails) = ParkedIndex::new(&operator);
+        index.catch_up(&mut tails, &operator)?;
+        let plan = ParkedPlan::of(action, &self.changing.choice, mended, &index.parked)?;
+        operator.check_parked(&plan)?;
+        let delay = operator.delay(action, index.audit_log.pause().is_some());
+        self.changing.conclude(&plan, delay, || {
+            index.catch_up(&mut tails, &operator)?;
+            operator.change_parked(&plan, &index.parked, &who())
+        })
+    }
+}
+
+impl Look {
+    fn nothing(&self) -> &'static str {
+        if self.choice.is_empty() {
+            "Nothing is parked."
+        } else {
+            "No parked event matches."
+        }
+    }
+
+    fn groups(self) -> Result<()> {
+        let parked = self.subject.connect()?.parked()?;
+        let tally: Tally<_> = parked
+            .heads()
+            .filter(|head| self.choice.takes(&head.summary))
+            .collect();
+        self.rows.print_causes(tally.causes(), self.nothing())
     }
 }
 
 impl List {
     fn execute(self) -> Result<()> {
-        let parked = self.subject.connect()?.parked()?;
-        let mut listing = Listing::new(
-            self.format.json,
-            &[
-                "key",
-                "event",
-                "parked",
-                "attempts",
-                "next call",
-                "code",
-                "reason",
-            ],
-        );
+        let Look {
+            rows,
+            choice,
+            subject,
+        } = &self.look;
+        let operator = subject.connect()?;
+        let parked = operator.parked()?;
+        let mut queues: Vec<_> = parked.queues().collect();
+        if self.busiest {
+            queues.sort_by_key(|queue| Reverse(queue.len()));
+        }
+
+        let mut listing = rows.listing(&[
+            "id",
+            "key",
+            "event",
+            "turn",
+            "parked",
+            "attempts",
+            "next call",
+            "code",
+            "reason",
+        ]);
         let most = if self.first { 1 } else { usize::MAX };
-        for (queue, index) in parked
-            .queues()
-            .iter()
-            .flat_map(|queue| queue.clone().take(most).map(move |index| (queue, index)))
-        {
-            let event = parked.event(index)?;
-            if self.choice.takes_parked(&event)
-                && listing
-                    .add(
-                        || AsJson.parked(&event, None),
-                        || row(&event, index == queue.start),
-                    )?
-                    .is_break()
+        let all = queues
+            .into_iter()
+            .flat_map(|queue| (0..queue.len().min(most)).map(move |turn| (queue, turn)));
+        for (queue, turn) in all.filter(|(queue, turn)| choice.takes(&queue[*turn].summary)) {
+            let event = operator.event(&queue[turn])?;
+            let object = || {
+                let mut object = AsJson.parked(&event);
+                object["queue"] = queue.len().into();
+                object
+            };
+            if listing
+                .add(object, || row(&event, turn, queue.len()))?
+                .is_break()
             {
                 break;
             }
         }
-        listing.end(if self.choice.is_empty() {
-            "Nothing is parked."
-        } else {
-            "No parked event matches."
-        })
+        listing.end(self.look.nothing())
     }
 }
 
@@ -142,12 +193,12 @@ impl Show {
                 self.id
             )
         };
-        let (queue, index) = parked.find(&self.id)?.ok_or_else(missing)?;
-        let (event, record) = operator.whole(parked.event(index)?)?;
+        let (queue, turn) = parked.find(&self.id).ok_or_else(missing)?;
+        let event = operator.whole(&queue[turn])?;
         if self.format.json {
-            return print_json(&AsJson.parked(&event, record.as_ref())).map(drop);
+            return print_json(&AsJson.parked(&event)).map(drop);
         }
-        let record = record.map(|record| event.view.apply(&record));
+        let record = event.record.as_ref().map(|record| event.view.apply(record));
         if self.raw {
             return raw(&record
                 .ok_or_else(|| refused!("its record is gone from Retry"))?
@@ -155,64 +206,45 @@ impl Show {
                 .unwrap_or_default());
         }
 
-        let marker = &event.marker;
-        let mut fields = table(["id".into(), event.id.to_string()]);
+        let (marker, summary) = (&event.marker, &event.entry.summary);
+        let mut fields = table(["id".into(), summary.id.to_string()]);
         let rows = [
-            ("event", place(&event)),
-            ("parked", when(marker.since)),
+            ("event", shown(summary.place(), 300)),
+            ("parked", exactly_when(marker.since)),
             ("attempts", marker.attempts.to_string()),
-            ("next call", next_call(&event, index == queue.start)),
+            ("next call", next_call(&event, turn)),
             ("code", shown(&marker.code, 300)),
             ("reason", shown(&marker.reason, 2000)),
         ];
-        let order = marker
-            .ordered_by
-            .as_ref()
-            .map(|json| ("ordered by", shown(json, 1000)));
-        fields.add_rows(
-            rows.into_iter()
-                .chain(order)
-                .map(|(name, text)| [name.into(), text]),
-        );
+        fields.add_rows(rows.map(|(name, text)| [name.into(), text]));
         match record {
-            Some(record) => print_with_content(fields, &record),
+            Some(record) => print_with_content(fields, &summary.key, &record),
             None => print(fields.trim_fmt()).map(drop),
         }
     }
 }
 
-fn place(ParkedEvent { marker, .. }: &ParkedEvent) -> String {
-    shown(
-        format!("{}:{}:{}", marker.topic, marker.partition, marker.offset),
-        300,
-    )
-}
-
-fn next_call(event: &ParkedEvent, is_first: bool) -> String {
+fn next_call(event: &ParkedEvent<'_>, turn: usize) -> String {
     match event.marker.due {
-        _ if event.lost => "never: LOST".into(),
-        _ if !is_first => "in its turn".into(),
+        _ if event.entry.is_lost() => "never: LOST".into(),
+        _ if turn > 0 => "in its turn".into(),
         NEVER => "waits for an operator".into(),
         due if due <= clock::wall() => "due now".into(),
         due => when(due),
     }
 }
 
-fn row(event: &ParkedEvent, is_first: bool) -> Vec<String> {
-    let marker = &event.marker;
-    let key = marker
-        .ordered_by
-        .clone()
-        .map(Into::into)
-        .or(event.view.key.clone())
-        .or(marker.key.clone());
+fn row(event: &ParkedEvent<'_>, turn: usize, length: usize) -> Vec<String> {
+    let (marker, summary) = (&event.marker, &event.entry.summary);
     vec![
-        nullable(&key, 40),
-        place(event),
+        summary.id.to_string(),
+        summary.key.shown(),
+        shown(summary.place(), 300),
+        format!("{}/{length}", turn + 1),
         when(marker.since),
         marker.attempts.to_string(),
-        next_call(event, is_first),
-        shown(&marker.code, 40),
-        shown(&marker.reason, 80),
+        next_call(event, turn),
+        shown(&marker.code, 300),
+        shown(&marker.reason, 100),
     ]
 }

@@ -6,10 +6,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Format, Subject};
-use crate::cli::output::{print, print_json, when};
+use crate::cli::output::{print, print_json};
 use crate::config::{self, FLAG_ONLY};
 use crate::error::Result;
 use crate::operate::who;
+use crate::operate::words::when;
 
 #[derive(Args)]
 pub struct Pause {

@@ -1,87 +1,104 @@
-// Talks to the server, and asks before anything is changed.
+// Asks before anything is changed, and says what came of it.
 
-const token = new URLSearchParams(location.search).get("token");
-const state = { readOnly: true, /** @type {Json[]} */ causes: [], parks: true };
+/** @type {Record<string, string>} */
+const VERBS = { retry: "Retry", skip: "Skip", replay: "Replay", archive: "Archive", reopen: "Reopen" };
 
-/** @type {(path: string, body?: Json) => Promise<any>} */
-const call = async (path, body) => {
-  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
-  const response = await fetch(`api/${path}`, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+/** Whether an action is being counted. Until its dialog has closed, no other begins. */
+let isCounting = false;
+
+/** @type {(text: string, kind?: string) => void} */
+const notify = (text, kind = "") => {
+  state.notice = text ? { text, kind } : null;
+  render();
 };
 
-/** @type {(text: string, className?: string) => void} */
-const notify = (text, className = "") => void Object.assign(byId("notice"), { textContent: text, className });
-
-/** @param {unknown} error */
-const complain = (error) => notify(error instanceof TypeError ? "The console does not answer. Is it still running?" : String(/** @type {Error} */ (error).message), "bad");
-
-/** Shows a dialog, and says whether its own button was pressed. @type {(question: string, yes: string, ...body: Child[]) => Promise<boolean>} */
-const ask = (question, yes, ...body) => {
-  const dialog = el("dialog", { ariaLabel: question });
-  const agree = el("button", { className: "primary", onclick: () => dialog.close("yes") }, yes);
-  const cancel = el("button", { onclick: () => dialog.close() }, "Cancel");
-  dialog.append(el("div", {}, el("h1", {}, question), ...body, el("p", { className: "bar" }, cancel, agree)));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
-};
-
-/** @type {Record<string, [string, string, string, string]>} */
-const ACTIONS = {
-  retry: ["Retry", "parked event", "The handler is called now, without waiting for the delay.", "made due now"],
-  skip: ["Skip", "parked event", "Each becomes a dead letter, and its key goes on without it.", "will be skipped"],
-  replay: ["Replay", "dead letter", "Each goes to the handler again, behind any parked events of its key.", "replayed"],
-  archive: ["Archive", "dead letter", "Each is closed for good, and is never handled.", "archived"],
-};
-
-/** Counts the actions that were begun. Only the latest may ask. */
-let actionsBegun = 0;
-
-/** Counts, asks, and then changes exactly what was counted. @type {(action: string, choice: Json, value?: Json) => Promise<void>} */
-const act = async (action, choice, value = {}) => {
-  const [verb, noun, effect, done] = ACTIONS[action];
-  const turn = ++actionsBegun;
+/**
+ * Fixes a set of events, and asks about it.
+ * @type {(action: string, choice: URLSearchParams, value?: Json, after?: () => void) => Promise<void>}
+ */
+const act = async (action, choice, value = {}, after = () => {}) => {
+  if (isCounting || state.dialog) return;
+  isCounting = true;
   notify("Counting…");
-  const { plan, count } = await call("plan", { action, choice, ...value });
-  if (turn !== actionsBegun) return;
-  notify(count ? "" : "Nothing matches any more.");
-  const chosen = Object.entries(choice).map(([name, values]) => `${name} ${values.join(", ")}`).join("; ") || "all of them";
-  if (count && (await ask(`${verb} ${counted(count, noun)}?`, verb, el("p", {}, `Chosen: ${chosen}.`), el("p", {}, effect)))) {
-    notify("Working…");
-    const result = await call("confirm", { plan });
-    notify(`${counted(result.count, noun)} ${done}.`, "good");
+  try {
+    const { plan, description } = await call("plan", choice, { action, ...value });
+    state.dialog = {
+      question: description.question,
+      verb: VERBS[action],
+      body: () => [definitions(description.facts), h("p", {}, description.effect), ...description.notes.map((/** @type {string} */ note) => h("p", { class: "note" }, note))],
+      confirm: () => call("confirm", "", { plan }).then((answer) => (after(), answer)),
+    };
+    notify("");
+  } catch (error) {
+    notify(messageOf(error), "bad");
   }
-  dispatchEvent(new Event("changed"));
+  isCounting = false;
 };
 
-/** A text area turns a carriage return into a line feed, so this sign stands in for it. */
-const RETURN_SIGN = "\u240d";
-
-/** @param {string} text */
-const toBase64 = (text) => btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(""));
-
-/** @param {Json} event */
-const mend = async (event) => {
-  actionsBegun++;
-  const base64 = event.value_base64 ?? (event.value?.includes(RETURN_SIGN) ? toBase64(event.value) : null);
-  const shown = base64 ?? (event.value ?? "").replaceAll("\r", RETURN_SIGN);
-  const editor = el("textarea", { value: shown, spellcheck: false, ariaLabel: "The new value" });
-  const form = base64 ? "The value is in base64. " : shown.includes(RETURN_SIGN) ? `${RETURN_SIGN} stands for a carriage return. ` : "";
-  if (await ask("Mend the value", "Go on", el("p", {}, `${form}The dead letter itself stays as it was.`), editor)) {
-    const edited = base64 ? { value_base64: editor.value } : { value: editor.value.replaceAll(RETURN_SIGN, "\r") };
-    await act("replay", { id: [event.id] }, editor.value === shown ? {} : edited);
-  }
+/** @param {boolean} paused */
+const askToPause = (paused) => {
+  const subject = only(SUBJECT);
+  let length = "";
+  const lengths = [["", "until they are resumed"], ["10m", "for 10 minutes"], ["1h", "for an hour"], ["8h", "for 8 hours"]];
+  const chooser = () => h("select", { "aria-label": "How long", value: length, onchange: (/** @type {Json} */ event) => (length = event.target.value) }, ...lengths.map(([value, text]) => h("option", { value }, text)));
+  state.dialog ??= {
+    question: `${paused ? "Pause" : "Resume"} the calls of ${state.page?.subject[1]}?`,
+    verb: paused ? "Pause" : "Resume",
+    body: () => [paused ? h("p", {}, "Every instance stops calling the handler ", chooser()) : h("p", {}, "Every instance calls the handler again.")],
+    confirm: () => call("pause", subject, { paused, for: length || null }),
+  };
+  render();
 };
 
-/** A button that changes something, unless the console is read-only. @type {(label: string, run: () => Promise<void>) => Child} */
-const button = (label, run) => !state.readOnly && el("button", { onclick: () => run().catch(complain) }, label);
+/** @param {Json} asked */
+const agree = async (asked) => {
+  if (asked.isWorking) return;
+  Object.assign(asked, { isWorking: true, error: "" });
+  render();
+  try {
+    const { report } = await asked.confirm();
+    closeDialog();
+    notify(report, "good");
+  } catch (error) {
+    Object.assign(asked, { isWorking: false, error: messageOf(error) });
+  }
+  refresh();
+};
 
-/** @type {(actions: string[], choice: Json, suffix?: string) => HTMLElement} */
-const buttons = (actions, choice, suffix = "") => el("span", {}, ...actions.map((action) => button(ACTIONS[action][0] + suffix, () => act(action, choice))));
+/** Closing it before it is removed gives the focus back to the button that opened it. */
+const closeDialog = () => {
+  document.querySelector("dialog")?.close();
+  state.dialog = null;
+  render();
+};
+
+/** @param {Json} asked */
+const dialog = (asked) => {
+  const oncancel = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    if (!asked.isWorking) closeDialog();
+  };
+  return h("dialog", { key: "dialog", "aria-label": asked.question, oncancel },
+    h("h1", {}, asked.question),
+    h("div", {}, ...asked.body()),
+    asked.error && h("p", { class: "bad", role: "alert" }, asked.error),
+    h("p", { class: "bar end" },
+      h("button", { onclick: closeDialog, disabled: asked.isWorking }, "Cancel"),
+      h("button", { class: "primary", onclick: () => agree(asked), "aria-disabled": asked.isWorking && "true" }, asked.isWorking ? "Working…" : asked.verb)));
+};
+
+const notice = () => h("div", { key: "notice", id: "notice", role: "status" },
+  state.notice && h("p", { class: state.notice.kind }, h("span", {}, state.notice.text), h("button", { "aria-label": "Dismiss", onclick: () => notify("") }, "×")));
+
+/** A button that changes something, unless nothing may be changed. @type {(label: string, onclick: () => void, props?: Json) => Child} */
+const button = (label, onclick, props = {}) => !state.page?.read_only && h("button", { key: props.key ?? label, onclick, ...props }, label);
+
+/** The choice of one event. @param {string} id */
+const oneEvent = (id) => changed({ id }, only(SUBJECT));
+
+/** @type {(actions: string[], id: string) => Described} */
+const eventButtons = (actions, id) => h("span", { class: "buttons" }, ...actions.map((action) => button(VERBS[action], () => act(action, oneEvent(id)))));
+
+/** These read the choice when they are pressed, so it is the one on the screen. @type {(actions: string[], total: number) => Described} */
+const choiceButtons = (actions, total) => h("span", { class: "buttons" },
+  ...actions.map((action) => button(`${VERBS[action]} all`, () => act(action, only([...SUBJECT, ...CHOICE])), { disabled: total === 0 })));

@@ -1,77 +1,90 @@
-// Builds the page. Users' text only ever becomes a text node, so it can't be taken for markup.
+// The page is described anew at each change, and the document is patched to match. So focus, edits,
+// selections and scrolling survive a refresh. Users' text only ever becomes a text node or an
+// attribute's value, so it can't be taken for markup.
 
-/** @typedef {Node | string | number | false | null | undefined} Child */
 /** @typedef {Record<string, any>} Json */
+/** @typedef {{ tag: string, props: Json, children: Child[] }} Described */
+/** @typedef {Described | string | number | false | null | undefined} Child */
 
-/** @type {<K extends keyof HTMLElementTagNameMap>(tag: K, properties?: object, ...children: Child[]) => HTMLElementTagNameMap[K]} */
-const el = (tag, properties = {}, ...children) => {
-  const element = Object.assign(document.createElement(tag), properties);
-  for (const child of children) {
-    if (child || child === 0) element.append(typeof child === "number" ? number(child) : child);
+/**
+ * Describes an element. A prop is an attribute, but for `key`, which tells an element from its siblings,
+ * `value` and `checked`, and handlers such as `onclick`.
+ * @type {(tag: string, props?: Json, ...children: Child[]) => Described}
+ */
+const h = (tag, props = {}, ...children) => ({ tag, props, children });
+
+/** What each node was last made from. @type {WeakMap<Node, { name: string, props: Json }>} */
+const madeFrom = new WeakMap();
+
+/** @type {(element: any, props: Json, old: Json) => void} */
+const setProps = (element, props, old) => {
+  for (const name of Object.keys({ ...old, ...props })) {
+    const value = props[name];
+    if (name === "key") continue;
+    if (name.startsWith("on") || name === "value" || name === "checked") {
+      if (element[name] !== value) element[name] = value ?? null;
+    } else if (value === false || value == null) element.removeAttribute(name);
+    else if (value !== old[name]) element.setAttribute(name, value === true ? "" : value);
   }
+};
+
+/** @type {(parent: Element, children: Child[]) => void} */
+const patch = (parent, children) => {
+  const unused = new Map([...parent.childNodes].map((node) => [madeFrom.get(node)?.name, node]));
+  const nodes = [];
+  for (const [index, child] of children.entries()) {
+    if (!child && child !== 0) continue;
+    const name = typeof child === "object" ? `${child.tag} ${child.props.key === undefined ? index : `=${child.props.key}`}` : `${index}`;
+    const old = unused.get(name);
+    unused.delete(name);
+    const node = typeof child === "object" ? patchElement(parent, old, child) : patchText(old, child);
+    madeFrom.set(node, { name, props: typeof child === "object" ? child.props : {} });
+    nodes.push(node);
+  }
+  const kept = new Set(nodes);
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+  nodes.forEach((node, index) => parent.childNodes[index] === node || parent.insertBefore(node, parent.childNodes[index] ?? null));
+};
+
+/** @type {(parent: Element, old: ChildNode | undefined, described: Described) => ChildNode} */
+const patchElement = (parent, old, { tag, props, children }) => {
+  const namespace = tag === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI;
+  const element = /** @type {Element} */ (old ?? document.createElementNS(namespace, tag));
+  patch(element, children);
+  setProps(element, props, madeFrom.get(element)?.props ?? {});
   return element;
 };
 
-/** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-
-/** @param {number} value */
-const number = (value) => value.toLocaleString("en");
-
-/** @type {(count: number, noun: string) => string} */
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-
-/** @param {Json} place */
-const href = (place) => `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value != null))}`;
-
-/** @type {(place: Json, ...children: Child[]) => HTMLElement} */
-const link = (place, ...children) => el("a", { href: href(place) }, ...children);
-
-/** @type {(header: string[], rows: Child[][]) => HTMLElement} */
-const table = (header, rows) => {
-  const head = el("tr", {}, ...header.map((title) => el("th", { scope: "col" }, title)));
-  const cell = (/** @type {Child} */ child) => el("td", { title: typeof child === "string" ? child : "" }, child);
-  return el("table", {}, el("thead", {}, head), el("tbody", {}, ...rows.map((row) => el("tr", {}, ...row.map(cell)))));
+/** @type {(old: ChildNode | undefined, content: string | number) => ChildNode} */
+const patchText = (old, content) => {
+  const text = typeof content === "number" ? number(content) : content;
+  if (old && old.nodeValue !== text) old.nodeValue = text;
+  return old ?? document.createTextNode(text);
 };
 
-/** "in 40 s", or "3 h ago". @param {number} time */
-const when = (time) => {
-  const seconds = Math.round(Math.abs(time - Date.now()) / 1000);
-  const [size, unit] = seconds < 120 ? [1, "s"] : seconds < 7200 ? [60, "min"] : seconds < 172800 ? [3600, "h"] : [86400, "days"];
-  const span = `${Math.floor(seconds / size)} ${unit}`;
-  return time > Date.now() ? `in ${span}` : `${span} ago`;
+/** A row that is moved loses the focus, and gets it back here. @param {Child[]} children */
+const show = (children) => {
+  const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+  patch(document.body, children);
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 };
 
-/** @param {string} base64 */
-const hexBytes = (base64) => [...atob(base64)].map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0"));
+/** @param {Child[]} children */
+const soft = (...children) => h("span", { class: "soft" }, ...children);
 
-/** A key, a name or a header's value on one line. @type {(object: Json, field: string) => string} */
-const short = (object, field) => {
-  const base64 = object[`${field}_base64`];
-  return base64 ? `0x${hexBytes(base64).join("")}` : object[field] === "" ? "(empty)" : (object[field] ?? "(null)");
+/** @param {string} text */
+const empty = (text) => h("p", { class: "empty" }, text);
+
+/**
+ * Each column is a title and a class. Each row is a key and its cells.
+ * @type {(label: string, columns: string[][], rows: [string, Child[]][]) => Described}
+ */
+const table = (label, columns, rows) => {
+  const head = columns.map(([title, kind]) => h("th", { scope: "col", class: kind }, title));
+  const cell = (/** @type {Child} */ child, /** @type {number} */ index) => h("td", { class: columns[index][1], "data-title": columns[index][0] }, child);
+  const body = rows.map(([key, cells]) => h("tr", { key }, ...cells.map(cell)));
+  return h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, ...head)), h("tbody", {}, ...body));
 };
 
-/** Indents JSON token by token, so that a long number keeps every digit. @param {string} text */
-const indented = (text) => {
-  let depth = 0;
-  const newLine = (/** @type {number} */ step) => `\n${"  ".repeat(Math.min((depth += step), 40))}`;
-  return text.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
-    if (token === "{" || token === "[") return token + newLine(1);
-    if (token === "}" || token === "]") return newLine(-1) + token;
-    return token === "," ? `,${newLine(0)}` : token === ":" ? ": " : token.trim();
-  });
-};
-
-/** A value, whole: JSON laid out, other text as it is, and binary as hex. @param {Json} event */
-const laidOut = (event) => {
-  if (event.value_base64) {
-    const lines = hexBytes(event.value_base64).join(" ").match(/.{1,48}/g) ?? [];
-    return lines.map((line, index) => `${(index * 16).toString(16).padStart(8, "0")}  ${line.trim()}`).join("\n");
-  }
-  try {
-    JSON.parse(event.value ?? "");
-    return indented(event.value);
-  } catch {
-    return short(event, "value");
-  }
-};
+/** @param {Child[][]} facts */
+const definitions = (facts) => h("dl", {}, ...facts.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));

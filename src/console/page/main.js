@@ -1,59 +1,81 @@
-// Keeps the page current, and makes it work by keyboard.
+// Puts the page together, keeps it current, and makes it work by keyboard.
 
-/** The view that each other one is listed under. @type {Record<string, string>} */
-const TABS = { queue: "keys", letters: "causes", letter: "causes" };
-const FOCUSABLE = "a, button, input, pre";
-let renders = 0;
-/** The address that was last drawn. @type {string | undefined} */
-let drawn;
+/** Each view, and the tab that it is under. @type {Record<string, [(body: Json) => Child[], string]>} */
+const VIEWS = { keys: [keysView, "keys"], parked: [parkedView, "keys"], letters: [lettersView, "letters"], letter: [letterView, "letters"], audit: [auditView, "audit"] };
+/** The parts of the address that say what is looked at. Others only narrow or page it. */
+const PLACE = [...SUBJECT, "view", "event"];
 
-/** Draws the view that the address names. A redraw keeps the focus where it was. */
-const render = async () => {
-  const [turn, query, view] = [++renders, location.hash.slice(1), byId("view")];
-  const place = { view: state.parks ? "keys" : "causes", ...Object.fromEntries(new URLSearchParams(query)) };
-  for (const tab of document.querySelectorAll("nav a")) {
-    tab.ariaCurrent = tab.getAttribute("href") === href({ view: TABS[place.view] ?? place.view }) ? "page" : null;
-  }
-  const children = await (Object.hasOwn(VIEWS, place.view) ? VIEWS[place.view] : VIEWS.keys)(place, query).catch((error) => [soft(error.message)]);
-  if (turn !== renders) return;
-  const isRedraw = query === drawn;
-  drawn = query;
-  const focused = [...view.querySelectorAll(FOCUSABLE)].indexOf(/** @type {Element} */ (document.activeElement));
-  view.replaceChildren(el("div", {}, ...children));
-  if (!isRedraw || focused >= 0) /** @type {HTMLElement} */ ((isRedraw && view.querySelectorAll(FOCUSABLE)[focused]) || view).focus({ preventScroll: true });
+/** @type {(query: string, names: string[]) => boolean} */
+const isHere = (query, names) => names.every((name) => new URLSearchParams(query).get(name) === address().get(name));
+
+/** @param {Json} page */
+const tabs = (page) => {
+  const all = [page.status?.retry_topic && ["keys", page.status.pattern === "retry-topic" ? "Parked events" : "Held keys"], ["letters", "Dead letters"], page.subject[0] !== "queue" && ["audit", "Audit trail"]].filter(Boolean);
+  const tab = (/** @type {string[]} */ [view, title], /** @type {number} */ index) =>
+    h("a", { href: `#${changed({ view, event: null })}`, "aria-current": VIEWS[page.view][1] === view && "page" }, h("kbd", {}, index + 1), ` ${title}`);
+  return h("nav", { key: "tabs", "aria-label": "Views" }, ...all.map(tab));
 };
 
-const survey = async () => {
-  const { status, causes, read_only } = await call("status");
-  Object.assign(state, { causes, readOnly: read_only, parks: Boolean(status.retry_topic) });
-  document.title = `${status.group} · siding`;
-  byId("name").textContent = `${status.group} · ${status.pattern}${read_only ? " · read-only" : ""}`;
-  byId("picture").replaceChildren(...picture(status));
+/** @param {Json} page */
+const body = (page) => {
+  if (!isHere(state.answered, PLACE)) return [empty("Reading…")];
+  const [view, tab] = VIEWS[page.view];
+  if (!page.body.error) return view(page.body);
+  if (page.view === tab) return [choiceBar({}), h("p", { class: "empty bad" }, page.body.error)];
+  return [h("p", { class: "empty" }, `${page.body.error} `, link({ view: tab, event: null }, "Back to the list"))];
 };
 
-/** Lists follow the counts, unless the operator is in the middle of something. */
-const follow = async () => {
-  if (!document.hidden) await survey().catch(complain);
-  const isBusy = document.querySelector("dialog[open], input:focus") || String(getSelection());
-  if (!document.hidden && !isBusy && !/view=(queue|letter)/.test(location.hash)) await render();
-  setTimeout(follow, 2000);
+/** @param {Json} page */
+const firstLoad = ({ progress, error }) => {
+  const [done, all] = progress ?? [0, 0];
+  return [error ? h("p", { class: "empty bad" }, error) : h("p", { class: "empty" }, `Reading… ${done ? counted(done, "record") : ""}`, h("progress", done ? { max: all, value: done } : {}))];
 };
 
-addEventListener("hashchange", () => {
-  notify("");
-  scrollTo(0, 0);
-  render();
+/** Why what is shown may be out of date, if it may. @param {Json | null} page */
+const staleness = (page) => {
+  if (!page) return state.trouble;
+  if (ageOf(page) <= STALE) return "";
+  const cause = state.trouble || (page.error ? `The broker fails: ${page.error}` : "No newer reading has come in.");
+  return `These counts are ${span(ageOf(page))} old. ${cause}`;
+};
+
+const render = () => {
+  const page = state.page && isHere(state.answered, SUBJECT) ? state.page : null;
+  const [name, warning] = [page?.subject?.[1], staleness(page)];
+  const main = !page ? [empty("Reading…")] : !name ? overview(page) : page.view ? body(page) : firstLoad(page);
+  const kind = page?.status?.pattern ?? { topic: "another tool's dead letters", queue: "RabbitMQ" }[String(page?.subject?.[0])];
+  document.title = name ? `${name} · siding` : "siding";
+  document.body.classList.toggle("stale", Boolean(warning));
+  show([
+    warning && h("p", { key: "stale", id: "stale", role: "alert" }, warning),
+    h("header", { key: "header" }, state.page?.has_overview === false ? h("strong", {}, "siding") : h("a", { href: "#" }, h("strong", {}, "siding")), name && h("span", { id: "name" }, name), kind && soft(kind), page?.read_only && h("span", { class: "pill" }, page.read_only)),
+    page?.trends && glance(page),
+    page?.trends && tabs(page),
+    h("main", { key: "main", "aria-busy": state.answered !== String(address()) && "true" }, ...main),
+    h("footer", { key: "footer" }, ...[["j", " "], ["k", " move between rows, "], ["Enter", " opens, "], ["/", " finds a key"]].flatMap(([key, text]) => [h("kbd", {}, key), text])),
+    notice(),
+    state.dialog && dialog(state.dialog),
+  ]);
+  /** @type {HTMLDialogElement | null} */ (document.querySelector("dialog:not([open])"))?.showModal();
+};
+
+addEventListener("hashchange", (event) => {
+  if (!isHere(new URL(event.oldURL).hash.slice(1), [...PLACE, "from"])) scrollTo(0, 0);
+  refresh();
 });
-addEventListener("changed", () => survey().then(render, complain));
+
 addEventListener("keydown", (press) => {
-  if (press.ctrlKey || press.metaKey || press.altKey || document.querySelector("dialog[open], input:focus")) return;
+  if (press.ctrlKey || press.metaKey || press.altKey || document.querySelector("dialog, :is(input, textarea, select):focus")) return;
   const rows = [...document.querySelectorAll("tbody tr")].filter((row) => row.querySelector("a"));
   const step = { j: 1, k: -1 }[press.key];
+  const tab = /** @type {HTMLElement | undefined} */ (document.querySelectorAll("nav a")[Number(press.key) - 1]);
   if (step) rows[Math.max(0, rows.findIndex((row) => row.contains(document.activeElement)) + step)]?.querySelector("a")?.focus();
   else if (press.key === "/") document.querySelector("input")?.focus();
-  else if (["1", "2", "3"].includes(press.key)) /** @type {HTMLElement} */ (document.querySelectorAll("nav a")[Number(press.key) - 1]).click();
+  else if (tab) tab.click();
   else return;
   press.preventDefault();
 });
 
-survey().then(render, complain).then(() => setTimeout(follow, 2000));
+addEventListener("visibilitychange", refresh);
+setInterval(() => document.hidden || refresh(), 1000);
+refresh();

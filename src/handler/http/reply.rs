@@ -77,7 +77,7 @@ fn outcome(
         let code = text(&headers, "siding-error-code")
             .filter(|code| !code.is_empty())
             .unwrap_or(&default);
-        let reason = String::from_utf8_lossy(&body[..body.len().min(Failure::MAX_REASON + 3)]);
+        let reason = String::from_utf8_lossy(&body);
         let failure = match too_many_headers(status, &headers, asked.excess) {
             Some(cause) => {
                 Failure::new(code, format!("{cause}. {reason}").trim_end()).with_hint(cause)

@@ -342,6 +342,7 @@ impl<'a> Preflight<'a> {
             .destinations()
             .filter_map(|(role, name)| Some((name, self.found.get(&role)?.id.clone())));
         Layout {
+            keeps_partitions: false,
             manifest: self.pipeline.manifest(
                 self.sources.iter().map(original).collect(),
                 self.kept_partitions.unwrap_or(self.partitions()),

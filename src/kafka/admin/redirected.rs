@@ -9,6 +9,7 @@ use siding_patterns::store::manifest::{self, Manifest};
 use siding_patterns::store::parked::ParkedSet;
 use siding_patterns::store::redirected::RedirectedRecord;
 
+use super::rights;
 use crate::error::{Result, refused};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::lookup::{Isolation, Lookup};
@@ -23,10 +24,10 @@ pub fn read_manifest(
 ) -> Result<Option<Manifest>> {
     let mut latest = Ok(None);
     Scan::of(lookup, redirected, [0])?.read(cluster, group, Isolation::Uncommitted, |fetched| {
-        let key = fetched
-            .message
-            .key()
-            .filter(|key| *key == manifest::KEY.as_bytes());
+        let key = fetched.message.key();
+        if key != Some(manifest::KEY.as_bytes()) {
+            return Ok(ControlFlow::Continue(()));
+        }
         match RedirectedRecord::read(key, fetched.message.value()) {
             RedirectedRecord::Manifest(Ok(manifest)) => latest = Ok(Some(manifest)),
             RedirectedRecord::Manifest(Err(newer @ Unreadable::Newer(_))) => {
@@ -39,6 +40,34 @@ pub fn read_manifest(
         Ok(ControlFlow::Continue(()))
     })?;
     latest
+}
+
+/// The first manifest of a topic, if it is a Redirected topic and this user may read it.
+pub fn first_manifest(
+    cluster: &Cluster,
+    lookup: &Lookup,
+    group: &str,
+    topic: &str,
+) -> Result<Option<Manifest>> {
+    /// A topic with this many records that siding did not write is someone else's.
+    const FOREIGN_RECORDS: usize = 100;
+    if lookup.count(topic)?.is_none() || !rights::allows(&lookup.description(topic)?, "Read") {
+        return Ok(None);
+    }
+    let mut first = None;
+    let mut foreign = 0;
+    Scan::of(lookup, topic, [0])?.read(cluster, group, Isolation::Uncommitted, |fetched| {
+        match RedirectedRecord::read(fetched.message.key(), fetched.message.value()) {
+            RedirectedRecord::Manifest(Ok(manifest)) => first = Some(manifest),
+            record => foreign += usize::from(record.fault().is_some()),
+        }
+        Ok(if first.is_some() || foreign >= FOREIGN_RECORDS {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
+    })?;
+    Ok(first)
 }
 
 /// What waits on a Redirected topic.

@@ -26,6 +26,14 @@ impl Stalls {
             .collect();
     }
 
+    /// For how long a position has stood.
+    pub fn time_of(&self, position: &Position) -> Duration {
+        self.0
+            .get(position)
+            .map(Instant::elapsed)
+            .unwrap_or_default()
+    }
+
     /// The position that has stood for longest, and for how long.
     pub fn longest(&self) -> Option<(&Position, Duration)> {
         let (position, since) = self

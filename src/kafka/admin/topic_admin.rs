@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigEntry, ConfigResource, NewTopic, OwnedResourceSpecifier,
+    ResourceSpecifier, TopicReplication,
+};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use siding_patterns::engine::{Destination, Partition};
@@ -76,12 +79,35 @@ impl Admin {
             if entries.is_empty() {
                 return Err(Code::UnknownTopicOrPartition);
             }
-            Ok(entries
-                .into_iter()
-                .filter_map(|entry| Some((entry.name, entry.value?)))
-                .collect())
+            Ok(settings(entries))
         })?;
         Ok(Some(Topic { settings, ..topic }))
+    }
+
+    /// Those of these topics that have the settings of a Redirected topic, as far as this user may see them.
+    pub fn set_up_as_redirected(&self, names: &[String]) -> Vec<String> {
+        let topics: Vec<_> = names
+            .iter()
+            .map(|name| ResourceSpecifier::Topic(name))
+            .collect();
+        let described =
+            block_on(self.client.describe_configs(&topics, &self.options)).unwrap_or_default();
+        let fitting = |resource: ConfigResource| {
+            let OwnedResourceSpecifier::Topic(name) = resource.specifier else {
+                return None;
+            };
+            let topic = Topic {
+                settings: settings(resource.entries),
+                ..Topic::default()
+            };
+            (!topic.settings.is_empty() && topic.faults(Destination::Redirected).is_empty())
+                .then_some(name)
+        };
+        described
+            .into_iter()
+            .flatten()
+            .filter_map(fitting)
+            .collect()
     }
 
     /// Creates one of siding's own topics, or finds that another instance just has.
@@ -168,4 +194,11 @@ impl Admin {
             .iter()
             .try_for_each(|element| element.error().map_err(lookup::code))
     }
+}
+
+fn settings(entries: Vec<ConfigEntry>) -> HashMap<String, String> {
+    entries
+        .into_iter()
+        .filter_map(|entry| Some((entry.name, entry.value?)))
+        .collect()
 }

@@ -24,7 +24,7 @@ pub const MIN_IN_SYNC: &str = "min.insync.replicas";
 const TIMESTAMP_MARGIN: Millis = 60_000;
 
 /// What is known of a topic that exists.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Topic {
     pub partitions: i32,
     pub id: String,

@@ -1,6 +1,7 @@
 //! Makes Kafka clients: siding's defaults, then the user's properties, then what the guarantees
 //! depend on.
 
+use indicatif::{ProgressBar, ProgressDrawTarget};
 use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
@@ -43,6 +44,8 @@ pub struct Cluster {
     pub context: Context,
     /// The files with its secrets and certificates.
     pub files: WatchedFiles,
+    /// Counts what all scans have to read, and have read. It is never drawn.
+    pub scanned: ProgressBar,
     /// It is the in-process cluster, which has no controller to ask for a topic's id.
     pub(super) is_mock: bool,
 }
@@ -72,6 +75,7 @@ impl Cluster {
             context,
             properties,
             files,
+            scanned: ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden()),
             is_mock: connection.is_mock,
         };
         cluster

@@ -11,6 +11,8 @@ pub struct Layout {
     pub redirected: String,
     /// What each Target accepts.
     pub targets: Vec<TargetLimits>,
+    /// A write to a Target goes to the partition that it names, if it names one, and not by its key.
+    pub keeps_partitions: bool,
     pub topic_ids: TopicIds,
     /// How many partitions the Source topics have together.
     pub source_partitions: usize,

@@ -1,5 +1,6 @@
 //! Short questions to the brokers. Every call here blocks.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -180,12 +181,37 @@ impl Lookup {
 
     /// The end of each of these partitions, as this client's isolation shows it.
     pub fn ends(&self, partitions: &[Partition]) -> Result<Vec<i64>, Code> {
+        let ends = self.offsets_at(partitions, Offset::End)?;
+        ends.into_iter().collect::<Option<_>>().ok_or(Code::Fail)
+    }
+
+    /// The start and the end of each.
+    pub fn ranges(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>, Code> {
+        let starts = self.offsets_at(partitions, Offset::Beginning)?;
+        let range = |(start, end): (Option<i64>, i64)| Some(start?..end);
+        let ranges = starts.into_iter().zip(self.ends(partitions)?).map(range);
+        ranges.collect::<Option<_>>().ok_or(Code::Fail)
+    }
+
+    /// The offset of each one's first record from this time on, if it has one.
+    pub fn firsts_since(
+        &self,
+        partitions: &[Partition],
+        time: Millis,
+    ) -> Result<Vec<Option<i64>>, Code> {
+        if self.is_mock {
+            return Ok(vec![Some(0); partitions.len()]);
+        }
+        self.offsets_at(partitions, Offset::Offset(time))
+    }
+
+    fn offsets_at(&self, partitions: &[Partition], time: Offset) -> Result<Vec<Option<i64>>, Code> {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
         let mut list = TopicPartitionList::new();
         for partition in partitions {
-            list.add_partition_offset(&partition.topic, partition.index, Offset::End)
+            list.add_partition_offset(&partition.topic, partition.index, time)
                 .map_err(code)?;
         }
         // The client's cache may be older than a partition, or than its leader.
@@ -195,11 +221,11 @@ impl Lookup {
             .offsets_for_times(list, TRY)
             .map_err(code)
             .inspect_err(refresh)?;
-        let end = |element: &TopicPartitionListElem<'_>| match element.offset() {
-            Offset::Offset(end) => Ok(end),
-            _ => Err(element.error().err().map_or(Code::Fail, code)),
+        let offset = |element: &TopicPartitionListElem<'_>| {
+            element.error().map_err(code)?;
+            Ok(element.offset().to_raw().filter(|offset| *offset >= 0))
         };
-        list.elements().iter().map(end).collect()
+        list.elements().iter().map(offset).collect()
     }
 
     /// All partitions of a topic. One that does not exist has none.
@@ -212,21 +238,6 @@ impl Lookup {
                 index,
             })
             .collect())
-    }
-
-    /// The offset of a partition's first record from this time on, if it has one.
-    pub fn first_since(&self, partition: &Partition, time: Millis) -> Result<Option<i64>, Code> {
-        if self.is_mock {
-            return Ok(Some(0));
-        }
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(time))
-            .map_err(code)?;
-        let list = self.consumer.offsets_for_times(list, TRY).map_err(code)?;
-        Ok(list
-            .elements()
-            .iter()
-            .find_map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)))
     }
 
     /// The group's offsets. Under [`Isolation::Committed`] one open transaction holds up all of
@@ -274,7 +285,7 @@ impl Lookup {
     pub fn description(&self, topic: &str) -> Result<TopicDescription> {
         if self.is_mock {
             return Ok(TopicDescription {
-                allowed: Some(Vec::new()),
+                allowed: Some(vec!["Write".into()]),
                 ..TopicDescription::default()
             });
         }

@@ -10,6 +10,7 @@ pub mod native;
 mod oauth;
 pub mod reader;
 pub mod scan;
+pub mod tail;
 pub mod topic_ids;
 pub mod transactor;
 pub mod writer;

@@ -2,19 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use siding_patterns::engine::Partition;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Properties};
 use super::lookup::{Isolation, Lookup};
-use super::reader::{Fetched, Read, Reader, SMALL_FETCHES};
+use super::reader::{Fetched, Read, Reader};
 use crate::error::{Result, failed};
 use crate::progress;
 
 /// Longer than any of siding's transactions stays open.
 const STALLED: Duration = Duration::from_secs(45);
+
+/// Progress is reported in steps of this many records.
+const COUNT_EVERY: u64 = 1000;
+
+const FETCHES: Properties = &[
+    ("queued.max.messages.kbytes", "8192"),
+    ("queued.min.messages", "20000"),
+    ("fetch.max.bytes", "1048576"),
+    ("fetch.wait.max.ms", "10"),
+];
 
 /// What there is of a topic at one moment.
 #[derive(Clone)]
@@ -30,16 +41,32 @@ impl Scan {
         topic: &str,
         partitions: impl IntoIterator<Item = i32>,
     ) -> Result<Self> {
-        let what = format!("Describe topic {topic}");
-        let range = |index| {
-            lookup
-                .insist(&what, |lookup| lookup.offsets(topic, index))
-                .map(|(start, end)| (index, start..end))
+        let name: Arc<str> = topic.into();
+        let partition = |index| Partition {
+            topic: name.clone(),
+            index,
         };
+        let partitions: Vec<_> = partitions.into_iter().map(partition).collect();
+        let ranges = lookup.insist(&format!("Describe topic {topic}"), |lookup| {
+            lookup.ranges(&partitions)
+        })?;
+        let indexes = partitions.iter().map(|partition| partition.index);
         Ok(Self {
             topic: topic.to_owned(),
-            ranges: partitions.into_iter().map(range).collect::<Result<_>>()?,
+            ranges: indexes.zip(ranges).collect(),
         })
+    }
+
+    pub fn ends(&self) -> BTreeMap<i32, i64> {
+        self.ranges
+            .iter()
+            .map(|(index, range)| (*index, range.end))
+            .collect()
+    }
+
+    /// Whether there is nothing to read.
+    pub fn is_empty(&self) -> bool {
+        self.ranges.values().all(Range::is_empty)
     }
 
     /// Shows `visit` each record, until it breaks off. Partitions are read side by side.
@@ -48,21 +75,37 @@ impl Scan {
         cluster: &Cluster,
         group: &str,
         isolation: Isolation,
+        visit: impl FnMut(Fetched<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        self.read_with(cluster, &mut self.reader(cluster, group, isolation)?, visit)
+    }
+
+    pub(super) fn reader(
+        &self,
+        cluster: &Cluster,
+        group: &str,
+        isolation: Isolation,
+    ) -> Result<Reader> {
+        Reader::new(cluster, group, isolation, FETCHES, &[&self.topic], None)
+    }
+
+    pub(super) fn read_with(
+        &self,
+        cluster: &Cluster,
+        reader: &mut Reader,
         mut visit: impl FnMut(Fetched<'_>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let mut ends: BTreeMap<i32, i64> =
             (self.ranges.iter().filter(|(_, range)| !range.is_empty()))
                 .map(|(index, range)| (*index, range.end))
                 .collect();
-        if ends.is_empty() {
-            return Ok(());
-        }
         let partition = |index| Partition {
             topic: self.topic.as_str().into(),
             index,
         };
-        let fetches = [SMALL_FETCHES, &[("fetch.wait.max.ms", "10")]].concat();
-        let mut reader = Reader::new(cluster, group, isolation, &fetches, &[&self.topic], None)?;
         for index in ends.keys() {
             reader.start(partition(*index), Offset::Offset(self.ranges[index].start))?;
         }
@@ -71,10 +114,10 @@ impl Scan {
             .values()
             .map(|range| (range.end - range.start).max(0) as u64)
             .sum();
-        let (bar, mut idle_since) = (
-            progress::bar(format!("reading {}", self.topic), length),
-            None,
-        );
+        let bar = progress::bar(format!("reading {}", self.topic), length);
+        cluster.scanned.inc_length(length);
+        let mut idle_since = None;
+        let mut count = 0;
         while !ends.is_empty() {
             let polled = reader.poll(Duration::from_millis(500), |read| match read {
                 Read::Record(fetched) => {
@@ -95,7 +138,11 @@ impl Scan {
                 Some(ControlFlow::Break(())) => break,
                 Some(ControlFlow::Continue((index, Some(position)))) => {
                     idle_since = None;
-                    bar.inc(1);
+                    count += 1;
+                    if count % COUNT_EVERY == 0 {
+                        bar.inc(COUNT_EVERY);
+                        cluster.scanned.inc(COUNT_EVERY);
+                    }
                     if ends.get(&index).is_some_and(|end| position >= *end) {
                         ends.remove(&index);
                         reader.stop(&partition(index))?;

@@ -120,6 +120,9 @@ impl Writer {
             Destination::Retry | Destination::Redirected => {
                 self.producer.send_to(topic, write.partition, &write.record)
             }
+            Destination::Target(_) if self.layout.keeps_partitions && write.partition >= 0 => {
+                self.producer.send_to(topic, write.partition, &write.record)
+            }
             Destination::DeadLetter => {
                 self.producer
                     .send_by_key(topic, write.partition, &write.record, None)

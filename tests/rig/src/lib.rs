@@ -2,6 +2,7 @@
 //! the test, scripted handlers, and a Kafka client that shares no code with siding.
 
 pub mod broker;
+pub mod browser;
 pub mod client;
 pub mod handler;
 pub mod jars;

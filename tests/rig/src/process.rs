@@ -1,6 +1,7 @@
 //! A child process that never outlives the test, even one that is killed.
 
 use std::ffi::OsStr;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 
 pub use rustix::process::Signal;
@@ -26,6 +27,7 @@ pub struct Process {
 pub struct Exit {
     /// `None` after a signal.
     pub status: Option<i32>,
+    pub signal: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -34,7 +36,14 @@ impl Exit {
     /// Checks the status, and that standard error has each of these words.
     #[track_caller]
     pub fn expect(self, status: i32, words: &[&str]) -> Self {
-        assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "signal {:?}: {}{}",
+            self.signal,
+            self.stdout,
+            self.stderr
+        );
         for word in words {
             assert!(
                 self.stderr.contains(word),
@@ -131,8 +140,10 @@ impl Process {
         crate::wait_long(&format!("{} to end", self.name), seconds, || {
             (!self.is_running()).then_some(())
         });
+        let status = self.child.wait().unwrap();
         Exit {
-            status: self.child.wait().unwrap().code(),
+            status: status.code(),
+            signal: status.signal(),
             stdout: self.stdout(),
             stderr: self.stderr(),
         }

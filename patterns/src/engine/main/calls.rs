@@ -213,6 +213,7 @@ impl MainLane {
         {
             match self.replays.take() {
                 Ok(Some((id, event))) => {
+                    info!("{event} is replayed at an operator's request");
                     let slot = self.push(event, true, cx);
                     self.replaying.insert(slot, id);
                 }

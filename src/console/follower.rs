@@ -1,0 +1,320 @@
+//! A thread that keeps up with one pipeline, topic or queue. Requests read its latest snapshot, so
+//! none of them waits for a broker.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use siding_patterns::Millis;
+use tokio::runtime::Handle;
+
+use crate::clock;
+use crate::config::Connection;
+use crate::error::{Result, failed};
+use crate::kafka::client::cluster::Cluster;
+use crate::operate::{
+    Choice, Closures, LetterList, LetterStore, Operator, Parked, State, Status, Survey, Timeline,
+};
+use crate::rabbitmq::{Address, DeadLetterQueue};
+
+/// The pause between two rounds while a page is open, and when none has been for a while.
+const WATCHED_PACE: Duration = Duration::from_secs(1);
+const IDLE_PACE: Duration = Duration::from_secs(15);
+/// A queue whose length has not changed is read again after this long.
+const REREAD_QUEUE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// A group, and its Redirected topic.
+    Pipeline(String, Option<String>),
+    /// Another tool's dead-letter topic.
+    Topic(String),
+    /// A work queue on RabbitMQ.
+    Queue(String),
+}
+
+impl Subject {
+    /// Its part of the page's address.
+    pub fn address(&self) -> (&'static str, &str) {
+        match self {
+            Self::Pipeline(group, _) => ("group", group),
+            Self::Topic(topic) => ("topic", topic),
+            Self::Queue(queue) => ("queue", queue),
+        }
+    }
+}
+
+pub struct Brokers {
+    pub kafka: Connection,
+    pub rabbitmq: Option<Address>,
+    /// The in-process cluster forgets a group's offsets, so the demo keeps its own here.
+    pub demo_offset: Option<Arc<AtomicI64>>,
+}
+
+/// A subject at one moment.
+pub struct Snapshot {
+    began: Instant,
+    pub ended: Instant,
+    pub store: Arc<dyn LetterStore>,
+    pub letters: Arc<LetterList>,
+    pub may_write: bool,
+    pub pipeline: Option<Pipeline>,
+}
+
+pub struct Pipeline {
+    pub operator: Arc<Operator>,
+    pub status: Status,
+    pub parked: Arc<Parked>,
+    pub parked_changes: Timeline,
+    pub lag: LagHistory,
+}
+
+#[derive(Clone, Default)]
+pub struct LagHistory {
+    pub readings: Timeline,
+    /// When the console first looked. Earlier readings are only the least that the lag can have been.
+    pub exact_since: Millis,
+}
+
+#[derive(Clone, Default)]
+pub struct Latest {
+    pub snapshot: Option<Arc<Snapshot>>,
+    /// Why the last round failed.
+    pub error: Option<String>,
+    pub scanned: Option<ProgressBar>,
+    watched_at: Option<Instant>,
+    /// A round is wanted that begins after this.
+    hurried_at: Option<Instant>,
+}
+
+pub struct Follower {
+    pub subject: Subject,
+    latest: Mutex<Latest>,
+    changed: Condvar,
+}
+
+/// The way to a subject, and what has been read of it.
+pub enum Link {
+    Kafka(Box<Survey>),
+    RabbitMq(Arc<DeadLetterQueue>, Option<QueueReading>),
+}
+
+pub struct QueueReading {
+    letters: Arc<LetterList>,
+    length: u32,
+    began: Instant,
+    took: Duration,
+}
+
+impl Follower {
+    pub fn new(subject: Subject) -> Arc<Self> {
+        Arc::new(Self {
+            subject,
+            latest: Mutex::default(),
+            changed: Condvar::new(),
+        })
+    }
+
+    pub fn connect(&self, brokers: &Brokers) -> Result<Link> {
+        let cluster = || {
+            Cluster::new(&brokers.kafka)
+                .inspect(|cluster| self.lock().scanned = Some(cluster.scanned.clone()))
+        };
+        let mut operator = match &self.subject {
+            Subject::Pipeline(group, redirected) => {
+                Operator::connect(cluster()?, &brokers.kafka, group, redirected.as_deref())?
+            }
+            Subject::Topic(topic) => Operator::on_topic(cluster()?, &brokers.kafka, topic)?,
+            Subject::Queue(queue) => {
+                let address = brokers
+                    .rabbitmq
+                    .as_ref()
+                    .ok_or_else(|| failed!("no RabbitMQ is set"))?;
+                let queue = DeadLetterQueue::connect(address, queue)?;
+                queue.length()?;
+                return Ok(Link::RabbitMq(Arc::new(queue), None));
+            }
+        };
+        operator.demo_offset.clone_from(&brokers.demo_offset);
+        Ok(Link::Kafka(Box::new(Survey::new(operator)?)))
+    }
+
+    /// Follows the subject for as long as anything else refers to the follower.
+    pub fn start(self: &Arc<Self>, brokers: Arc<Brokers>, mut link: Option<Link>, runtime: Handle) {
+        let weak = Arc::downgrade(self);
+        std::thread::spawn(move || {
+            let _runtime = runtime.enter();
+            let mut lag = LagHistory::default();
+            while let Some(follower) = Weak::upgrade(&weak) {
+                let began = Instant::now();
+                let round = follower.round(&brokers, &mut link, &mut lag, began);
+                if round.is_err() {
+                    drop_aside(link.take());
+                }
+                follower.publish(round);
+                follower.rest(began);
+            }
+        });
+    }
+
+    /// What is known now. This keeps the rounds at the pace of an open page.
+    pub fn latest(&self) -> Latest {
+        let mut latest = self.lock();
+        latest.watched_at = Some(Instant::now());
+        self.changed.notify_all();
+        latest.clone()
+    }
+
+    /// Waits for a snapshot that has all that happened before this call.
+    pub fn fresh(&self, patience: Duration) -> Option<Arc<Snapshot>> {
+        let now = Instant::now();
+        let fresh = |latest: &Latest| {
+            latest
+                .snapshot
+                .clone()
+                .filter(|snapshot| snapshot.began >= now)
+        };
+        let mut latest = self.lock();
+        latest.hurried_at = Some(now);
+        self.changed.notify_all();
+        let waited = self
+            .changed
+            .wait_timeout_while(latest, patience, |latest| fresh(latest).is_none());
+        fresh(&waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    /// Gives no snapshot where the last one is out of date, and it is too soon for another.
+    fn round(
+        &self,
+        brokers: &Brokers,
+        link: &mut Option<Link>,
+        lag: &mut LagHistory,
+        began: Instant,
+    ) -> Result<Option<Snapshot>> {
+        drop_aside(
+            link.take_if(|link| matches!(link, Link::Kafka(survey) if survey.is_outdated())),
+        );
+        let link = match link {
+            Some(link) => link,
+            none => none.insert(self.connect(brokers)?),
+        };
+        match link {
+            Link::Kafka(survey) => {
+                let pipeline = survey
+                    .catch_up()?
+                    .map(|status| pipeline(survey, status, lag))
+                    .transpose()?;
+                Ok(Some(Snapshot {
+                    began,
+                    ended: Instant::now(),
+                    store: survey.operator.clone(),
+                    letters: survey.letters.clone(),
+                    may_write: survey.may_write,
+                    pipeline,
+                }))
+            }
+            Link::RabbitMq(queue, reading) => {
+                let hurried_at = self.lock().hurried_at;
+                let letters = read_queue(queue, reading, hurried_at)?;
+                Ok(letters.map(|letters| Snapshot {
+                    began,
+                    ended: Instant::now(),
+                    store: queue.clone(),
+                    letters,
+                    may_write: true,
+                    pipeline: None,
+                }))
+            }
+        }
+    }
+
+    fn publish(&self, round: Result<Option<Snapshot>>) {
+        let mut latest = self.lock();
+        latest.error = round.as_ref().err().map(ToString::to_string);
+        if let Ok(Some(snapshot)) = round {
+            drop_aside(latest.snapshot.replace(Arc::new(snapshot)));
+        }
+        self.changed.notify_all();
+    }
+
+    fn rest(&self, began: Instant) {
+        let is_hurried = |latest: &Latest| latest.hurried_at.is_some_and(|at| at > began);
+        let is_watched =
+            |latest: &Latest| latest.watched_at.is_some_and(|at| at.elapsed() < IDLE_PACE);
+        let waited = self
+            .changed
+            .wait_timeout_while(self.lock(), WATCHED_PACE, |latest| !is_hurried(latest));
+        let (latest, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        drop(
+            self.changed
+                .wait_timeout_while(latest, IDLE_PACE, |latest| {
+                    !is_hurried(latest) && !is_watched(latest)
+                }),
+        );
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Latest> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn pipeline(survey: &Survey, status: Status, lag: &mut LagHistory) -> Result<Pipeline> {
+    let now = clock::wall();
+    if lag.exact_since == 0 {
+        let ages = std::iter::successors(Some(10_000), |age| Some(age * 3 / 2))
+            .take_while(|age| *age < 30 * 86_400_000);
+        for (time, least) in survey
+            .operator
+            .least_lags(ages.map(|age: Millis| now - age))?
+        {
+            lag.readings.sample(time, least);
+        }
+        lag.exact_since = now;
+    }
+    lag.readings.sample(now, status.lag.lag);
+    Ok(Pipeline {
+        operator: survey.operator.clone(),
+        status,
+        parked: survey.index.parked.clone(),
+        parked_changes: survey.index.changes.clone(),
+        lag: lag.clone(),
+    })
+}
+
+/// Reading a queue publishes each of its messages again. So that is done only when there is a reason,
+/// and for at most a fifth of the time.
+fn read_queue(
+    queue: &DeadLetterQueue,
+    reading: &mut Option<QueueReading>,
+    hurried_at: Option<Instant>,
+) -> Result<Option<Arc<LetterList>>> {
+    let length = queue.length()?;
+    if let Some(last) = reading
+        .as_ref()
+        .filter(|last| hurried_at.is_none_or(|at| at < last.began))
+    {
+        let age = last.began.elapsed();
+        if length == last.length && age < REREAD_QUEUE.max(last.took * 50) {
+            return Ok(Some(last.letters.clone()));
+        } else if age < last.took * 5 {
+            return Ok(None);
+        }
+    }
+    let began = Instant::now();
+    let letters = Arc::new(queue.list(&Choice::default(), Closures::default(), State::Open)?);
+    *reading = Some(QueueReading {
+        letters: letters.clone(),
+        length,
+        began,
+        took: began.elapsed(),
+    });
+    Ok(Some(letters))
+}
+
+/// Dropping a client can hang when its broker is gone, and dropping a million events takes a while.
+fn drop_aside(old: Option<impl Send + 'static>) {
+    if let Some(old) = old {
+        std::thread::spawn(move || drop(old));
+    }
+}
