@@ -1,11 +1,20 @@
-FROM rust:1.95-bookworm AS build
+# docker build --tag siding .
+ARG RUST_IMAGE=rust:1.95-bookworm
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM $RUST_IMAGE AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --release --bin siding --example stock --example partner
+# The examples are the handlers of the compose file.
+RUN cargo build --locked --release --bin siding --example stock --example partner \
+ && install --strip -D --target-directory /out target/release/siding target/release/examples/stock target/release/examples/partner
 
-FROM debian:bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
-COPY --from=build /src/target/release/siding /src/target/release/examples/stock /src/target/release/examples/partner /usr/local/bin/
+FROM $BASE_IMAGE
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out /usr/local/bin/
 COPY config /etc/siding
-USER 10001
+ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+# The content of parked events goes here. All else may be read-only.
+VOLUME /tmp
+USER 10001:10001
 ENTRYPOINT ["siding"]

@@ -2,8 +2,9 @@
 # The partner example on RabbitMQ:           docker compose --profile rabbitmq up --build partner-siding
 
 x-siding: &siding
-  build: .
-  image: siding:0.1.0
+  image: siding:local
+  pull_policy: never
+  read_only: true
   restart: on-failure
 
 x-stock-app: &stock-app
@@ -17,6 +18,12 @@ x-stock-app: &stock-app
     stock: { condition: service_started }
 
 services:
+  # Builds the image, once for all that use it.
+  image:
+    image: siding:local
+    build: .
+    command: --version
+
   # Not 4.4.0, which leaves transactions hanging when its only node is killed (KAFKA-20734).
   kafka:
     image: apache/kafka:4.2.2
@@ -59,6 +66,8 @@ services:
   stock:
     <<: *siding
     entrypoint: [stock, "0.0.0.0:8080"]
+    depends_on:
+      image: { condition: service_completed_successfully }
 
   main:
     <<: *stock-app
@@ -83,6 +92,7 @@ services:
     profiles: [rabbitmq]
     entrypoint: [partner, "0.0.0.0:8081", "amqp://rabbitmq"]
     depends_on:
+      image: { condition: service_completed_successfully }
       rabbitmq: { condition: service_healthy }
 
   partner-siding:

@@ -29,7 +29,7 @@ spec:
       securityContext: { runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001 }
       containers:
         - name: siding
-          image: siding:0.1.0
+          image: siding:0.2.0
           args:
             - run
             - --pattern=ordered-redirect

@@ -46,6 +46,7 @@ mod format;
 pub mod handler;
 mod http;
 mod kafka;
+mod oauth;
 #[cfg(feature = "cli")]
 mod operate;
 mod process;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 const DECISIONS: &str = "record output key event outcome pattern store dispatch engine";
-const PROGRAM: &str = "error clock process progress spool http config format handler telemetry \
+const PROGRAM: &str = "error clock process progress spool http oauth config format handler telemetry \
     kafka/client kafka/admin kafka/runtime operate rabbitmq run trial console cli";
 
 fn sources(path: &Path) -> Vec<String> {

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tracing::warn;
 
-use crate::config::{Calls, WatchedFiles, reveal};
+use crate::config::{Calls, WatchedFiles, keystore, reveal};
 use crate::error::{Result, refused};
 use crate::handler::callee::Builtin;
 use crate::handler::{Exec, Http, PassHeaders, Renewing};
+use crate::http::Tls;
+use crate::oauth::{Grant, Tokens};
 
 /// The handler that the command line names.
 #[derive(Clone, clap::Args)]
@@ -22,9 +25,42 @@ pub(crate) struct HandlerChoice {
     #[arg(long, value_name = "NAME: VALUE")]
     handler_header: Vec<String>,
 
-    /// Certificates in PEM to trust for an https:// handler, beside the system's
+    /// Certificates in PEM to trust for an https:// handler and its token endpoint, beside the system's
     #[arg(long, value_name = "FILE")]
     handler_ca: Option<PathBuf>,
+
+    /// A certificate in PEM to show to the handler, for mutual TLS
+    #[arg(long, value_name = "FILE")]
+    handler_cert: Option<PathBuf>,
+
+    /// Its key, in PEM [default: in the file of --handler-cert]
+    #[arg(long, value_name = "FILE", requires = "handler_cert")]
+    handler_key: Option<PathBuf>,
+
+    /// An OAuth token endpoint. Each call gets a token of the client credentials grant, which is renewed
+    #[arg(long, value_name = "URL", requires_all = ["handler_client_id", "handler_client_secret"])]
+    handler_token_url: Option<String>,
+
+    /// The client's id there
+    #[arg(long, value_name = "ID", requires = "handler_token_url")]
+    handler_client_id: Option<String>,
+
+    /// Its secret, best as ${env:NAME} or ${file:PATH}
+    #[arg(
+        long,
+        value_name = "SECRET",
+        requires = "handler_token_url",
+        allow_hyphen_values = true
+    )]
+    handler_client_secret: Option<String>,
+
+    /// The scope to ask for
+    #[arg(long, value_name = "SCOPE", requires = "handler_token_url")]
+    handler_scope: Option<String>,
+
+    /// The audience to ask for
+    #[arg(long, value_name = "AUDIENCE", requires = "handler_token_url")]
+    handler_audience: Option<String>,
 
     /// Which of a record's headers an HTTP handler gets, as Siding-Header [default: all]
     #[arg(long, value_name = "all|none|NAME,...")]
@@ -47,10 +83,12 @@ impl HandlerChoice {
             .filter(|name| !name.eq_ignore_ascii_case("forward"));
         let has_http_settings = !self.handler_header.is_empty()
             || self.handler_ca.is_some()
+            || self.handler_cert.is_some()
+            || self.handler_token_url.is_some()
             || self.pass_headers.is_some();
         if url.is_none() && has_http_settings {
             warn!(
-                "--handler-header, --handler-ca and --pass-headers are ignored, since the handler is no URL"
+                "the headers, certificates and tokens for a handler are ignored, since the handler is no URL"
             );
         }
         if let Some(url) = url {
@@ -80,17 +118,62 @@ impl HandlerChoice {
             .iter()
             .map(|header| reveal(header, files))
             .collect::<Result<_>>()?;
-        let roots = self
-            .handler_ca
-            .as_deref()
-            .map(|path| files.read_text(path))
-            .transpose()?;
-        let http = Http::new(&reveal(url, files)?, &headers, roots.as_deref(), timeout)?;
+        let tls = self.tls(files)?;
+        let tokens = self.tokens(&tls, files)?;
+        let http =
+            Http::with_tls(&reveal(url, files)?, &headers, tls, timeout)?.with_tokens(tokens)?;
         let http = http.passing_headers(self.pass_headers.clone().unwrap_or_default());
         Ok(if keeps_outputs {
             http
         } else {
             http.discarding_outputs()
         })
+    }
+
+    fn tls(&self, files: &mut WatchedFiles) -> Result<Tls> {
+        let roots = self
+            .handler_ca
+            .as_deref()
+            .map(|path| files.read_text(path))
+            .transpose()?;
+        let identity = |cert: &PathBuf| {
+            keystore::pem_identity(cert, self.handler_key.as_ref().unwrap_or(cert), files)
+        };
+        Ok(Tls {
+            identity: self.handler_cert.as_ref().map(identity).transpose()?,
+            ..Tls::trusting(roots)
+        })
+    }
+
+    fn tokens(&self, tls: &Tls, files: &mut WatchedFiles) -> Result<Option<Tokens>> {
+        let (Some(url), Some(id), Some(secret)) = (
+            &self.handler_token_url,
+            &self.handler_client_id,
+            &self.handler_client_secret,
+        ) else {
+            return Ok(None);
+        };
+        // RFC 6749 has both encoded as in a form.
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'-')
+            .remove(b'.')
+            .remove(b'_')
+            .remove(b'~');
+        let mut encoded = |setting| {
+            reveal(setting, files).map(|text| utf8_percent_encode(&text, RESERVED).to_string())
+        };
+        let (id, secret) = (encoded(id)?, encoded(secret)?);
+        let fields = [
+            ("scope", self.handler_scope.as_deref()),
+            ("audience", self.handler_audience.as_deref()),
+        ];
+        let grant = Grant::new(
+            "--handler-token-url",
+            &reveal(url, files)?,
+            tls,
+            (&id, &secret),
+            &fields,
+        )?;
+        Ok(Some(Tokens::start(move || grant.fetch())))
     }
 }

@@ -8,9 +8,9 @@ use super::handler::HandlerChoice;
 use super::output::print;
 use crate::config::Pipeline;
 use crate::error::{Result, refused};
-use crate::kafka::admin::topic_admin::{Admin, Shape};
-use crate::kafka::admin::topics::{Durability, MIN_IN_SYNC};
-use crate::kafka::admin::{rights, topics};
+use crate::kafka::admin::rights;
+use crate::kafka::admin::topic_admin::Admin;
+use crate::kafka::admin::topics::{Durability, MIN_IN_SYNC, Purpose};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 
@@ -36,14 +36,8 @@ impl Plan {
         let pipeline = &self.pipeline;
         pipeline.validate()?;
         let cluster = Cluster::new(&pipeline.connection)?;
-        let Shape {
-            partitions,
-            durability,
-        } = match self.partitions {
-            Some(count) => Shape {
-                partitions: count.get().into(),
-                durability: None,
-            },
+        let (partitions, durability) = match self.partitions {
+            Some(count) => (count.get().into(), None),
             None => shape_of_sources(pipeline, &cluster)?,
         };
         let replication = durability.map(
@@ -84,7 +78,8 @@ impl Plan {
         }
         let replication = replication.unwrap_or_default();
         for (role, name) in pipeline.destinations().filter(|(role, _)| role.is_own()) {
-            let settings: String = topics::settings(role)
+            let settings: String = Purpose::new(role, pipeline.pattern)
+                .settings()
                 .iter()
                 .map(|(name, value)| format!(" --config {name}={value}"))
                 .collect();
@@ -135,7 +130,7 @@ impl Plan {
     }
 }
 
-fn shape_of_sources(pipeline: &Pipeline, cluster: &Cluster) -> Result<Shape> {
+fn shape_of_sources(pipeline: &Pipeline, cluster: &Cluster) -> Result<(i32, Option<Durability>)> {
     let lookup = Lookup::connect(cluster, &pipeline.group, Isolation::Uncommitted)
         .map_err(|error| refused!("{error}\nWithout a broker, give --partitions."))?;
     let admin = Admin::new(cluster)?;
@@ -154,8 +149,5 @@ fn shape_of_sources(pipeline: &Pipeline, cluster: &Cluster) -> Result<Shape> {
         .map(|topic| topic.partitions)
         .max()
         .unwrap_or(1);
-    Ok(Shape {
-        partitions,
-        durability: Durability::of_all(&sources),
-    })
+    Ok((partitions, Durability::of_all(&sources)))
 }

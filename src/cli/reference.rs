@@ -1,14 +1,16 @@
 //! Keeps `docs/reference.md` the same as `--help`. `UPDATE=1 cargo test --lib reference` rewrites it.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use clap::{Arg, Command, CommandFactory};
 
+use crate::config::FLAG_ONLY;
+
 const HEAD: &str = "# Reference
 
-Made from `--help`. A flag wins over its variable, such as `SIDING_MAX_ATTEMPTS`, which wins over the
-same name in the TOML file of `-c`. Flags under *Choice* count only on the command line.
+Made from `--help`. Every command takes `-c FILE`. A flag wins over its variable, such as
+`SIDING_MAX_ATTEMPTS`, which wins over the same name in that TOML file. A flag marked † counts only on
+the command line.
 
 | exit status | meaning |
 |---|---|
@@ -16,20 +18,39 @@ same name in the TOML file of `-c`. Flags under *Choice* count only on the comma
 | 1 | something broke, such as the connection at the start |
 | 2 | bad usage or settings, or a start that would break a guarantee |
 | 3 | halted at an event, which the message names |
-
-## Commands
-
-| command | does |
-|---|---|
 ";
+
+/// The flags that several commands share stand once, under a name. Each set is that of a heading of
+/// `--help`, or of a struct.
+fn shared_sets(commands: &[(String, &Command)]) -> BTreeMap<&'static str, Vec<String>> {
+    let of = |command: &str, heading: &str| {
+        let (_, command) = commands.iter().find(|(name, _)| name == command).unwrap();
+        let flags = command
+            .get_arguments()
+            .filter(|arg| arg.get_help_heading() == Some(heading));
+        flags.map(row).collect::<Vec<_>>()
+    };
+    let choice: Command = <crate::operate::Choice as clap::Args>::augment_args(Command::new(""));
+    BTreeMap::from([
+        ("Kafka", of("status", "Kafka")),
+        ("Which pipeline", of("status", "Pipeline")),
+        ("Choice", choice.get_arguments().map(row).collect()),
+        ("Pipeline", of("run", "Pipeline")),
+        ("Formats", of("run", "Formats")),
+        ("Handler", of("demo", "Handler")),
+        ("Calls", of("run", "Calls")),
+        ("Console", of("console", "Console")),
+        ("Which queue", of("dead-letters list", "RabbitMQ")),
+    ])
+}
 
 fn leaves<'a>(name: String, command: &'a Command, found: &mut Vec<(String, &'a Command)>) {
     if !command.has_subcommands() {
         return found.push((name.trim().to_owned(), command));
     }
-    command
-        .get_subcommands()
-        .for_each(|inner| leaves(format!("{name} {}", inner.get_name()), inner, found));
+    for inner in command.get_subcommands() {
+        leaves(format!("{name} {}", inner.get_name()), inner, found);
+    }
 }
 
 fn row(arg: &Arg) -> String {
@@ -58,59 +79,73 @@ fn row(arg: &Arg) -> String {
         .first()
         .map(|value| format!(" [default: {}]", value.display()))
         .unwrap_or_default();
-    let flag = format!("{short}{name}{value}");
+    let flag = format!("{short}{name}{value}").trim().replace('|', "\\|");
+    let mark = if arg.get_help_heading() == Some(FLAG_ONLY) {
+        " †"
+    } else {
+        ""
+    };
     format!(
-        "| `{}` | {}{default} |",
-        flag.trim().replace('|', "\\|"),
+        "| `{flag}`{mark} | {}{default} |\n",
         arg.get_help().unwrap_or_default()
+    )
+}
+
+fn table(rows: &[String]) -> String {
+    match rows {
+        [] => String::new(),
+        _ => format!("\n| flag | meaning |\n|---|---|\n{}", rows.concat()),
+    }
+}
+
+fn section(name: &str, command: &Command, sets: &BTreeMap<&str, Vec<String>>) -> String {
+    let flags = command.get_arguments().filter(|arg| !arg.is_hide_set());
+    let mut rows: Vec<_> = flags.map(row).collect();
+    let mut links = Vec::new();
+    let all = rows.clone();
+    for (set, shared) in sets
+        .iter()
+        .filter(|(_, shared)| shared.iter().all(|row| all.contains(row)))
+    {
+        rows.retain(|row| !shared.contains(row));
+        links.push(format!(
+            "[{set}](#{})",
+            set.to_lowercase().replace(' ', "-")
+        ));
+    }
+    let also = if links.is_empty() {
+        String::new()
+    } else {
+        format!(" It takes the flags under {}.", links.join(", "))
+    };
+    format!(
+        "\n### siding {name}\n\n{}.{also}\n{}",
+        command.get_about().unwrap_or_default(),
+        table(&rows)
     )
 }
 
 #[test]
 fn the_reference_is_what_help_says() {
-    let (root, mut commands, mut text) = (
-        crate::config::with_config_flag(super::Command::command()),
-        Vec::new(),
-        HEAD.to_owned(),
-    );
-    root.clone().debug_assert();
+    let root = super::Command::command();
+    crate::config::with_config_flag(root.clone()).debug_assert();
+    let mut commands = Vec::new();
     leaves(String::new(), &root, &mut commands);
-    let mut sections = BTreeMap::<_, Vec<(String, Vec<&str>)>>::new();
-    for (name, command) in &commands {
-        writeln!(
-            text,
-            "| `siding {name}` | {} |",
-            command.get_about().unwrap_or_default()
-        )
-        .unwrap();
-        for arg in command.get_arguments() {
-            let (rows, row) = (
-                sections
-                    .entry(arg.get_help_heading().unwrap_or("General"))
-                    .or_default(),
-                row(arg),
-            );
-            match rows.iter_mut().find(|(known, _)| *known == row) {
-                Some((_, users)) => users.push(name),
-                None => rows.push((row, vec![name])),
-            }
-        }
-    }
-    for (heading, rows) in sections {
-        writeln!(
-            text,
-            "\n## {heading}\n\n| flag | meaning | commands |\n|---|---|---|"
-        )
-        .unwrap();
-        for (row, users) in rows {
-            let users = if users.len() == commands.len() {
-                "all".into()
-            } else {
-                users.join(", ")
-            };
-            writeln!(text, "{row} {users} |").unwrap();
-        }
-    }
+    let sets = shared_sets(&commands);
+    assert!(sets.values().all(|rows| !rows.is_empty()), "{sets:?}");
+
+    let mut text = format!("{HEAD}\n## Commands\n");
+    text.extend(
+        commands
+            .iter()
+            .map(|(name, command)| section(name, command, &sets)),
+    );
+    text += "\n## Flags that commands share\n";
+    text.extend(
+        sets.iter()
+            .map(|(set, rows)| format!("\n### {set}\n{}", table(rows))),
+    );
+
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &text).unwrap();

@@ -6,7 +6,8 @@ use std::str::Chars;
 use super::properties::Properties;
 use crate::error::{Result, refused};
 
-const MODULES: [&str; 3] = [
+const MODULES: [&str; 4] = [
+    "IAMLoginModule",
     "PlainLoginModule",
     "ScramLoginModule",
     "OAuthBearerLoginModule",
@@ -19,6 +20,11 @@ const OPTIONS: &[(&str, &str)] = &[
     ("clientId", "sasl.oauthbearer.client.id"),
     ("clientSecret", "sasl.oauthbearer.client.secret"),
     ("scope", "sasl.oauthbearer.scope"),
+    ("awsProfileName", "aws.profile"),
+    ("awsRoleArn", "aws.role.arn"),
+    ("awsRoleSessionName", "aws.role.session.name"),
+    ("awsRoleExternalId", "aws.role.external.id"),
+    ("awsStsRegion", "aws.sts.region"),
 ];
 
 #[derive(Debug, PartialEq, Eq)]
@@ -43,7 +49,7 @@ pub fn login(jaas: &str) -> Result<Properties> {
     };
     if !MODULES.iter().any(|known| module.ends_with(known)) {
         return Err(refused!(
-            "the login module in sasl.jaas.config is not supported; siding logs in with PLAIN, SCRAM or OAUTHBEARER"
+            "the login module in sasl.jaas.config is not supported; siding logs in with PLAIN, SCRAM or OAUTHBEARER, or with IAM on Amazon MSK"
         ));
     }
 
@@ -58,6 +64,12 @@ pub fn login(jaas: &str) -> Result<Properties> {
         if name == "tokenauth" && value.eq_ignore_ascii_case("true") {
             return Err(refused!(
                 "sasl.jaas.config logs in with a delegation token, which librdkafka can't"
+            ));
+        }
+        // Passed over, these would have siding log in as someone else.
+        if name == "awsRoleAccessKeyId" {
+            return Err(refused!(
+                "sasl.jaas.config has AWS keys; give them in the AWS_* variables or a profile"
             ));
         }
         // Java's modules pass over the options that they do not know, too.

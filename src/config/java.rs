@@ -7,7 +7,8 @@ use tracing::warn;
 
 use super::files::{self, WatchedFiles};
 use super::jaas;
-use super::properties::{self, Properties};
+use super::keystore::Store;
+use super::properties::{self, MSK_MECHANISM, Properties};
 use super::secrets::{reveal, reveal_as_java};
 use crate::error::{Result, refused};
 
@@ -23,7 +24,6 @@ const RENAMED: &[(&str, &str)] = &[
 const HARMLESS: &[&str] = &[
     "ssl.protocol",
     "ssl.enabled.protocols",
-    "ssl.truststore.password",
     "ssl.keymanager.",
     "ssl.trustmanager.",
     "ssl.secure.random.",
@@ -111,8 +111,15 @@ pub fn translate(
             name != "sasl.login.callback.handler.class" || !class.starts_with("org.apache.kafka.")
         });
     }
-    trust_store(&mut file, &overridden)?;
-    key_store(&mut file, &overridden)?;
+    // Amazon's handlers, for either of its mechanisms, are what siding does by itself too.
+    let is_amazons = |name: &String, class: &String| {
+        name.ends_with("callback.handler.class") && class.starts_with("software.amazon.msk.")
+    };
+    if file.iter().any(|(name, class)| is_amazons(name, class)) {
+        file.retain(|name, class| !is_amazons(name, class));
+        file.insert("sasl.mechanism".into(), MSK_MECHANISM.into());
+    }
+    stores(&mut file, &overridden, files)?;
     file.retain(|name, value| {
         name != "auto.offset.reset" || !value.eq_ignore_ascii_case("earliest")
     });
@@ -144,6 +151,7 @@ fn keep_usable(file: Properties) -> Result<Properties> {
         if let Some(why) = properties::conflict(&name, &value) {
             warn!("{shown} in the properties file is ignored: {why}");
         } else if TOKEN_GRANT.contains(&name.as_str())
+            || name.starts_with("aws.")
             || ClientConfig::new()
                 .set(&name, &value)
                 .create_native_config()
@@ -166,48 +174,39 @@ fn keep_usable(file: Properties) -> Result<Properties> {
     Ok(usable)
 }
 
-fn trust_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Result<()> {
-    let is_pem = file
-        .remove("ssl.truststore.type")
-        .is_some_and(|kind| kind.eq_ignore_ascii_case("PEM"));
-    match file.remove("ssl.truststore.location") {
-        Some(path) if is_pem => _ = file.insert("ssl.ca.location".into(), path),
-        Some(path) if !overridden("ssl.ca.location") && !file.contains_key("ssl.ca.location") => {
-            return Err(refused!(
-                "ssl.truststore.location is a Java trust store, which librdkafka can't read; export it with its password, and add -X ssl.ca.location=ca.pem:\n  keytool -list -rfc -keystore {} -storepass PASSWORD > ca.pem",
-                shlex::try_quote(&path).unwrap_or_default()
-            ));
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-/// librdkafka reads PKCS#12 under the same names.
-fn key_store(file: &mut Properties, overridden: &impl Fn(&str) -> bool) -> Result<()> {
-    let kind = file
-        .remove("ssl.keystore.type")
-        .unwrap_or_default()
-        .to_uppercase();
-    let Some(path) = file
-        .get("ssl.keystore.location")
-        .cloned()
-        .filter(|_| !overridden("ssl.keystore.location"))
-    else {
-        return Ok(());
+/// librdkafka gets the content of Java's stores, in PEM. Its own properties win over them.
+fn stores(
+    file: &mut Properties,
+    overridden: &impl Fn(&str) -> bool,
+    files: &mut WatchedFiles,
+) -> Result<()> {
+    let has_any = |names: &[&str]| {
+        names
+            .iter()
+            .any(|name| overridden(name) || file.contains_key(*name))
     };
-    if kind == "PEM" {
-        file.remove("ssl.keystore.location");
-        file.extend(
-            ["ssl.certificate.location", "ssl.key.location"]
-                .map(|name| (name.into(), path.clone())),
-        );
-    } else if std::fs::read(&path).is_ok_and(|store| store.starts_with(&[0xfe, 0xed, 0xfe, 0xed])) {
-        return Err(refused!(
-            "ssl.keystore.location is a JKS key store, which librdkafka can't read; convert it, and add -X ssl.keystore.location=client.p12:\n  keytool -importkeystore -srckeystore {} -destkeystore client.p12 -deststoretype PKCS12",
-            shlex::try_quote(&path).unwrap_or_default()
-        ));
+    let mut pem = Properties::new();
+    if !has_any(&["ssl.ca.location", "ssl.ca.pem"])
+        && let Some(store) = Store::open("ssl.truststore", file, files)?
+    {
+        pem.insert("ssl.ca.pem".into(), store.certificates()?);
     }
+    if !overridden("ssl.keystore.location") {
+        if !has_any(&["ssl.key.location", "ssl.key.pem"])
+            && let Some(store) = Store::open("ssl.keystore", file, files)?
+        {
+            let (chain, key) = store.identity()?;
+            pem.extend([
+                ("ssl.certificate.pem".into(), chain),
+                ("ssl.key.pem".into(), key),
+            ]);
+        }
+        file.retain(|name, _| {
+            !matches!(&**name, "ssl.keystore.location" | "ssl.keystore.password")
+        });
+    }
+    file.retain(|name, _| !name.starts_with("ssl.truststore.") && name != "ssl.keystore.type");
+    file.extend(pem);
     Ok(())
 }
 

@@ -27,7 +27,7 @@ const ADDITIVE: &str = "property";
 /// A list for one of these is written with commas on the command line.
 const COMMA_LISTS: &[&str] = &["brokers", "backoff", "pass-headers"];
 /// Flags that choose or confirm what a command changes count only on the command line.
-pub const FLAG_ONLY: &str = "Choice";
+pub const FLAG_ONLY: &str = "On the command line only";
 
 /// A Rust program brings its own handler and logs. It passes over these, so that one file serves both it
 /// and the binary.
@@ -35,6 +35,13 @@ const BINARY_ONLY: &[&str] = &[
     "handler",
     "handler-header",
     "handler-ca",
+    "handler-cert",
+    "handler-key",
+    "handler-token-url",
+    "handler-client-id",
+    "handler-client-secret",
+    "handler-scope",
+    "handler-audience",
     "pass-headers",
     "exec",
     "log-level",

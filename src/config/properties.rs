@@ -6,6 +6,9 @@ use crate::error::{Result, refused};
 
 pub type Properties = BTreeMap<String, String>;
 
+/// The `sasl.mechanism` of Amazon MSK's IAM login, as Java's clients name it.
+pub const MSK_MECHANISM: &str = "AWS_MSK_IAM";
+
 /// The guarantees depend on these. A user may repeat one, but not change it.
 pub const FIXED: &[(&str, &str)] = &[
     ("acks", "all"),
@@ -117,6 +120,8 @@ pub fn may_be_shown(name: &str, value: &str) -> bool {
             | "sasl.mechanism"
             | "sasl.username"
             | "client.id"
+            | "aws.region"
+            | "aws.profile"
     );
     is_reference || is_public || name.ends_with(".location")
 }

@@ -5,10 +5,11 @@ use std::path::Path;
 use hyper::header::HeaderValue;
 
 use super::files::WatchedFiles;
+use super::keystore::Store;
 use super::properties::Properties;
 use super::{Connection, java, reveal};
 use crate::error::{Result, refused};
-use crate::http::basic_login;
+use crate::http::{Tls, basic_login};
 
 /// Beginnings of the names of properties that are for the registry, and not for Kafka.
 const PREFIXES: [&str; 3] = ["schema.registry.", "basic.auth.", "bearer.auth."];
@@ -17,7 +18,7 @@ pub struct RegistrySettings {
     /// Several have commas between them.
     pub url: String,
     pub authorization: Option<HeaderValue>,
-    pub roots: Option<String>,
+    pub tls: Tls,
 }
 
 pub fn is_for_registry(name: &str) -> bool {
@@ -68,13 +69,33 @@ impl Connection {
             }
             _ => None,
         };
-        let roots = self.registry_ca.as_deref().or(get("ssl.ca.location")
-            .or(get("ssl.truststore.location"))
-            .map(Path::new));
+        let own = all.iter().filter_map(|(name, value)| {
+            Some((
+                name.strip_prefix("schema.registry.")?.to_owned(),
+                value.clone(),
+            ))
+        });
+        let own = Properties::from_iter(own);
+        let roots = match self
+            .registry_ca
+            .as_deref()
+            .or(get("ssl.ca.location").map(Path::new))
+        {
+            Some(path) => Some(files.read_text(path)?),
+            None => Store::open("ssl.truststore", &own, files)?
+                .map(|store| store.certificates())
+                .transpose()?,
+        };
+        let identity = Store::open("ssl.keystore", &own, files)?
+            .map(|store| store.identity())
+            .transpose()?;
         Ok(Some(RegistrySettings {
             url,
             authorization,
-            roots: roots.map(|path| files.read_text(path)).transpose()?,
+            tls: Tls {
+                identity,
+                ..Tls::trusting(roots)
+            },
         }))
     }
 }

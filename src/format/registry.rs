@@ -66,7 +66,7 @@ struct Referred {
 impl Registry {
     pub fn new(settings: RegistrySettings) -> Result<Self> {
         let client = |url: &str| {
-            let client = Client::new(url.trim(), settings.roots.as_deref(), TIMEOUT / 2);
+            let client = Client::new(url.trim(), &settings.tls, TIMEOUT / 2);
             let mut client = client.map_err(|cause| refused!("check --registry: {cause}"))?;
             if let Some(login) = &settings.authorization {
                 client.headers.entry(AUTHORIZATION).or_insert(login.clone());

@@ -21,6 +21,9 @@ struct Request<'a> {
     idempotency_key: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     replay: bool,
+    /// Which of `key` and `value` are JSON, here and in an output.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    decoded: &'static [&'static str],
     #[serde(flatten)]
     record: RecordView<'a>,
 }
@@ -48,6 +51,9 @@ struct Answer<'a> {
     code: Option<String>,
     reason: Option<String>,
     after_ms: Option<f64>,
+    /// In place of a batch's array: the outcome is that of all its events.
+    #[serde(default)]
+    whole_batch: bool,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +72,12 @@ pub struct Wire {
 impl Wire {
     /// The JSON of a call. Its events have the ids from `first_id` on.
     pub fn request(self, first_id: u64, events: &[Event]) -> Vec<u8> {
+        let decoded: &[_] = match (self.embedded.key, self.embedded.value) {
+            (true, true) => &["key", "value"],
+            (true, false) => &["key"],
+            (false, true) => &["value"],
+            (false, false) => &[],
+        };
         let requests = (first_id..).zip(events).map(|(id, event)| {
             let on_kafka = Place::Kafka {
                 topic: event.topic(),
@@ -81,6 +93,7 @@ impl Wire {
                 attempt: event.attempt,
                 idempotency_key: event.idempotency_key(),
                 replay: event.is_replay(),
+                decoded,
                 record: RecordView::new(&event.record, self.embedded),
             }
         });
@@ -98,6 +111,16 @@ impl Wire {
     pub fn reply(self, json: &[u8], first_id: u64, events: &[Event]) -> Reply {
         if !self.is_batch {
             return Reply::Whole(self.parse(json, &events[0].record));
+        }
+        if json.trim_ascii_start().starts_with(b"{")
+            && let Ok(
+                mut answer @ Answer {
+                    whole_batch: true, ..
+                },
+            ) = serde_json::from_slice(json)
+            && !answer.outcome.eq_ignore_ascii_case("ok")
+        {
+            return Reply::Whole(self.outcome(&mut answer, &events[0].record));
         }
         let mut outcomes = vec![None; events.len()];
         let mut put = |id: u64, outcome: &mut dyn FnMut(&Record) -> Outcome| {

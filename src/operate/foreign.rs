@@ -17,8 +17,10 @@ use super::words::shown;
 use super::{LetterPlan, Mended, NO_GROUP, Operator};
 use crate::config::Connection;
 use crate::error::{Result, refused};
+use crate::kafka::admin::creation::Shape;
 use crate::kafka::admin::rights;
-use crate::kafka::admin::topic_admin::{Admin, Shape};
+use crate::kafka::admin::topic_admin::Admin;
+use crate::kafka::admin::topics::{Purpose, Topic};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::kafka::client::lookup::{Isolation, Lookup};
@@ -78,18 +80,23 @@ impl Operator {
         };
         let admin = Admin::new(&self.cluster)?;
         let name = &layout.redirected;
+        let purpose = Purpose::new(Destination::Redirected, layout.manifest.pattern);
         let audit = match admin.describe(&self.lookup, name)? {
             Some(topic) => topic,
             None => {
                 let letters = admin.describe(&self.lookup, name.trim_end_matches(AUDIT_SUFFIX))?;
                 let shape = Shape {
                     partitions: 1,
-                    durability: letters.map(|topic| topic.durability()),
+                    durability: letters.as_ref().map(Topic::durability),
+                    model: letters.as_ref(),
                 };
-                admin.create(&self.lookup, name, Destination::Redirected, shape)?
+                admin.create(
+                    &self.lookup,
+                    admin.negotiate(&self.lookup, name, purpose, shape)?,
+                )?
             }
         };
-        if let Some((setting, value)) = audit.faults(Destination::Redirected).first() {
+        if let Some((setting, value)) = audit.faults(purpose).first() {
             return Err(refused!(
                 "topic {name} records which dead letters are closed, and needs {setting}={value}"
             ));

@@ -15,6 +15,7 @@ use tracing::warn;
 
 use super::{Queues, topology};
 use crate::error::{Result, failed, refused};
+use crate::http::Tls;
 use crate::http::{Client, basic_login};
 
 const CURE: &str = r#"Exempt siding's queues with a policy of higher priority:
@@ -119,7 +120,7 @@ async fn fetch(base: &str, uri: &AMQPUri, roots: Option<String>) -> Result<Vec<Q
     );
     let login = &uri.authority.userinfo;
 
-    let client = Client::new(&url, roots.as_deref(), TIMEOUT).map_err(unreachable)?;
+    let client = Client::new(&url, &Tls::trusting(roots), TIMEOUT).map_err(unreachable)?;
     let headers = HeaderMap::from_iter([(
         AUTHORIZATION,
         basic_login(format!("{}:{}", login.username, login.password)),

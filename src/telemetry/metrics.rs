@@ -34,7 +34,7 @@ impl ByCode {
         };
         let series = || {
             self.family
-                .get_or_create(&[("code", escaped(code))])
+                .get_or_create(&[("code", code.to_owned())])
                 .clone()
         };
         known.entry(code.to_owned()).or_insert_with(series).inc();
@@ -68,7 +68,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new((name, value): (&'static str, &str)) -> Self {
-        let label = (Cow::from(name), Cow::from(escaped(value)));
+        let label = (Cow::from(name), Cow::from(value.to_owned()));
         let mut registry = Registry::with_prefix_and_labels("siding", [label].into_iter());
         let all = &mut registry;
         let (seconds, gauge) = (
@@ -227,15 +227,20 @@ impl Metrics {
     }
 }
 
-/// The crate writes a label's value as it is given.
-fn escaped(value: &str) -> String {
-    value
-        .replace('\\', "\\\\")
-        .replace('"', "\\\"")
-        .replace('\n', "\\n")
-}
-
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_escaped_once_and_codes_are_bounded() {
+        let metrics = Metrics::new(("queue", "a\"b\\c"));
+        (0..CODES + 7).for_each(|code| metrics.failures.count(&code.to_string()));
+        let last = r#"siding_failures_total{queue="a\"b\\c",code="(others)"} 7"#;
+        assert!(metrics.text().contains(last));
+    }
 }

@@ -17,7 +17,7 @@ use tracing::warn;
 use super::traces::variable;
 use crate::error::{Result, refused};
 use crate::handler::spans::TraceIds;
-use crate::http::Client;
+use crate::http::{Client, Tls};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -69,7 +69,7 @@ impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let client = self
             .0
-            .get_or_init(|| Client::new(&request.uri().to_string(), None, TIMEOUT))
+            .get_or_init(|| Client::new(&request.uri().to_string(), &Tls::default(), TIMEOUT))
             .clone()?;
         let (head, body) = request.into_parts();
         let request: Request<Full<Bytes>> = client.request(head.method, head.headers, body);

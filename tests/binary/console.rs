@@ -1,12 +1,12 @@
 //! `siding console`. The steps in the browser are in `tests/browser`.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::Value;
 use siding_rig::broker::{Cluster, Plan};
 use siding_rig::browser::{self, link};
+use siding_rig::nginx::Nginx;
 use siding_rig::pipe::*;
 use siding_rig::web::{fetch, get};
 
@@ -198,41 +198,6 @@ fn its_main_paths_work_in_chromium() {
     assert_eq!(outputs[63], "mended");
 }
 
-/// A value is a status and a code, as `409 no-price`.
-fn as_told(call: &Call) -> siding_rig::handler::Reply {
-    match call.value().split_once(' ') {
-        Some((number, code)) => status(number.parse().unwrap())
-            .header("siding-error-code", code)
-            .body(format!("the handler says {code}")),
-        None => call.echo(),
-    }
-}
-
-/// nginx, with the console under a path and its own `Host`, as `proxy_pass` has it by default.
-fn behind_nginx(link: &str) -> (impl Sized + use<>, String) {
-    let (base, token) = link.split_once("/?").unwrap();
-    let (directory, port) = (tempfile::tempdir().unwrap(), siding_rig::free_port());
-    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|name| format!("{name}_temp_path {name};"));
-    let (kept, config) = file(format!(
-        "daemon off; master_process off; pid pid; events {{}}
-        http {{ access_log off; {} server {{ listen 127.0.0.1:{port}; location /siding/ {{ proxy_pass {base}/; }} }} }}",
-        paths.concat()
-    ));
-    let nginx = Process::start(
-        Command::new("nginx")
-            .args(["-e", "stderr", "-c", &config, "-p"])
-            .arg(directory.path()),
-    );
-    wait_until("nginx", || {
-        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
-    });
-    (
-        (nginx, kept, directory),
-        format!("http://ops.localhost:{port}/siding/?{token}"),
-    )
-}
-
 #[test]
 fn an_incident_is_worked_in_chromium_behind_a_proxy_while_failures_arrive() {
     let (pipe, handler) = (
@@ -296,7 +261,11 @@ fn an_incident_is_worked_in_chromium_behind_a_proxy_while_failures_arrive() {
     pipe.dead_letters(607);
 
     let console = Process::start(&pipe.command("console --allow-host ops.localhost"));
-    let (_nginx, link) = behind_nginx(&link(&console));
+    // Under a path, and with its own `Host`, as `proxy_pass` has it by default.
+    let direct = link(&console);
+    let (base, token) = direct.split_once("/?").unwrap();
+    let nginx = Nginx::start("", &format!("location /siding/ {{ proxy_pass {base}/; }}"));
+    let link = format!("http://ops.localhost:{}/siding/?{token}", nginx.port);
     let is_arriving = Arc::new(AtomicBool::new(false));
     std::thread::scope(|threads| {
         browser::run("incident", &[("LINK", link)], |cue| match cue {

@@ -6,14 +6,6 @@ use serde_json::{Value, json};
 use siding_rig::pipe::*;
 use siding_rig::web::metric;
 
-/// A value is a status and a code, as `409 no-price`.
-fn as_told(call: &Call) -> siding_rig::handler::Reply {
-    match call.value().split_once(' ') {
-        Some((number, code)) => status(number.parse().unwrap()).header("siding-error-code", code),
-        None => call.echo(),
-    }
-}
-
 fn said(pipe: &Pipe<'_>, words: &str) -> String {
     Process::start(&pipe.command(words))
         .wait()

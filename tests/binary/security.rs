@@ -179,15 +179,18 @@ fn what_is_wrong_with_tls_or_the_file_is_named() {
         (MUTUAL, trusting("SSL"), 2, "certificate"),
         (
             TLS,
-            "ssl.truststore.location=/etc/trust.jks".into(),
+            format!(
+                "ssl.truststore.location={}\nssl.truststore.password=wrong",
+                BROKER.pki.path("client.p12")
+            ),
             2,
-            "keytool -list -rfc -keystore /etc/trust.jks",
+            "check ssl.truststore.password",
         ),
         (
             TLS,
             format!("ssl.keystore.location={jks}"),
             2,
-            "keytool -importkeystore",
+            "that it is JKS or PKCS#12",
         ),
         (
             LOGIN,
@@ -654,4 +657,36 @@ fn a_login_that_may_only_read_sees_its_own_pipelines_in_chromium_and_no_buttons(
         &[("LINK", siding_rig::browser::link(&console))],
         |_| {},
     );
+}
+
+#[test]
+fn javas_stores_work_as_keytool_writes_them() {
+    BROKER.pki.run(
+        "for kind in JKS PKCS12; do
+          keytool -importcert -noprompt -file ca.pem -storetype $kind -keystore trust.$kind -storepass $PASSWORD
+        done
+        keytool -J-Dkeystore.pkcs12.legacy -importcert -noprompt -file ca.pem -keystore trust.old -storepass $PASSWORD
+        convert=\"-importkeystore -srckeystore client.p12 -srcstorepass $PASSWORD -deststorepass $PASSWORD -srcalias 1\"
+        keytool $convert -deststoretype JKS -destkeystore keys.JKS -destkeypass another-password
+        keytool $convert -deststoretype PKCS12 -destkeystore keys.PKCS12
+        keytool -J-Dkeystore.pkcs12.legacy $convert -destkeystore keys.old",
+    );
+    let pipe = Pipe::on(&BROKER.kafka, DEAD, 1);
+    for (kind, more) in [
+        ("JKS", "ssl.key.password=another-password"),
+        ("PKCS12", "ssl.keystore.type=PKCS12"),
+        ("old", ""),
+    ] {
+        let stores = [("truststore", "trust"), ("keystore", "keys")].map(|(store, name)| {
+            format!(
+                "ssl.{store}.location={}\nssl.{store}.password={KEY_PASSWORD}\n",
+                BROKER.pki.path(&format!("{name}.{kind}"))
+            )
+        });
+        let properties = format!("security.protocol=SSL\n{}{more}", stores.concat());
+        through(MUTUAL, &properties, "check", &pipe, &[])
+            .0
+            .wait()
+            .expect(0, &[]);
+    }
 }

@@ -22,8 +22,8 @@ use serde::{Deserialize, Serialize};
 /// to version 1, so one reader serves both.
 pub const VERSION: u32 = 2;
 
-/// The least `min.compaction.lag.ms` of Redirected. Without it, a marker that is rewritten during a
-/// restore can be missed in both versions.
+/// The least `min.compaction.lag.ms` of Redirected under ordered-redirect. Without it, a marker that
+/// is rewritten during a restore can be missed in both versions.
 pub const COMPACTION_LAG: &str = "3600000";
 /// The least `delete.retention.ms` of Redirected, so that a reader that is behind sees tombstones.
 pub const TOMBSTONE_RETENTION: &str = "86400000";

@@ -6,10 +6,11 @@ mod reply;
 mod request;
 
 use std::error::Error;
+use std::fmt;
 use std::time::Duration;
 
-use hyper::Method;
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Method, StatusCode};
 pub use renewing::Renewing;
 pub use request::PassHeaders;
 use siding_patterns::event::Event;
@@ -17,13 +18,18 @@ use siding_patterns::outcome::{Failure, Outcome, Reply};
 
 use super::Handler;
 use super::line::Wire;
-use crate::error::{Result, refused, root_cause};
-use crate::http::Client;
+use crate::error::{Result, failed, refused, root_cause};
+use crate::http::{Client, Tls, was_never_begun};
+use crate::oauth::Tokens;
+
+/// How often a request that the server never began is sent again at once.
+const RESENDS: usize = 3;
 
 /// Calls an HTTP endpoint.
-#[derive(Debug)]
 pub struct Http {
     client: Client,
+    tokens: Option<Tokens>,
+    connect_timeout: Duration,
     pass_headers: PassHeaders,
     keeps_outputs: bool,
 }
@@ -39,19 +45,47 @@ impl Http {
         roots: Option<&str>,
         timeout: Duration,
     ) -> Result<Self> {
-        let client = Client::new(url, roots, timeout / 2);
-        let mut client =
-            client.map_err(|cause| refused!("check --handler and --handler-ca: {cause}"))?;
+        Self::with_tls(
+            url,
+            headers,
+            Tls::trusting(roots.map(str::to_owned)),
+            timeout,
+        )
+    }
+
+    pub(crate) fn with_tls(
+        url: &str,
+        headers: &[String],
+        mut tls: Tls,
+        timeout: Duration,
+    ) -> Result<Self> {
         let headers: HeaderMap = headers
             .iter()
             .map(|line| header(line))
             .collect::<Result<_>>()?;
+        tls.is_http1_only = headers.contains_key(HOST);
+        let connect_timeout = timeout / 2;
+        let client = Client::new(url, &tls, connect_timeout);
+        let mut client =
+            client.map_err(|cause| refused!("check --handler and --handler-ca: {cause}"))?;
         client.headers.extend(headers);
         Ok(Self {
             client,
+            tokens: None,
+            connect_timeout,
             pass_headers: PassHeaders::All,
             keeps_outputs: true,
         })
+    }
+
+    /// Sends the latest of these tokens with each call.
+    pub(crate) fn with_tokens(self, tokens: Option<Tokens>) -> Result<Self> {
+        if tokens.is_some() && self.client.headers.contains_key(AUTHORIZATION) {
+            return Err(refused!(
+                "--handler-token-url sets Authorization, so leave it out of --handler-header and the URL"
+            ));
+        }
+        Ok(Self { tokens, ..self })
     }
 
     /// Sends only these of a record's headers.
@@ -73,6 +107,13 @@ impl Http {
     }
 }
 
+impl fmt::Debug for Http {
+    /// The URL and the headers may hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Http").finish_non_exhaustive()
+    }
+}
+
 impl Handler for Http {
     async fn handle(&self, event: Event) -> Outcome {
         self.post(&[event], Wire::default()).await.into_single()
@@ -80,19 +121,53 @@ impl Handler for Http {
 }
 
 impl Http {
-    pub(super) async fn post(&self, events: &[Event], wire: Wire) -> Reply {
-        let (headers, body) = match events {
-            [event] if !wire.is_batch => (
-                request::headers(event, wire, &self.pass_headers),
-                event.record.value.clone().unwrap_or_default(),
-            ),
-            _ => request::batch(events, wire, &self.pass_headers),
+    /// The `Authorization` of the next call, if it needs a token.
+    async fn bearer(&self) -> Result<Option<HeaderValue>> {
+        let Some(tokens) = &self.tokens else {
+            return Ok(None);
         };
-        let request = self.client.request(Method::POST, headers, body);
-        let excess = request::excess(request.headers());
+        let token = tokio::time::timeout(self.connect_timeout, tokens.valid()).await;
+        let token = token.map_err(|_| failed!("--handler-token-url has not answered yet"))??;
+        let mut value = HeaderValue::try_from(format!("Bearer {}", token.value))
+            .map_err(|_| failed!("the token can't be sent in a header"))?;
+        value.set_sensitive(true);
+        Ok(Some(value))
+    }
 
-        match self.client.send(request).await {
+    pub(super) async fn post(&self, events: &[Event], wire: Wire) -> Reply {
+        let bearer = match self.bearer().await {
+            Ok(bearer) => bearer,
+            Err(error) => {
+                return Reply::Whole(Outcome::Unavailable(Failure::logged("no-token", error)));
+            }
+        };
+        let mut resends = 0..RESENDS;
+        let (sent, excess) = loop {
+            let (mut headers, body) = match events {
+                [event] if !wire.is_batch => (
+                    request::headers(event, wire, &self.pass_headers),
+                    event.record.value.clone().unwrap_or_default(),
+                ),
+                _ => request::batch(events, wire, &self.pass_headers),
+            };
+            headers.extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
+            let request = self.client.request(Method::POST, headers, body);
+            let excess = request::excess(request.headers());
+            let sent = self.client.send(request).await;
+            if !sent.as_ref().is_err_and(was_never_begun) || resends.next().is_none() {
+                break (sent, excess);
+            }
+        };
+
+        match sent {
             Ok(response) => {
+                if let Some(tokens) = self
+                    .tokens
+                    .as_ref()
+                    .filter(|_| response.status() == StatusCode::UNAUTHORIZED)
+                {
+                    tokens.renew_early();
+                }
                 let asked = reply::Asked {
                     events,
                     wire,

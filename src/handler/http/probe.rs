@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::header::AUTHORIZATION;
 use hyper::{HeaderMap, Method};
 
 use super::{Http, reply};
@@ -13,9 +14,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 impl Http {
     /// Sends `OPTIONS`, which servers route and authorize but do not hand to a `POST` handler.
     pub(crate) async fn probe(&self) -> Result<()> {
-        let request = self
-            .client
-            .request(Method::OPTIONS, HeaderMap::new(), Bytes::new());
+        let headers =
+            HeaderMap::from_iter(self.bearer().await?.map(|bearer| (AUTHORIZATION, bearer)));
+        let request = self.client.request(Method::OPTIONS, headers, Bytes::new());
         let answer = tokio::time::timeout(TIMEOUT, self.client.send(request)).await;
         let response = match answer
             .map_err(|_| failed!("the handler does not answer; check --handler"))?
@@ -24,13 +25,13 @@ impl Http {
             Err(error) if error.is_connect() => {
                 let cause = root_cause(&error);
                 return Err(failed!(
-                    "cannot reach the handler: {cause}; check --handler, and for https:// --handler-ca"
+                    "cannot reach the handler: {cause}; check --handler, and for https:// --handler-ca and --handler-cert"
                 ));
             }
             Err(error) => {
                 let cause = root_cause(&error);
                 return Err(failed!(
-                    "the handler's port does not answer in HTTP: {cause}; if it wants TLS, write https://"
+                    "the handler's port does not answer in HTTP: {cause}; if it wants TLS, write https://, and if it wants a certificate, give --handler-cert"
                 ));
             }
         };
@@ -39,6 +40,9 @@ impl Http {
         let body = tokio::time::timeout(TIMEOUT, reply::read(response.into_body(), 4096)).await;
         let body = body.ok().and_then(Result::ok).unwrap_or_default();
         let cure = match status.as_u16() {
+            400 if String::from_utf8_lossy(&body).contains("certificate") => {
+                "it wants a client's certificate; check --handler-cert"
+            }
             // Servers that want TLS say so in a page of their own.
             400 if ["HTTPS", "TLS", "SSL"]
                 .iter()
@@ -47,7 +51,7 @@ impl Http {
                 "its port wants TLS, so write https://"
             }
             300..=399 => "siding follows no redirect, so give the final URL",
-            401 | 403 | 407 => "check --handler-header, or the login in the URL",
+            401 | 403 | 407 => "check --handler-header, the token's scope, or the login in the URL",
             404 | 410 => {
                 "check the path in --handler. If it is right, the server hides a path that takes only POST; let it answer OPTIONS there"
             }

@@ -1,5 +1,6 @@
 //! A pipeline's topics and rights, and the checks before it starts.
 
+pub mod creation;
 pub mod preflight;
 pub mod redirected;
 pub mod rights;

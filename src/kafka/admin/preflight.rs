@@ -7,9 +7,10 @@ use siding_patterns::store::manifest::Manifest;
 use siding_patterns::store::offset_metadata;
 use tracing::warn;
 
+use super::creation::Shape;
 use super::redirected::{Waiting, read_manifest, waiting};
-use super::topic_admin::{Admin, Shape};
-use super::topics::{Durability, Topic};
+use super::topic_admin::Admin;
+use super::topics::{Durability, Purpose, Topic};
 use super::{rights, strangers};
 use crate::config::Pipeline;
 use crate::error::{Error, Result, refused};
@@ -122,12 +123,16 @@ impl<'a> Preflight<'a> {
 
     /// What would go wrong after a clean [`inspect`](Self::inspect). It changes nothing either.
     pub fn rehearse(&self) -> Vec<Error> {
-        let missing = self
-            .pipeline
-            .destinations()
-            .filter(|(role, _)| role.is_own() && !self.found.contains_key(role));
-        let creations = missing
-            .map(|(role, name)| self.admin.rehearse(&self.lookup, &name, role, self.shape()));
+        let creations = self.missing().into_iter().map(|(purpose, name)| {
+            let agreed = self
+                .admin
+                .negotiate(&self.lookup, &name, purpose, self.shape())?;
+            agreed
+                .concessions
+                .iter()
+                .for_each(|concession| warn!("{concession}"));
+            Ok(())
+        });
         let (groups, layout) = (self.pipeline.groups(), self.layout());
         let source = self.sources.keys().next();
         let commits = groups
@@ -160,7 +165,7 @@ impl<'a> Preflight<'a> {
     }
 
     fn accept(&mut self, role: Destination, name: &str, topic: Topic) -> Result<()> {
-        let faults = topic.faults(role);
+        let faults = topic.faults(Purpose::new(role, self.pipeline.pattern));
         let has: Vec<_> = faults
             .iter()
             .map(|(setting, _)| format!("{setting}={}", topic.settings[*setting]))
@@ -192,8 +197,9 @@ impl<'a> Preflight<'a> {
             .unwrap_or(1)
     }
 
-    fn shape(&self) -> Shape {
+    fn shape(&self) -> Shape<'_> {
         Shape {
+            model: self.sources.values().next(),
             partitions: self.partitions(),
             durability: Durability::of_all(self.sources.values()),
         }
@@ -316,12 +322,25 @@ impl<'a> Preflight<'a> {
         ))
     }
 
+    /// Those of siding's own topics that do not exist.
+    fn missing(&self) -> Vec<(Purpose, String)> {
+        let all = self.pipeline.destinations();
+        let missing = all.filter(|(role, _)| role.is_own() && !self.found.contains_key(role));
+        missing
+            .map(|(role, name)| (Purpose::new(role, self.pipeline.pattern), name))
+            .collect()
+    }
+
     fn create_topics(&mut self) -> Result<()> {
-        for (role, name) in self.pipeline.destinations() {
-            if !self.found.contains_key(&role) {
-                let topic = self.admin.create(&self.lookup, &name, role, self.shape())?;
-                self.accept(role, &name, topic)?;
-            }
+        let missing = self.missing();
+        let agreed = missing.iter().map(|(purpose, name)| {
+            self.admin
+                .negotiate(&self.lookup, name, *purpose, self.shape())
+        });
+        let agreed: Vec<_> = agreed.collect::<Result<_>>()?;
+        for ((purpose, name), agreed) in missing.iter().zip(agreed) {
+            let topic = self.admin.create(&self.lookup, agreed)?;
+            self.accept(purpose.role, name, topic)?;
         }
         self.check_partition_counts()
     }

@@ -1,4 +1,4 @@
-//! Describes, creates and trims topics. Every call here blocks.
+//! Describes and trims topics. Every call here blocks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,34 +6,25 @@ use std::time::Duration;
 
 use futures_executor::block_on;
 use rdkafka::admin::{
-    AdminClient, AdminOptions, ConfigEntry, ConfigResource, NewTopic, OwnedResourceSpecifier,
-    ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, ConfigEntry, ConfigResource, OwnedResourceSpecifier,
+    ResourceSpecifier,
 };
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use siding_patterns::engine::{Destination, Partition};
-use tracing::info;
 
 use super::rights;
-use super::topics::{self, Durability, MIN_IN_SYNC, Topic};
-use crate::error::{Result, refused};
+use super::topics::{Purpose, Topic};
+use crate::error::Result;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
 use crate::kafka::client::lookup::{self, Lookup};
 use crate::kafka::client::native::Queue;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-
-/// How one of siding's own topics is laid out.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub partitions: i32,
-    /// Without it, the broker's defaults apply.
-    pub durability: Option<Durability>,
-}
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Admin {
-    client: Arc<AdminClient<Context>>,
+    pub(super) client: Arc<AdminClient<Context>>,
     options: AdminOptions,
 }
 
@@ -100,86 +91,17 @@ impl Admin {
                 settings: settings(resource.entries),
                 ..Topic::default()
             };
-            (!topic.settings.is_empty() && topic.faults(Destination::Redirected).is_empty())
-                .then_some(name)
+            let purpose = Purpose {
+                role: Destination::Redirected,
+                holds_keys: true,
+            };
+            (!topic.settings.is_empty() && topic.faults(purpose).is_empty()).then_some(name)
         };
         described
             .into_iter()
             .flatten()
             .filter_map(fitting)
             .collect()
-    }
-
-    /// Creates one of siding's own topics, or finds that another instance just has.
-    pub fn create(
-        &self,
-        lookup: &Lookup,
-        name: &str,
-        role: Destination,
-        shape: Shape,
-    ) -> Result<Topic> {
-        if self.request(lookup, name, role, shape, &self.options)? {
-            info!("created topic {name} with {} partitions", shape.partitions);
-        }
-        loop {
-            let exists = |lookup: &Lookup| {
-                lookup
-                    .partitions(name)?
-                    .ok_or(Code::UnknownTopicOrPartition)
-            };
-            lookup.insist(&format!("Describe topic {name}"), exists)?;
-            // The next broker that is asked may not have heard of it yet.
-            if let Some(topic) = self.describe(lookup, name)? {
-                return Ok(topic);
-            }
-        }
-    }
-
-    /// Asks whether the broker would create one of siding's own topics.
-    pub fn rehearse(
-        &self,
-        lookup: &Lookup,
-        name: &str,
-        role: Destination,
-        shape: Shape,
-    ) -> Result<()> {
-        let options = AdminOptions::new()
-            .request_timeout(Some(TIMEOUT))
-            .validate_only(true);
-        self.request(lookup, name, role, shape, &options).map(drop)
-    }
-
-    /// Returns whether the topic is new.
-    fn request(
-        &self,
-        lookup: &Lookup,
-        name: &str,
-        role: Destination,
-        Shape {
-            partitions,
-            durability,
-        }: Shape,
-        options: &AdminOptions,
-    ) -> Result<bool> {
-        let replicas = durability.map_or(-1, |durability| durability.replicas as i32);
-        let min_in_sync = durability.map(|durability| durability.min_in_sync.to_string());
-        let mut new = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas));
-        new.config = topics::settings(role);
-        new.config
-            .extend(min_in_sync.as_deref().map(|count| (MIN_IN_SYNC, count)));
-        let created = lookup.insist(&format!("Create topic {name}"), |_| {
-            block_on(self.client.create_topics([&new], options))
-                .map_err(lookup::code)?
-                .pop()
-                .ok_or(Code::Fail)
-        })?;
-        match created {
-            Ok(_) => Ok(true),
-            Err((_, Code::TopicAlreadyExists)) => Ok(false),
-            Err((_, code)) => Err(refused!(
-                "cannot Create topic {name}: {code}; have it made beforehand, as `siding plan` prints"
-            )),
-        }
     }
 
     /// Deletes a partition's records below an offset.

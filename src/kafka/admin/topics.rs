@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use siding_patterns::Millis;
 use siding_patterns::engine::{Destination, TargetLimits};
+use siding_patterns::pattern::Pattern;
 use siding_patterns::store::{COMPACTION_LAG, TOMBSTONE_RETENTION};
 
 use crate::kafka::client::cluster::Properties;
@@ -83,14 +84,15 @@ impl Topic {
     }
 
     /// Each setting that would break a guarantee, with the value that mends it.
-    pub fn faults(&self, role: Destination) -> Vec<(&'static str, &'static str)> {
+    pub fn faults(&self, purpose: Purpose) -> Vec<(&'static str, &'static str)> {
         let is_met =
             |(name, wanted): &(&str, &str)| match (self.number(name), wanted.parse::<i64>()) {
                 (Some(found), Ok(-1)) => found < 0 || found == i64::MAX,
                 (Some(found), Ok(least)) => found >= least,
                 _ => self.settings.get(*name).is_none_or(|found| found == wanted),
             };
-        needed(role)
+        purpose
+            .needed()
             .iter()
             .copied()
             .filter(|need| !is_met(need))
@@ -129,31 +131,74 @@ impl Durability {
     }
 }
 
-/// What the guarantees depend on. A number is a least value, and -1 is unlimited.
-fn needed(role: Destination) -> Properties<'static> {
-    match role {
-        Destination::Retry => KEEP_FOR_EVER,
-        Destination::Redirected => &[
-            ("cleanup.policy", "compact"),
-            ("min.compaction.lag.ms", COMPACTION_LAG),
-            ("delete.retention.ms", TOMBSTONE_RETENTION),
-        ],
-        // How long dead letters are kept is the user's choice, but compaction would drop all but
-        // the last of each key.
-        Destination::DeadLetter => &[("cleanup.policy", "delete")],
-        Destination::Target(_) => &[],
-    }
+/// What a topic is for.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    pub role: Destination,
+    /// Under ordered-redirect the main app restores its held keys while the retry app rewrites markers.
+    /// Only then does a marker need to outlast its successor for a while.
+    pub holds_keys: bool,
 }
 
-/// The settings of a topic that siding creates.
-pub fn settings(role: Destination) -> Vec<(&'static str, &'static str)> {
-    let more: Properties = match role {
-        // The active segment is never compacted or deleted.
-        Destination::Redirected | Destination::Retry => {
-            &[("segment.ms", "3600000"), ("segment.bytes", "268435456")]
+const REDIRECTED: Properties = &[
+    ("cleanup.policy", "compact"),
+    ("delete.retention.ms", TOMBSTONE_RETENTION),
+    (LAG, COMPACTION_LAG),
+];
+const LAG: &str = "min.compaction.lag.ms";
+
+impl Purpose {
+    pub fn new(role: Destination, pattern: Pattern) -> Self {
+        Self {
+            role,
+            holds_keys: pattern == Pattern::OrderedRedirect,
         }
-        Destination::DeadLetter => &KEEP_FOR_EVER[1..],
-        Destination::Target(_) => &[],
-    };
-    [needed(role), more, &[LARGE_RECORDS]].concat()
+    }
+
+    /// What the guarantees depend on. A number is a least value, and -1 is unlimited.
+    fn needed(self) -> Properties<'static> {
+        match self.role {
+            Destination::Retry => KEEP_FOR_EVER,
+            Destination::Redirected if self.holds_keys => REDIRECTED,
+            Destination::Redirected => &REDIRECTED[..2],
+            // How long dead letters are kept is the user's choice, but compaction would drop all but
+            // the last of each key.
+            Destination::DeadLetter => &KEEP_FOR_EVER[..1],
+            Destination::Target(_) => &[],
+        }
+    }
+
+    /// The settings of a topic that siding creates. They suit every pattern, so that it can be changed.
+    pub fn settings(self) -> Vec<(&'static str, &'static str)> {
+        // The active segment is never compacted or deleted.
+        const SEGMENTS: Properties = &[("segment.ms", "3600000"), ("segment.bytes", "268435456")];
+        let own = match self.role {
+            Destination::Redirected => [REDIRECTED, SEGMENTS],
+            Destination::Retry => [KEEP_FOR_EVER, SEGMENTS],
+            Destination::DeadLetter => [KEEP_FOR_EVER, &[]],
+            Destination::Target(_) => return Vec::new(),
+        };
+        [own.concat(), vec![LARGE_RECORDS]].concat()
+    }
+
+    /// Whether a guarantee would break if this setting were left as it is on `model`.
+    pub fn would_lack(self, setting: &str, model: Option<&Topic>) -> bool {
+        match model.filter(|model| model.settings.contains_key(setting)) {
+            Some(model) => model.faults(self).iter().any(|(name, _)| *name == setting),
+            // Kafka's own default for tombstones is enough.
+            None => {
+                setting != "delete.retention.ms"
+                    && self.needed().iter().any(|(name, _)| *name == setting)
+            }
+        }
+    }
+
+    pub fn why_needed(self, setting: &str, value: &str) -> String {
+        let other = if setting == LAG {
+            ". The other three patterns do without it"
+        } else {
+            ""
+        };
+        format!("without {setting}={value}, Kafka could drop records that siding needs{other}")
+    }
 }

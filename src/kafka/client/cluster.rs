@@ -7,7 +7,7 @@ use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::context::Context;
-use super::oauth::Tokens;
+use super::login::Login;
 use crate::config::{Connection, FIXED, Properties as Resolved, WatchedFiles};
 use crate::error::{Error, Result, refused};
 
@@ -70,7 +70,7 @@ impl Cluster {
         let secrets = (properties.iter())
             .filter(|(name, value)| is_secret(name) && value.len() >= 6)
             .map(|(_, value)| value.clone());
-        let context = Context::new(secrets.collect(), Tokens::start(&mut properties)?);
+        let context = Context::new(secrets.collect(), Login::start(&mut properties)?);
         let cluster = Self {
             context,
             properties,

@@ -9,7 +9,8 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::{debug, warn};
 
-use super::oauth::{Token, Tokens};
+use super::login::Login;
+use crate::oauth::Token;
 
 /// A process has many clients, and in an outage each repeats itself.
 const WARN_EVERY: Duration = Duration::from_secs(5);
@@ -21,7 +22,7 @@ pub struct Context(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     secrets: Vec<String>,
-    tokens: Option<Tokens>,
+    login: Option<Login>,
     state: Mutex<State>,
 }
 
@@ -33,16 +34,18 @@ struct State {
 
 impl Context {
     /// `secrets` are struck from all that librdkafka says.
-    pub fn new(secrets: Vec<String>, tokens: Option<Tokens>) -> Self {
+    pub fn new(secrets: Vec<String>, login: Option<Login>) -> Self {
         Self(Arc::new(Shared {
             secrets,
-            tokens,
+            login,
             state: Mutex::default(),
         }))
     }
 
-    pub fn token(&self) -> Option<Arc<Token>> {
-        self.0.tokens.as_ref().map(Tokens::latest)
+    /// The latest OAUTHBEARER token, and the extensions that go with it.
+    pub fn token(&self) -> Option<(Arc<Token>, &[String])> {
+        let login = self.0.login.as_ref()?;
+        Some((login.tokens.latest()?, &login.extensions))
     }
 
     pub fn redact(&self, text: &str) -> String {

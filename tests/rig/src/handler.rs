@@ -204,3 +204,19 @@ impl Drop for Server {
         self.task.abort();
     }
 }
+
+/// Serves `answer`, which gets the query and the body of any request, and gives the URL.
+pub fn any_method(answer: impl Fn(String) -> String + Clone + Send + Sync + 'static) -> String {
+    let handle =
+        move |uri: axum::http::Uri, body: String| async move { answer(format!("{uri} {body}")) };
+    let listener = RUNTIME
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    RUNTIME.spawn(async {
+        axum::serve(listener, axum::Router::new().fallback(handle))
+            .await
+            .unwrap()
+    });
+    url
+}

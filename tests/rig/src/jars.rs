@@ -93,7 +93,26 @@ fn kafka(version: &str) -> String {
         &root().join("tests/rig/pom.xml"),
         &[format!("-Dkafka.version={version}")],
     );
-    format!("{}/*", jars.display())
+    format!("{}/*:{}", jars.display(), root().join(PLUGINS).display())
+}
+
+const PLUGINS: &str = "target/jars/plugins";
+
+/// Compiles the classes in `tests/rig/plugins`, which a broker's properties can then name.
+pub fn compile_plugins() {
+    let mut javac = Command::new("javac");
+    javac.args([
+        "-Xlint:all,-classfile,-path,-processing",
+        "-Werror",
+        "-d",
+        PLUGINS,
+        "-cp",
+        &kafka(&kafka_version(NEWEST_KAFKA)),
+    ]);
+    javac.args(
+        ["ProviderPolicy", "IamLogin"].map(|class| format!("tests/rig/plugins/{class}.java")),
+    );
+    Process::start(&javac).wait_long(120).expect(0, &[]);
 }
 
 /// Options for a Java process that should start quickly, and need not run fast.

@@ -6,6 +6,7 @@ pub mod browser;
 pub mod client;
 pub mod handler;
 pub mod jars;
+pub mod nginx;
 pub mod pipe;
 pub mod pki;
 pub mod process;

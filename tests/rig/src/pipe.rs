@@ -261,6 +261,16 @@ pub fn refusing(names: &'static str, refusal: u16) -> impl Fn(&Call) -> crate::h
     }
 }
 
+/// A handler for values that are a status and a code, as `409 no-price`. It echoes the others.
+pub fn as_told(call: &Call) -> crate::handler::Reply {
+    match call.value().split_once(' ') {
+        Some((number, code)) => status(number.parse().unwrap())
+            .header("siding-error-code", code)
+            .body(format!("the handler says {code}")),
+        None => call.echo(),
+    }
+}
+
 /// Runs the command that an error message gives, with Kafka's own tool.
 pub fn follow_advice(message: &str, offset: &str) {
     let line = message

@@ -17,21 +17,25 @@ impl Pki {
             $new -subj /CN=test-ca -keyout ca.key -out ca.pem
             for name in server client; do
               $new -subj /CN=$name -CA ca.pem -CAkey ca.key -keyout $name.key -out $name.pem \
-                -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
+                -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:handler.test
               cat $name.key $name.pem > $name.both
               openssl pkcs12 -export -in $name.pem -inkey $name.key -out $name.p12 -passout pass:{KEY_PASSWORD}
               openssl pkcs8 -topk8 -in $name.key -out $name.locked -passout pass:{KEY_PASSWORD}
             done"
         );
-        let directory = tempfile::tempdir().unwrap();
-        Process::start(
-            Command::new("sh")
-                .args(["-ec", &script])
-                .current_dir(&directory),
-        )
-        .wait()
-        .expect(0, &[]);
-        Self(directory)
+        let pki = Self(tempfile::tempdir().unwrap());
+        pki.run(&script);
+        pki
+    }
+
+    /// Runs a script in the directory, with the password in `$PASSWORD`.
+    pub fn run(&self, script: &str) {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", script])
+            .env("PASSWORD", KEY_PASSWORD)
+            .current_dir(&self.0);
+        Process::start(&shell).wait().expect(0, &[]);
     }
 
     pub fn path(&self, name: &str) -> String {

@@ -73,11 +73,12 @@ impl Process {
             .args(["-c", WATCHED, "sh"])
             .arg(command.get_program())
             .args(command.get_args());
-        shell.envs(
-            command
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        );
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => shell.env(name, value),
+                None => shell.env_remove(name),
+            };
+        }
         shell.current_dir(command.get_current_dir().unwrap_or(crate::root()));
         let child = shell
             .stdin(Stdio::piped())

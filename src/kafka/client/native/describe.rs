@@ -154,15 +154,15 @@ pub fn describe_group<C: ClientContext>(
 }
 
 /// The options of an admin request, and the queue for its answer. Both refer to the client.
-struct Request<'a> {
-    options: Owned<c::rd_kafka_AdminOptions_t>,
-    queue: Owned<c::rd_kafka_queue_t>,
+pub(super) struct Request<'a> {
+    pub options: Owned<c::rd_kafka_AdminOptions_t>,
+    pub queue: Owned<c::rd_kafka_queue_t>,
     timeout: c_int,
     client: std::marker::PhantomData<&'a ()>,
 }
 
 impl<'a> Request<'a> {
-    fn new<C: ClientContext>(
+    pub fn new<C: ClientContext>(
         client: &'a Client<C>,
         kind: c::rd_kafka_admin_op_t,
         timeout: Duration,
@@ -193,7 +193,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    fn wait(&self) -> Result<Owned<c::rd_kafka_event_t>, Code> {
+    pub fn wait(&self) -> Result<Owned<c::rd_kafka_event_t>, Code> {
         // SAFETY: the queue is alive.
         let event = Owned(
             unsafe { c::rd_kafka_queue_poll(self.queue.0, self.timeout) },

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod consumer;
+mod create;
 mod describe;
 mod group;
 mod message;
@@ -14,6 +15,7 @@ mod traffic;
 use std::ffi::{CStr, CString, c_char, c_void};
 
 pub use consumer::Consumer;
+pub use create::NewTopic;
 pub use describe::{DescribingTopics, GroupMember, TopicDescription, describe_group};
 pub use group::{fence, offset_metadata};
 pub use message::Message;

@@ -72,16 +72,16 @@ impl Queue {
 
     /// Gives the client the latest OAUTHBEARER token. A poll that finds nothing does this too.
     pub fn renew_token(&mut self) {
-        let Some(token) = self
+        let Some((token, extensions)) = self
             .context
             .token()
-            .filter(|token| token.expires != self.token_expires)
+            .filter(|(token, _)| token.expires != self.token_expires)
         else {
             return;
         };
         self.token_expires = token.expires;
         let (value, principal) = (c_string(&token.value), c_string(&token.principal));
-        let extensions: Vec<_> = token.extensions.iter().map(|part| c_string(part)).collect();
+        let extensions: Vec<_> = extensions.iter().map(|part| c_string(part)).collect();
         let (mut parts, mut error) = (
             Vec::from_iter(extensions.iter().map(|part| part.as_ptr())),
             [0; 256],

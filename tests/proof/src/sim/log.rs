@@ -84,9 +84,10 @@ impl Log {
     }
 
     /// Compacts as hard as the settings that siding asks for allow.
-    pub fn compact(&mut self, now: Millis) {
+    pub fn compact(&mut self, now: Millis, holds_keys: bool) {
         let [lag, retention] =
             [COMPACTION_LAG, TOMBSTONE_RETENTION].map(|setting| setting.parse::<Millis>().unwrap());
+        let lag = if holds_keys { lag } else { 0 };
         let stable = self.last_stable() as usize;
         let cleanable =
             self.entries[..stable].partition_point(|entry| now - entry.timestamp >= lag);

@@ -259,12 +259,13 @@ impl Sim {
         let (wall, was_busy) = (world.wall(), world.kafka.is_busy());
         world.kafka.tick(now, wall, &mut world.random);
         if has_day_passed || (world.stormy && world.random.u8(..8) == 0) {
+            let holds_keys = self.settings.policy.pattern == Pattern::OrderedRedirect;
             let redirected = world
                 .kafka
                 .logs
                 .iter_mut()
                 .filter(|(place, _)| place.0 == Some(Destination::Redirected));
-            redirected.for_each(|(_, log)| log.compact(wall));
+            redirected.for_each(|(_, log)| log.compact(wall, holds_keys));
         }
         let mut next = now + 500;
         for (process, roles) in self.processes.iter_mut().zip(&self.roles) {

@@ -1,0 +1,165 @@
+//! The Python module, as a child of the binary.
+
+use serde_json::json;
+use siding_rig::pipe::*;
+
+/// Runs this source as the handler.
+fn run(pipe: &Pipe<'_>, source: &str, args: &[&str]) -> (Process, impl Sized + use<>) {
+    let (kept, path) = file(format!(
+        "import asyncio, siding, threading\nprint('starting')\n{source}"
+    ));
+    let mut command =
+        pipe.run_command(&["--exec", &format!("python3 -B {path}"), "--backoff", "1h"]);
+    (
+        Process::start(command.args(args).env("PYTHONPATH", "python")),
+        kept,
+    )
+}
+
+const JUDGE: &str = r#"
+def judge(event):
+    print('noise')
+    match event.key:
+        case 'retry': raise siding.Retry('not-yet', 'wait', after=2)
+        case 'reject': raise siding.Reject('never', '\udcff')
+        case 'crash': return {}['missing']
+        case 'unwritable': return {'n': float('nan')}
+        case 'json': return {'twice': event.json()['n'] * 2}
+        case 'bad-json': return event.json()
+        case 'several': return [siding.Output(None, key=b'\xff'), siding.Output('é', headers={'tenant': event.header('tenant')})]
+        case 'none': return None
+    return event.value
+
+def each(events):
+    def attempt(event):
+        try: return judge(event)
+        except Exception as error: return error
+    return [attempt(event) for event in events]
+
+async def judge_later(event): return await asyncio.sleep(0.01, judge(event))
+async def each_later(events): return await asyncio.sleep(0.01, each(events))
+"#;
+
+#[test]
+fn results_and_exceptions_mean_the_same_for_single_events_and_batches_sync_and_async() {
+    let batches: &[&str] = &["--batch-size", "10"];
+    let ways = [
+        ("serve(judge)", &[][..]),
+        ("serve(judge, threads=4)", &[]),
+        ("serve(judge_later)", &[]),
+        ("serve_batches(each)", batches),
+        ("serve_batches(each_later)", batches),
+        ("serve_batches(each)", &[]),
+    ];
+    for (call, args) in ways {
+        let pipe = Pipe::new(ORDERED);
+        let plain =
+            ["retry", "reject", "crash", "unwritable", "bad-json", "none"].map(|key| rec(key, "{"));
+        let others = [
+            rec("json", "\u{feff}{\"n\": 9007199254740993}"),
+            rec("binary", [0xff, 0]),
+            rec("several", "").with("tenant", [0xfe]),
+        ];
+        pipe.kafka
+            .send(&pipe.source, plain.into_iter().chain(others));
+        let _app = run(&pipe, &format!("{JUDGE}\nsiding.{call}"), args);
+
+        let mut outputs = pipe.kafka.expect(&pipe.target, 4);
+        outputs.sort_by_key(|output| output.key.clone());
+        let values: Vec<_> = outputs
+            .iter()
+            .map(|output| output.value.as_deref())
+            .collect();
+        assert_eq!(
+            values,
+            [
+                Some(&[0xff, 0][..]),
+                Some(br#"{"twice":18014398509481986}"#),
+                Some("é".as_bytes()),
+                None
+            ],
+            "{call}"
+        );
+        assert_eq!(outputs[2].headers, [(b"tenant".to_vec(), Some(vec![0xfe]))]);
+        let parked = pipe.parked(3);
+        assert!(
+            parked
+                .iter()
+                .map(|marker| &marker["code"])
+                .eq(["not-yet", "KeyError", "ValueError"]),
+            "{parked:?}"
+        );
+        assert!(
+            parked[1]["reason"]
+                .as_str()
+                .unwrap()
+                .ends_with("KeyError: 'missing'\n")
+        );
+        assert!(
+            pipe.dead_letters(2)
+                .iter()
+                .map(|letter| letter.header("siding.error.code"))
+                .eq(["never", "bad-json"])
+        );
+    }
+}
+
+#[test]
+fn async_functions_and_threads_take_events_side_by_side() {
+    let sources = [
+        "all_here, here = asyncio.Event(), []\nasync def meet(event):\n here.append(event)\n if len(here) == 5: all_here.set()\n await all_here.wait()\n return 'met'\nsiding.serve(meet)",
+        "all_here = threading.Barrier(5)\ndef meet(event):\n all_here.wait()\n return 'met'\nsiding.serve(meet, threads=5)",
+    ];
+    for source in sources {
+        let pipe = Pipe::new(DEAD);
+        pipe.send("A1 B1 C1 D1 E1");
+        let _app = run(&pipe, source, &[]);
+        assert_eq!(pipe.outputs(5), ["met"; 5]);
+    }
+}
+
+#[test]
+fn an_exception_in_a_batch_costs_only_the_guilty_event() {
+    let pipe = Pipe::new(DEAD);
+    pipe.kafka.send(
+        &pipe.source,
+        (0..20).map(|n| rec(n.to_string(), n.to_string())),
+    );
+    let _app = run(
+        &pipe,
+        "siding.serve_batches(lambda events: [str(1 // (int(event.value) - 7)) for event in events])",
+        &["--batch-size", "20"],
+    );
+    assert_eq!(pipe.outputs(19).len(), 19);
+    let letter = pipe.dead_letters(1).remove(0);
+    assert_eq!(
+        [text(&letter.key), letter.header("siding.error.code")],
+        ["7", "ZeroDivisionError"]
+    );
+}
+
+#[test]
+fn decoded_values_are_json_both_ways_and_the_example_works() {
+    let pipe = Pipe::new(DEAD);
+    pipe.kafka
+        .send(&pipe.source, [rec("A", r#""[1]""#), rec("A", r#"{"n":1}"#)]);
+    let _app = run(
+        &pipe,
+        "siding.serve(lambda event: {'was': event.json()})",
+        &["--value-format", "json"],
+    );
+    assert_eq!(
+        pipe.outputs(2),
+        [json!({"was": "[1]"}), json!({"was": {"n": 1}})].map(|json| json.to_string())
+    );
+
+    let (pipe, (_file, prices)) = (Pipe::new(DEAD), file(r#"{"beans": 85}"#));
+    pipe.kafka
+        .send(&pipe.source, [rec("A", r#"{"item":"beans","qty":2}"#)]);
+    let exec = format!("python3 -B examples/handlers/prices_function.py {prices}");
+    let _app = Process::start(
+        pipe.run_command(&["--exec", &exec])
+            .env("PYTHONPATH", "python"),
+    );
+    assert_eq!(pipe.outputs(1), [r#"{"item":"beans","cents":170}"#]);
+}
