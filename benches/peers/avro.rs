@@ -7,7 +7,7 @@ use siding_rig::pipe::*;
 use siding_rig::registry::StandIn;
 
 use crate::calls::rate;
-use crate::contender::siding;
+use crate::contender::{bento, siding};
 use crate::events::Shape;
 use crate::{Bench, handler};
 
@@ -64,14 +64,19 @@ pub(crate) fn run(bench: &mut Bench) {
     let avro = SHAPE.topic(&bench.kafka, 6, 0);
     bench.kafka.send(&avro, (0..COUNT).map(order));
 
-    for (name, source, flags) in [
-        ("siding, bytes", bytes, plain.to_vec()),
-        ("siding, Avro", avro, [&plain[..], &decoding].concat()),
+    let urls = [("HANDLER", url.as_str()), ("REGISTRY", &registry.url)];
+    let of_avro = vec![
+        ("siding, Avro", siding(&[&plain[..], &decoding].concat())),
+        ("Bento, Avro, at least once", bento("avro", 4, &urls)),
+    ];
+    for (source, contenders) in [
+        (bytes, vec![("siding, bytes", siding(&plain))]),
+        (avro, of_avro),
     ] {
         bench.contest(
             "Avro to JSON",
             Some(&source),
-            &[(name, siding(&flags))],
+            &contenders,
             |pipe, program| rate(pipe, program, SHAPE, COUNT),
         );
         bench.kafka.delete(&source);

@@ -13,6 +13,13 @@ pub(crate) fn run(bench: &mut Bench) {
     park_and_drain(bench, &[("siding, 1,000 keys", 1000, 1_000_000)]);
 }
 
+pub(crate) fn ten_million(bench: &mut Bench) {
+    park_and_drain(
+        bench,
+        &[("siding, ten million of 200 bytes", 1000, 10_000_000)],
+    );
+}
+
 pub(crate) fn other_shapes(bench: &mut Bench) {
     let shapes = [
         ("siding, one key", 1, 1_000_000),
@@ -40,9 +47,14 @@ fn park_and_drain(bench: &mut Bench, shapes: &[(&str, usize, usize)]) {
             role,
             "--backoff",
             "1s",
+            "--max-parked",
+            "20000000",
         ]);
         let (shape, source) = (
-            Shape { keys, size: 1024 },
+            Shape {
+                keys,
+                size: if count > 1_000_000 { 200 } else { 1024 },
+            },
             Pipe::unmade(&bench.kafka, ORDERED).source,
         );
         bench.kafka.create(&source, 6, &[]);

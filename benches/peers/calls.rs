@@ -6,7 +6,7 @@ use siding::{Event, Outcome, Pipeline};
 use siding_rig::pipe::*;
 
 use crate::contender::Program::{Java, Rust};
-use crate::contender::{Program, siding};
+use crate::contender::{Program, bento, siding};
 use crate::events::{Shape, Tally};
 use crate::report::{Figures, with_costs};
 use crate::{Bench, handler};
@@ -77,6 +77,10 @@ pub(crate) fn single(bench: &mut Bench) {
             Java("Spring", "http", Some(url.clone())),
         ),
         (
+            "Bento, HTTP, at least once",
+            bento("single", 8, &[("HANDLER", &url)]),
+        ),
+        (
             "siding, a child in Python",
             siding(&["--exec", CHILD, "--concurrency", "64"]),
         ),
@@ -103,6 +107,10 @@ pub(crate) fn batches(bench: &mut Bench) {
         (
             "Spring, HTTP, at least once",
             Java("Spring", "http-batch", Some(url.clone())),
+        ),
+        (
+            "Bento, HTTP, at least once",
+            bento("batches", 4, &[("HANDLER", &url)]),
         ),
         (
             "siding, a child in Python",

@@ -17,12 +17,21 @@ pub enum Program {
     /// With a Rust handler, and this `--batch-size`.
     Rust(Option<&'static str>),
     Bare,
+    /// A file under `benches/peers/bento`, and its variables.
+    Bento(&'static str, Vec<(&'static str, String)>),
     /// A class under `benches/peers`, its mode, and the URL of a handler.
     Java(&'static str, &'static str, Option<String>),
 }
 
 pub fn siding(flags: &[&str]) -> Program {
     Program::Siding(flags.iter().map(|flag| flag.to_string()).collect())
+}
+
+/// `job` is a file under `benches/peers/bento`.
+pub fn bento(job: &'static str, threads: usize, urls: &[(&'static str, &str)]) -> Program {
+    let threads = std::env::var("BENTO_THREADS").unwrap_or(threads.to_string());
+    let urls = urls.iter().map(|(name, url)| (*name, url.to_string()));
+    Program::Bento(job, urls.chain([("THREADS", threads)]).collect())
 }
 
 impl Program {
@@ -44,6 +53,24 @@ impl Program {
                     .arg("--bare")
                     .args(names),
             ),
+            Self::Bento(job, variables) => {
+                let mut bento = Command::new("bento");
+                bento.args([
+                    "-r",
+                    &format!("benches/peers/bento/{job}.yaml"),
+                    "-c",
+                    "benches/peers/bento/pipeline.yaml",
+                ]);
+                // This trades memory for speed.
+                bento.env("GOGC", "800").envs(variables.iter().cloned());
+                Process::start(
+                    bento.envs(
+                        ["BROKERS", "GROUP", "SOURCE", "TARGET"]
+                            .into_iter()
+                            .zip(names),
+                    ),
+                )
+            }
             Self::Java(class, mode, url) => {
                 let directory = format!("benches/peers/{}", class.to_lowercase());
                 Process::start(
@@ -72,6 +99,12 @@ impl Bench {
                 .iter()
                 .filter(|(name, _)| name.contains(&self.options.only))
             {
+                if matches!(program, Program::Bento(..))
+                    && Command::new("bento").arg("--version").output().is_err()
+                {
+                    eprintln!("{title}: {name} is left out, since no `bento` is on the PATH");
+                    continue;
+                }
                 let mut pipe = Pipe::unmade(&self.kafka, ORDERED);
                 match source {
                     Some(source) => pipe.source = source.into(),

@@ -81,8 +81,11 @@ impl Tally {
         // Each small transaction brings notices of a partition's end, with more outputs behind them.
         let output = std::iter::from_fn(|| self.consumer.poll(wait)).find_map(Result::ok)?;
         let value = output.payload().unwrap();
-        assert_eq!(value.len(), self.shape.size);
-        let letter = value.iter().position(u8::is_ascii_uppercase).unwrap();
+        // Each decoder has its own JSON for decimals and timestamps.
+        assert!(value.len() == self.shape.size || value.starts_with(b"{"));
+        let is_numbered =
+            |part: &[u8]| part[0].is_ascii_uppercase() && part[1..].iter().all(u8::is_ascii_digit);
+        let letter = value.windows(12).position(is_numbered).unwrap();
         let n: usize = str::from_utf8(&value[letter + 1..letter + 12])
             .unwrap()
             .parse()

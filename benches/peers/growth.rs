@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use siding_rig::pipe::*;
 
-use crate::contender::siding;
+use crate::contender::{Program, siding};
 use crate::events::{Shape, Tally};
 use crate::workloads::{FORWARD, copying};
 use crate::{Bench, handler};
@@ -14,7 +14,6 @@ pub(crate) fn run(bench: &mut Bench) {
         ("siding, 600,000 events", 600_000, 10_000, 6, 200),
         ("siding, 10 × the lag", 6_000_000, 10_000, 6, 200),
         ("siding, 10 × the keys", 600_000, 100_000, 6, 200),
-        ("siding, 10 × the partitions", 600_000, 10_000, 60, 200),
         ("siding, 10 × the value size", 600_000, 10_000, 6, 2000),
     ];
     for (name, count, keys, partitions, size) in jobs {
@@ -25,6 +24,25 @@ pub(crate) fn run(bench: &mut Bench) {
             Some(&source),
             &[(name, siding(FORWARD))],
             |pipe, program| copying(pipe, program, shape, 1..count, count),
+        );
+        bench.kafka.delete(&source);
+    }
+
+    for (partitions, names) in [
+        (6, ["siding, 6", "bare loop, 6"]),
+        (60, ["siding, 60", "bare loop, 60"]),
+    ] {
+        let shape = Shape {
+            keys: 100_000,
+            size: 200,
+        };
+        let source = shape.topic(&bench.kafka, partitions, 3_000_000);
+        let contenders = [(names[0], siding(FORWARD)), (names[1], Program::Bare)];
+        bench.contest(
+            "Copy, by partitions",
+            Some(&source),
+            &contenders,
+            |pipe, program| copying(pipe, program, shape, 500_000..3_000_000, 3_000_000),
         );
         bench.kafka.delete(&source);
     }

@@ -23,7 +23,7 @@ use siding_rig::pipe::*;
 
 #[derive(Parser)]
 struct Options {
-    /// single, batches, batch-shapes, avro, latency, slow, apart, flood, limits, failures, copy, backlog, shapes, growth, operating, rabbitmq [default: all]
+    /// single, batches, batch-shapes, avro, latency, slow, apart, flood, limits, failures, copy, backlog, shapes, ten-million, growth, operating, rabbitmq [default: all]
     workloads: Vec<String>,
     #[arg(long, default_value_t = 3)]
     runs: usize,
@@ -92,6 +92,7 @@ fn main() {
         ("copy", workloads::copy),
         ("backlog", backlog::run),
         ("shapes", backlog::other_shapes),
+        ("ten-million", backlog::ten_million),
         ("growth", growth::run),
         ("operating", operating::run),
         ("rabbitmq", ladder::run),

@@ -44,6 +44,18 @@ pub(crate) fn run(bench: &mut Bench) {
         app.stop();
     }
     for _ in 0..bench.options.runs {
+        let began = Instant::now();
+        std::thread::scope(|threads| {
+            for topic in [&pipe.redirected, &pipe.retry, &pipe.dead] {
+                threads.spawn(|| pipe.kafka.scan(topic, |_| {}));
+            }
+        });
+        let seconds = began.elapsed().as_secs_f64();
+        bench.report.add(
+            TITLE,
+            "a bare read of the three topics",
+            vec![("seconds", seconds), ("peak MiB", f64::NAN)],
+        );
         for (words, expected) in [
             ("status --json", "\"parked\":1000000"),
             ("dead-letters groups --json", "\"count\":1000000"),

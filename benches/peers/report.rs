@@ -93,7 +93,7 @@ impl Report {
                 let median = spread(runs, 0)[1];
                 let (width, colour) = (
                     median / longest * 380.0,
-                    if name == "siding" {
+                    if name.starts_with("siding") {
                         "#0b7a5c"
                     } else {
                         "#a9b2bb"
@@ -137,6 +137,7 @@ fn spread(runs: &[Figures], column: usize) -> [f64; 3] {
 
 fn rounded(value: f64) -> String {
     match value {
+        _ if value.is_nan() => String::new(),
         100_000.0.. => format!("{:.0}k", value / 1000.0),
         2000.0.. => format!("{:.1}k", value / 1000.0),
         _ if value >= 100.0 || value.fract() == 0.0 => format!("{value:.0}"),

@@ -8,7 +8,7 @@ use siding_rig::client::{flush, queue};
 use siding_rig::pipe::*;
 
 use crate::contender::Program::{Bare, Java};
-use crate::contender::{Program, siding};
+use crate::contender::{Program, bento, siding};
 use crate::events::{Shape, Tally, time_growth};
 use crate::report::{Figures, with_costs};
 use crate::{Bench, handler};
@@ -47,6 +47,7 @@ pub(crate) fn copy(bench: &mut Bench) {
             Java("Streams", "throughput", None),
         ),
         ("Spring, at least once", Java("Spring", "copy", None)),
+        ("Bento, at least once", bento("copy", 4, &[])),
         ("bare loop", Bare),
     ];
     bench.contest("Copy", Some(&source), &contenders, |pipe, program| {

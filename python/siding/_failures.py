@@ -1,5 +1,6 @@
 """What a handler raises when an event has not succeeded."""
 
+import math
 import traceback
 from typing import Any, ClassVar
 
@@ -13,11 +14,11 @@ class Failure(Exception):
 
     outcome: ClassVar[str] = "failed"
 
-    def __init__(self, code: str, reason: object = "", *, after: float = 0) -> None:
+    def __init__(self, code: str, reason: object = "", *, after: float | None = None) -> None:
         super().__init__(code, reason)
         self.code = code
         self.reason = reason
-        self.after = after
+        self.after = float(after or 0)
 
 
 class Retry(Failure):
@@ -46,7 +47,7 @@ def reply_to(error: BaseException) -> dict[str, Any]:
         "outcome": error.outcome,
         "code": _valid(error.code),
         "reason": _valid(error.reason),
-        "after_ms": error.after * 1000,
+        "after_ms": error.after * 1000 if math.isfinite(error.after) else 0,
     }
 
 

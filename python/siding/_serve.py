@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -74,18 +74,35 @@ _Call = _Single | _Batch
 
 def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None:
     write = _take_stdout()
-    calls = (kind(json.loads(line)) for line in sys.stdin.buffer)
-    if inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(type(handler).__call__):
-        asyncio.run(_run_async(handler, calls, write))
-        return
+    # Any function may return an awaitable, as a lambda or a decorator does.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    # A loop refers to its tasks only weakly.
+    tasks: set[asyncio.Task[None]] = set()
+
+    async def finish(call: _Call, awaitable: Awaitable[object]) -> None:
+        try:
+            result = await awaitable
+        except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - it is the event's outcome
+            result = error
+        write(call.reply(result))
+
+    def begin(call: _Call, awaitable: Awaitable[object]) -> None:
+        task = loop.create_task(finish(call, awaitable))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
 
     def answer(call: _Call) -> None:
         try:
             result = handler(call.argument)
-        except Exception as error:  # noqa: BLE001 - any exception is the event's outcome
+        except Exception as error:  # noqa: BLE001 - it is the event's outcome
             result = error
-        write(call.reply(result))
+        if inspect.isawaitable(result):
+            loop.call_soon_threadsafe(begin, call, result)
+        else:
+            write(call.reply(result))
 
+    calls = (kind(json.loads(line)) for line in sys.stdin.buffer)
     if threads == 1:
         for call in calls:
             answer(call)
@@ -93,30 +110,6 @@ def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None
     with ThreadPoolExecutor(threads) as pool:
         for call in calls:
             pool.submit(answer, call)
-
-
-async def _run_async(handler: Callable[[Any], Any], calls: Iterator[_Call], write: Callable[[str], None]) -> None:
-    async def answer(call: _Call) -> None:
-        try:
-            result = await handler(call.argument)
-        except Exception as error:  # noqa: BLE001 - any exception is the event's outcome
-            result = error
-        write(call.reply(result))
-
-    loop = asyncio.get_running_loop()
-    tasks: set[asyncio.Task[None]] = set()
-
-    def begin(call: _Call) -> None:
-        task = loop.create_task(answer(call))
-        tasks.add(task)
-        task.add_done_callback(tasks.discard)
-
-    def read() -> None:
-        for call in calls:
-            loop.call_soon_threadsafe(begin, call)
-
-    await asyncio.to_thread(read)
-    await asyncio.gather(*tasks)
 
 
 def _take_stdout() -> Callable[[str], None]:

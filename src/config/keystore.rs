@@ -118,7 +118,11 @@ impl<'a> Store<'a> {
 
     fn read_jks(&self, with_keys: bool) -> Option<Entries> {
         let mut store = jks::KeyStore::new();
-        store.load(&self.bytes[..], self.password.as_bytes()).ok()?;
+        match store.load(&self.bytes[..], self.password.as_bytes()) {
+            // The password only vouches for the file, and Java too reads one without it.
+            Err(jks::KeyStoreError::InvalidDigest) if self.password.is_empty() => {}
+            loaded => loaded.ok()?,
+        }
         let mut entries = Entries::default();
         for alias in store.aliases() {
             if let Ok(entry) = store.get_trusted_certificate_entry(&alias) {

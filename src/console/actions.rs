@@ -53,8 +53,6 @@ struct Planned {
 #[derive(Default)]
 pub struct Plans {
     latest: Mutex<VecDeque<Arc<Planned>>>,
-    /// Two changes at once would fence each other.
-    changing: Mutex<()>,
 }
 
 impl Plans {
@@ -119,13 +117,12 @@ impl Plans {
         let planned = planned.ok_or_else(|| {
             refused!("That was counted too long ago, and nothing was changed. Begin again.")
         })?;
-        let _turn = lock(&self.changing);
+        let _turn = lock(&planned.follower.changing);
         let mut stage = lock(&planned.stage);
         let present = || {
-            planned
-                .follower
-                .fresh(PATIENCE)
-                .ok_or_else(|| failed!("The broker does not answer, and nothing was changed."))
+            planned.follower.fresh(PATIENCE).ok_or_else(|| {
+                failed!("The present state could not be read in time, and nothing was changed.")
+            })
         };
         let (count, report) = match &*stage {
             Stage::Done(answer) => return Ok(answer.clone()),
@@ -135,9 +132,12 @@ impl Plans {
                     .pipeline
                     .as_ref()
                     .ok_or_else(|| refused!("Nothing is parked here."))?;
-                let count = pipeline
-                    .operator
-                    .change_parked(plan, &pipeline.parked, &operator())?;
+                let count = pipeline.operator.change_parked(
+                    plan,
+                    &pipeline.parked,
+                    &pipeline.mends,
+                    &operator(),
+                )?;
                 (count, plan.report(count, delay(&snapshot, plan.action)))
             }
             Stage::Letters(plan) => {
@@ -168,7 +168,7 @@ impl Plans {
             .map(config::span)
             .transpose()
             .map_err(|cause| refused!("{cause}"))?;
-        let _turn = lock(&self.changing);
+        let _turn = lock(&follower.changing);
         let report = if wanted.paused {
             let until = pipeline.operator.pause(span, &operator())?.until;
             let until = until.map(|until| format!(", and resume {}", when(until)));

@@ -56,6 +56,8 @@ impl Catalog {
         let Found {
             pipelines,
             letter_topics,
+            topics,
+            ..
         } = discover(&Cluster::new(&self.brokers.kafka)?)?;
         let pipelines = pipelines
             .into_iter()
@@ -63,10 +65,13 @@ impl Catalog {
         let found = pipelines.chain(letter_topics.into_iter().map(Subject::Topic));
 
         let mut subjects = self.lock();
-        let mut old = std::mem::take(&mut *subjects);
+        // One that could not be read this time stays, for as long as its topic does.
+        subjects.retain(|subject, _| match subject {
+            Subject::Pipeline(_, Some(topic)) | Subject::Topic(topic) => topics.contains(topic),
+            _ => true,
+        });
         for subject in found {
-            let follower = old.remove(&subject).flatten();
-            subjects.insert(subject, follower);
+            subjects.entry(subject).or_default();
         }
         Ok(())
     }

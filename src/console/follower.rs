@@ -1,28 +1,28 @@
 //! A thread that keeps up with one pipeline, topic or queue. Requests read its latest snapshot, so
 //! none of them waits for a broker.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
-use siding_patterns::Millis;
 use tokio::runtime::Handle;
+use uuid::Uuid;
 
-use crate::clock;
+use super::lag::LagHistory;
+use super::queue_reading::QueueReading;
 use crate::config::Connection;
-use crate::error::{Result, failed};
+use crate::error::{Error, Result, failed};
 use crate::kafka::client::cluster::Cluster;
-use crate::operate::{
-    Choice, Closures, LetterList, LetterStore, Operator, Parked, State, Status, Survey, Timeline,
-};
+use crate::operate::{LetterList, LetterStore, Operator, Parked, Status, Survey, Timeline};
 use crate::rabbitmq::{Address, DeadLetterQueue};
 
 /// The pause between two rounds while a page is open, and when none has been for a while.
 const WATCHED_PACE: Duration = Duration::from_secs(1);
 const IDLE_PACE: Duration = Duration::from_secs(15);
-/// A queue whose length has not changed is read again after this long.
-const REREAD_QUEUE: Duration = Duration::from_secs(60);
+/// The pause after a refusal, such as for a missing right, which trying again will not mend.
+const REFUSED_PACE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -59,7 +59,9 @@ pub struct Snapshot {
     pub store: Arc<dyn LetterStore>,
     pub letters: Arc<LetterList>,
     pub may_write: bool,
+    pub is_trail_hidden: bool,
     pub pipeline: Option<Pipeline>,
+    pub queue: Option<Arc<QueueReading>>,
 }
 
 pub struct Pipeline {
@@ -67,14 +69,8 @@ pub struct Pipeline {
     pub status: Status,
     pub parked: Arc<Parked>,
     pub parked_changes: Timeline,
+    pub mends: BTreeSet<Uuid>,
     pub lag: LagHistory,
-}
-
-#[derive(Clone, Default)]
-pub struct LagHistory {
-    pub readings: Timeline,
-    /// When the console first looked. Earlier readings are only the least that the lag can have been.
-    pub exact_since: Millis,
 }
 
 #[derive(Clone, Default)]
@@ -82,6 +78,7 @@ pub struct Latest {
     pub snapshot: Option<Arc<Snapshot>>,
     /// Why the last round failed.
     pub error: Option<String>,
+    /// How far a reading from the start has come, while one is under way.
     pub scanned: Option<ProgressBar>,
     watched_at: Option<Instant>,
     /// A round is wanted that begins after this.
@@ -92,19 +89,14 @@ pub struct Follower {
     pub subject: Subject,
     latest: Mutex<Latest>,
     changed: Condvar,
+    /// Two changes at once would fence each other.
+    pub changing: Mutex<()>,
 }
 
 /// The way to a subject, and what has been read of it.
 pub enum Link {
     Kafka(Box<Survey>),
-    RabbitMq(Arc<DeadLetterQueue>, Option<QueueReading>),
-}
-
-pub struct QueueReading {
-    letters: Arc<LetterList>,
-    length: u32,
-    began: Instant,
-    took: Duration,
+    RabbitMq(Arc<DeadLetterQueue>, Option<Arc<QueueReading>>),
 }
 
 impl Follower {
@@ -113,6 +105,7 @@ impl Follower {
             subject,
             latest: Mutex::default(),
             changed: Condvar::new(),
+            changing: Mutex::default(),
         })
     }
 
@@ -152,7 +145,11 @@ impl Follower {
                 if round.is_err() {
                     drop_aside(link.take());
                 }
+                let is_refused = matches!(round, Err(Error::Refused(_)));
                 follower.publish(round);
+                if is_refused {
+                    std::thread::sleep(REFUSED_PACE);
+                }
                 follower.rest(began);
             }
         });
@@ -197,7 +194,11 @@ impl Follower {
         );
         let link = match link {
             Some(link) => link,
-            none => none.insert(self.connect(brokers)?),
+            none => {
+                let link = none.insert(self.connect(brokers)?);
+                self.lock().error = None;
+                link
+            }
         };
         match link {
             Link::Kafka(survey) => {
@@ -211,19 +212,26 @@ impl Follower {
                     store: survey.operator.clone(),
                     letters: survey.letters.clone(),
                     may_write: survey.may_write,
+                    is_trail_hidden: survey.is_trail_hidden,
                     pipeline,
+                    queue: None,
                 }))
             }
             Link::RabbitMq(queue, reading) => {
                 let hurried_at = self.lock().hurried_at;
-                let letters = read_queue(queue, reading, hurried_at)?;
-                Ok(letters.map(|letters| Snapshot {
+                let Some(new) = QueueReading::renew(queue, reading.as_ref(), hurried_at)? else {
+                    return Ok(None);
+                };
+                *reading = Some(new.clone());
+                Ok(Some(Snapshot {
                     began,
                     ended: Instant::now(),
                     store: queue.clone(),
-                    letters,
+                    letters: new.letters.clone(),
                     may_write: true,
+                    is_trail_hidden: false,
                     pipeline: None,
+                    queue: Some(new),
                 }))
             }
         }
@@ -232,6 +240,7 @@ impl Follower {
     fn publish(&self, round: Result<Option<Snapshot>>) {
         let mut latest = self.lock();
         latest.error = round.as_ref().err().map(ToString::to_string);
+        latest.scanned = None;
         if let Ok(Some(snapshot)) = round {
             drop_aside(latest.snapshot.replace(Arc::new(snapshot)));
         }
@@ -260,56 +269,15 @@ impl Follower {
 }
 
 fn pipeline(survey: &Survey, status: Status, lag: &mut LagHistory) -> Result<Pipeline> {
-    let now = clock::wall();
-    if lag.exact_since == 0 {
-        let ages = std::iter::successors(Some(10_000), |age| Some(age * 3 / 2))
-            .take_while(|age| *age < 30 * 86_400_000);
-        for (time, least) in survey
-            .operator
-            .least_lags(ages.map(|age: Millis| now - age))?
-        {
-            lag.readings.sample(time, least);
-        }
-        lag.exact_since = now;
-    }
-    lag.readings.sample(now, status.lag.lag);
+    lag.note(&survey.operator, status.lag.lag)?;
     Ok(Pipeline {
         operator: survey.operator.clone(),
         status,
         parked: survey.index.parked.clone(),
         parked_changes: survey.index.changes.clone(),
+        mends: survey.index.audit_log.mends.clone(),
         lag: lag.clone(),
     })
-}
-
-/// Reading a queue publishes each of its messages again. So that is done only when there is a reason,
-/// and for at most a fifth of the time.
-fn read_queue(
-    queue: &DeadLetterQueue,
-    reading: &mut Option<QueueReading>,
-    hurried_at: Option<Instant>,
-) -> Result<Option<Arc<LetterList>>> {
-    let length = queue.length()?;
-    if let Some(last) = reading
-        .as_ref()
-        .filter(|last| hurried_at.is_none_or(|at| at < last.began))
-    {
-        let age = last.began.elapsed();
-        if length == last.length && age < REREAD_QUEUE.max(last.took * 50) {
-            return Ok(Some(last.letters.clone()));
-        } else if age < last.took * 5 {
-            return Ok(None);
-        }
-    }
-    let began = Instant::now();
-    let letters = Arc::new(queue.list(&Choice::default(), Closures::default(), State::Open)?);
-    *reading = Some(QueueReading {
-        letters: letters.clone(),
-        length,
-        began,
-        took: began.elapsed(),
-    });
-    Ok(Some(letters))
 }
 
 /// Dropping a client can hang when its broker is gone, and dropping a million events takes a while.

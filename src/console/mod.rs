@@ -6,6 +6,8 @@ mod catalog;
 mod charts;
 mod follower;
 mod guard;
+mod lag;
+mod queue_reading;
 mod views;
 
 use std::sync::Arc;

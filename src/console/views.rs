@@ -97,6 +97,10 @@ pub fn subject(follower: &Follower, place: &Place, query: &str) -> Value {
     page["read_only"] = (!snapshot.may_write)
         .then_some("this login may only read")
         .into();
+    if snapshot.is_trail_hidden {
+        let advice = "This login may not see the audit trail, so any dead letters that were replayed or archived are shown as open.";
+        page["concerns"] = json!([{ "level": "notice", "advice": advice }]);
+    }
     if let Some(Pipeline { status, .. }) = &snapshot.pipeline {
         page["status"] = json!(status);
         page["concerns"] = json!(status.concerns());
@@ -229,6 +233,9 @@ fn audit(snapshot: &Snapshot, place: &Place) -> Value {
 }
 
 pub fn content(snapshot: &Snapshot, place: &Place) -> Result<Value> {
+    if let Some(queue) = &snapshot.queue {
+        return queue.content(&place.event);
+    }
     match (place.view, &snapshot.pipeline) {
         (
             Some(View::Parked),

@@ -9,6 +9,7 @@ use siding_patterns::store::audit::{self, Audit};
 use siding_patterns::store::pause::{self, Pause};
 use siding_patterns::store::redirected::RedirectedRecord;
 use siding_patterns::store::request::{Action, Ticket};
+use uuid::Uuid;
 
 use super::{LetterStore, Operator};
 use crate::clock;
@@ -28,6 +29,8 @@ pub struct AuditLog {
     pub trail: Arc<Vec<Audit>>,
     /// Requests that no instance has carried out yet.
     pub waiting: BTreeSet<Ticket>,
+    /// The parked events whose waiting request has a new value.
+    pub mends: BTreeSet<Uuid>,
 }
 
 impl AuditLog {
@@ -46,14 +49,20 @@ impl AuditLog {
             }
             RedirectedRecord::Paused(Ok(pause)) => self.pause = Some(pause),
             RedirectedRecord::Resumed => self.pause = None,
-            RedirectedRecord::Request(ticket, Ok(_)) => _ = self.waiting.insert(ticket),
+            RedirectedRecord::Request(ticket, Ok(marker)) => {
+                self.waiting.insert(ticket);
+                self.mends.extend(marker.new_value.map(|_| ticket.id));
+            }
             RedirectedRecord::Replay(id, Ok(_)) => {
                 _ = self.waiting.insert(Ticket {
                     action: Action::Replay,
                     id,
                 })
             }
-            RedirectedRecord::Closed(ticket) => _ = self.waiting.remove(&ticket),
+            RedirectedRecord::Closed(ticket) => {
+                self.waiting.remove(&ticket);
+                self.mends.remove(&ticket.id);
+            }
             _ => {}
         }
         Ok(())

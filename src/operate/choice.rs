@@ -153,7 +153,7 @@ impl FromStr for Time {
             .parse::<Timestamp>()
             .or_else(|_| TimeZone::UTC.to_timestamp(bare.parse::<DateTime>()?));
         let ago = || {
-            let span = humantime::parse_duration(bare.trim_end_matches(" ago")).ok()?;
+            let span = humantime::parse_duration(bare.trim_end_matches("ago")).ok()?;
             Some(clock::wall().saturating_sub(millis(span)))
         };
         let at = exact.map(Timestamp::as_millisecond).ok().or_else(ago);

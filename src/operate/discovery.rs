@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::NO_GROUP;
 use super::foreign::AUDIT_SUFFIX;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kafka::admin::redirected::first_manifest;
 use crate::kafka::admin::topic_admin::Admin;
 use crate::kafka::client::cluster::Cluster;
@@ -18,6 +18,10 @@ pub struct Found {
     /// Each pipeline's group, and its Redirected topic.
     pub pipelines: Vec<(String, String)>,
     pub letter_topics: Vec<String>,
+    /// Why a topic that may be a pipeline's could not be read.
+    pub errors: Vec<Error>,
+    /// All topics that this login may see.
+    pub topics: Vec<String>,
 }
 
 /// Looks at what this login may read. A Redirected topic is known by its name or its settings, and
@@ -36,7 +40,12 @@ pub fn discover(cluster: &Cluster) -> Result<Found> {
     let mut found = Found::default();
     let mut own = BTreeSet::new();
     for redirected in named.into_iter().chain(fitting) {
-        if let Some(manifest) = first_manifest(cluster, &lookup, NO_GROUP, &redirected)? {
+        let manifest = first_manifest(cluster, &lookup, NO_GROUP, &redirected);
+        if let Some(manifest) = manifest
+            .map_err(|error| found.errors.push(error))
+            .ok()
+            .flatten()
+        {
             own.extend(
                 manifest
                     .dead_letter_topic
@@ -48,12 +57,12 @@ pub fn discover(cluster: &Cluster) -> Result<Found> {
         }
     }
 
-    let has_letters = |topic: &String| {
+    let has_letters = |topic: &&String| {
         let name = topic.to_lowercase();
         name.split(['-', '.', '_'])
             .any(|word| LETTER_WORDS.contains(&word))
-            && !own.contains(topic)
+            && !own.contains(*topic)
     };
-    found.letter_topics = topics.into_iter().filter(has_letters).collect();
-    Ok(found)
+    found.letter_topics = topics.iter().filter(has_letters).cloned().collect();
+    Ok(Found { topics, ..found })
 }

@@ -10,20 +10,21 @@ use siding_patterns::pattern::Pattern;
 use siding_patterns::store::letter::Letter;
 use siding_patterns::store::manifest::{Manifest, View};
 use siding_patterns::store::request::Action;
+use tracing::warn;
 
-use super::letter_topic::lacks_its_event;
-use super::summary::Id;
+use super::summary::{Id, Summary};
 use super::words::shown;
 use super::{LetterPlan, Mended, NO_GROUP, Operator};
 use crate::config::Connection;
-use crate::error::{Result, refused};
+use crate::error::{Error, Result, refused};
 use crate::kafka::admin::creation::Shape;
 use crate::kafka::admin::rights;
 use crate::kafka::admin::topic_admin::Admin;
 use crate::kafka::admin::topics::{Purpose, Topic};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
-use crate::kafka::client::lookup::{Isolation, Lookup};
+use crate::kafka::client::lookup::{Isolation, Lookup, is_denial};
+use crate::kafka::client::scan::Scan;
 
 /// The topic of the audit trail is named as the dead-letter topic, and then this.
 pub const AUDIT_SUFFIX: &str = "-siding-audit";
@@ -50,21 +51,71 @@ impl Operator {
             manifest,
             format!("{topic}{AUDIT_SUFFIX}"),
         )?;
-        operator.letter_scan()?;
-        Ok(Self {
+        let operator = Self {
             is_foreign: true,
             ..operator
-        })
+        };
+        operator.letter_scan()?;
+        if operator.is_trail_hidden() {
+            warn!(
+                "this login may not see topic {}, so any dead letters that were replayed or archived are shown as open",
+                operator.layout.redirected
+            );
+        }
+        Ok(operator)
     }
 
-    pub(super) fn check_write_back(&self, plan: &LetterPlan) -> Result<Vec<String>> {
+    /// Whether this login is kept from seeing which of the topic's dead letters are closed.
+    pub fn is_trail_hidden(&self) -> bool {
+        self.is_foreign
+            && self
+                .lookup
+                .partitions(&self.layout.redirected)
+                .is_err_and(is_denial)
+    }
+
+    pub(super) fn check_foreign(&self, plan: &LetterPlan) -> Result<Vec<String>> {
+        if let Some(own) = plan
+            .events
+            .iter()
+            .find(|letter| !letter.summary.label.is_foreign)
+        {
+            return Err(refused!(
+                "dead letter {} is siding's own; change it with --group, so that its pipeline knows",
+                own.summary.id
+            ));
+        }
         let mut notes = Vec::new();
+        if plan.action != Action::Replay {
+            return Ok(notes);
+        }
         for topic in original_topics(plan)? {
-            if self.lookup.count(topic)?.is_none() {
-                return Err(refused!(
+            let missing = || {
+                refused!(
                     "the original topic {} does not exist; choose other dead letters with --source",
                     shown(topic, 300)
-                ));
+                )
+            };
+            let kept = Scan::of(
+                &self.lookup,
+                topic,
+                0..self.lookup.count(topic)?.ok_or_else(missing)?,
+            )?
+            .ranges;
+            let is_gone = |event: &&Summary| {
+                event.label.has_lost_value
+                    && event.label.topic.as_deref() == Some(topic)
+                    && !kept
+                        .get(&event.partition)
+                        .is_some_and(|range| range.contains(&event.offset))
+            };
+            if let Some(event) = plan
+                .events
+                .iter()
+                .map(|letter| &letter.summary)
+                .find(is_gone)
+            {
+                return Err(gone(&event.id, topic));
             }
             rights::check_topic(&self.lookup, topic, &["Write"])?;
             notes.push(format!("Every reader of topic {topic} will see these events again, and not only the one that failed."));
@@ -123,13 +174,8 @@ impl Operator {
         mended: &Mended,
     ) -> Result<Write> {
         let topic = letter.topic.clone().unwrap_or_default();
-        if lacks_its_event(&letter) {
-            let gone = || {
-                refused!(
-                    "dead letter {id} has only its event's origin, and topic {topic} no longer has the event; archive it, or choose others"
-                )
-            };
-            letter.record = self.original(&letter)?.ok_or_else(gone)?;
+        if letter.lacks_its_event() {
+            letter.record = self.original(&letter)?.ok_or_else(|| gone(id, &topic))?;
         }
         let partitions = 0..layout.manifest.sources.get(&topic).copied().unwrap_or(0);
         let partition = letter
@@ -149,15 +195,16 @@ impl Operator {
     }
 }
 
+fn gone(id: &Id, topic: &str) -> Error {
+    refused!(
+        "dead letter {id} has only its event's origin, and topic {topic} no longer has the event; archive it, or choose others"
+    )
+}
+
 fn original_topics(plan: &LetterPlan) -> Result<BTreeSet<&str>> {
     let mut topics = BTreeSet::new();
     for letter in &plan.events {
         let (id, label) = (&letter.summary.id, &letter.summary.label);
-        if !label.is_foreign {
-            return Err(refused!(
-                "dead letter {id} is siding's own; replay it with --group, so that only its pipeline gets it"
-            ));
-        }
         let is_name = |topic: &&str| {
             !topic.is_empty()
                 && topic

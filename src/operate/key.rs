@@ -116,8 +116,10 @@ fn from_hex(text: &str) -> Option<Vec<u8>> {
 #[derive(Clone, Debug)]
 pub struct WantedKey {
     pub text: String,
-    /// The bytes that the text can stand for.
-    readings: Vec<Vec<u8>>,
+    /// The text's own bytes.
+    literal: Vec<u8>,
+    /// The bytes of a key that is shown so.
+    shown_for: Option<Vec<u8>>,
     /// It can be a key that was cut or escaped when it was shown.
     may_be_abridged: bool,
 }
@@ -126,13 +128,18 @@ impl FromStr for WantedKey {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut readings = vec![text.as_bytes().to_vec()];
-        readings.extend(from_hex(text));
-        readings.extend(serde_json::from_str::<String>(text).map(String::into_bytes));
-        readings.extend((text == EMPTY).then(Vec::new));
+        let quoted = || {
+            serde_json::from_str::<String>(text)
+                .ok()
+                .map(String::into_bytes)
+        };
+        let bytes = from_hex(text)
+            .or_else(quoted)
+            .or((text == EMPTY).then(Vec::new));
         Ok(Self {
             text: text.to_owned(),
-            readings,
+            literal: text.into(),
+            shown_for: bytes,
             may_be_abridged: text.contains('…') || text.contains("\\u"),
         })
     }
@@ -140,28 +147,44 @@ impl FromStr for WantedKey {
 
 impl WantedKey {
     pub fn from_base64(text: &str) -> Result<Self, base64::DecodeError> {
-        let bytes = base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text)?;
+        let literal = base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text)?;
         Ok(Self {
             text: text.to_owned(),
-            readings: vec![bytes],
+            literal,
+            shown_for: None,
             may_be_abridged: false,
         })
     }
 
+    /// Whether the key is this very text, or is shown as it.
     pub fn is(&self, key: &Key) -> bool {
-        key.spellings()
-            .any(|spelling| self.readings.iter().any(|reading| reading == spelling))
-            || (key.bytes.is_none() && self.text == NULL)
-            || (self.may_be_abridged && [key.shown(), key.whole()].contains(&self.text))
+        let may_be_shown_so = match key.bytes.as_deref() {
+            None => self.text == NULL,
+            bytes => bytes == self.shown_for.as_deref(),
+        };
+        key.spellings().any(|spelling| spelling == self.literal)
+            || ((may_be_shown_so || self.may_be_abridged)
+                && [key.shown(), key.whole()]
+                    .iter()
+                    .any(|shown| self.is_text(shown)))
     }
 
+    fn is_text(&self, shown: &str) -> bool {
+        shown == self.text || (from_hex(shown).is_some() && shown.eq_ignore_ascii_case(&self.text))
+    }
+
+    /// A part in hex is looked for only in a key that is shown in hex.
     pub fn is_part_of(&self, key: &Key) -> bool {
-        let has_it = |spelling| {
-            self.readings
-                .iter()
-                .any(|reading| !reading.is_empty() && memmem::find(spelling, reading).is_some())
-        };
-        key.spellings().any(has_it) || self.is(key)
+        let has =
+            |bytes: &[u8], part: &[u8]| !part.is_empty() && memmem::find(bytes, part).is_some();
+        let in_hex = self
+            .shown_for
+            .as_deref()
+            .filter(|_| self.text.starts_with("0x"))
+            .zip(key.bytes.as_deref());
+        key.spellings().any(|spelling| has(spelling, &self.literal))
+            || in_hex.is_some_and(|(part, bytes)| has(bytes, part) && as_text(bytes).is_none())
+            || self.is(key)
     }
 }
 
@@ -201,6 +224,17 @@ mod tests {
             );
             assert!(shown.parse::<WantedKey>().unwrap().is(&key), "{shown}");
             assert_eq!(*seen.entry(shown).or_insert(key.clone()), key);
+        }
+
+        let sample: Vec<_> = seen.iter().filter(|(shown, _)| shown.len() < 9).collect();
+        for (shown, key) in &sample {
+            let wanted: WantedKey = shown.parse().unwrap();
+            for (_, other) in sample.iter().filter(|(_, other)| wanted.is(other)) {
+                assert!(
+                    other == key || other.bytes.as_deref() == Some(shown.as_bytes()),
+                    "{shown} finds {other:?}"
+                );
+            }
         }
     }
 }

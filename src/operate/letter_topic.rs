@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use siding_patterns::record::Record;
-use siding_patterns::store::letter::{self, Letter};
+use siding_patterns::store::letter::Letter;
 use siding_patterns::store::request::Action;
 
 use super::letters::Visit;
@@ -61,7 +61,7 @@ impl LetterStore for Operator {
     }
 
     fn complete(&self, mut dead: DeadLetter) -> Result<DeadLetter> {
-        if lacks_its_event(&dead.letter) {
+        if dead.letter.lacks_its_event() {
             dead.letter.record = self.original(&dead.letter)?.unwrap_or(dead.letter.record);
         }
         dead.view = View::of(
@@ -74,7 +74,7 @@ impl LetterStore for Operator {
 
     fn check(&self, plan: &LetterPlan) -> Result<Vec<String>> {
         match plan.action {
-            Action::Replay if self.is_foreign => self.check_write_back(plan),
+            _ if self.is_foreign => self.check_foreign(plan),
             Action::Replay => self.check_replay(plan).map(|()| Vec::new()),
             _ => Ok(Vec::new()),
         }
@@ -184,11 +184,6 @@ impl Operator {
             _ => Ok(None),
         }
     }
-}
-
-/// By default a share group writes nothing of an event but its origin.
-pub(super) fn lacks_its_event(letter: &Letter) -> bool {
-    letter.writer == letter::SHARE_GROUP && letter.record.value.is_none()
 }
 
 fn id_of(fetched: &Fetched<'_>) -> Id {

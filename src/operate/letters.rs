@@ -92,7 +92,7 @@ impl DeadLetter {
             code: letter.code.clone(),
             cause_code: letter.cause_code.clone(),
             is_foreign: letter.writer != "siding",
-            has_lost_value: letter.reason.starts_with(request::LOST),
+            has_lost_value: letter.reason.starts_with(request::LOST) || letter.lacks_its_event(),
         };
         let summary = Summary {
             id,

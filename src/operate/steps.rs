@@ -156,3 +156,15 @@ impl<'a> Steps<'a> {
         self.commit()
     }
 }
+
+/// Who runs this process, for the audit trail.
+pub fn who() -> String {
+    let user = ["SIDING_OPERATOR", "USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    format!(
+        "{user}@{}",
+        rustix::system::uname().nodename().to_string_lossy()
+    )
+}

@@ -27,6 +27,7 @@ pub struct Survey {
     pub index: ParkedIndex,
     pub letters: Arc<LetterList>,
     pub may_write: bool,
+    pub is_trail_hidden: bool,
     tails: Tails,
     letter_tail: Tail,
     listed: ListedLetters,
@@ -60,6 +61,7 @@ impl Survey {
                 ..LetterList::default()
             }),
             may_write: false,
+            is_trail_hidden: false,
             tails,
             letter_tail: Tail::default(),
             listed: ListedLetters::default(),
@@ -96,6 +98,7 @@ impl Survey {
         if self.read_at - self.settings_at >= SETTINGS_EVERY {
             self.settings_at = self.read_at;
             self.may_write = operator.may_write()?;
+            self.is_trail_hidden = operator.is_trail_hidden();
             self.topics = operator.topic_facts()?;
         }
 

@@ -4,7 +4,7 @@
 //! limit that any policy can lower. So each is published again at the end of the queue, and only then
 //! acknowledged. A whole round leaves the order as it was.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,6 +31,9 @@ const BATCH_BYTES: usize = 16 << 20;
 
 pub struct DeadLetterQueue {
     connection: Arc<Connection>,
+    /// With this, each round gets a connection of its own. The lock keeps out only other connections,
+    /// and a round that fails gives it back with its connection.
+    address: Option<Address>,
     work_queue: Arc<str>,
     name: String,
 }
@@ -38,6 +41,7 @@ pub struct DeadLetterQueue {
 /// One trip through the queue. While it lasts, no other can begin.
 struct Round<'a> {
     queue: &'a DeadLetterQueue,
+    _connection: Arc<Connection>,
     channel: Channel,
     publisher: Publisher,
     /// How many of the messages that were there at its start are still to come.
@@ -51,12 +55,17 @@ impl DeadLetterQueue {
         topology::check_name(work_queue)?;
         let connection = block_on(address.connect())?;
         block_on(topology::check_write(&connection, ""))?;
-        Ok(Self::on(connection, work_queue))
+        Ok(Self {
+            address: Some(address.clone()),
+            ..Self::on(connection, work_queue)
+        })
     }
 
+    /// For one round at a time.
     pub fn on(connection: Arc<Connection>, work_queue: &str) -> Self {
         Self {
             connection,
+            address: None,
             work_queue: work_queue.into(),
             name: topology::dead_letter_queue(work_queue),
         }
@@ -78,7 +87,7 @@ impl DeadLetterQueue {
 
     /// Counts as a use of the queue, as a round that is under way does too.
     pub async fn touch(&self) -> Result<()> {
-        let Some(mut round) = self.try_begin().await? else {
+        let Some(mut round) = self.try_begin(&self.connection).await? else {
             return Ok(());
         };
         round.left = 1;
@@ -88,9 +97,13 @@ impl DeadLetterQueue {
     }
 
     async fn begin(&self) -> Result<Round<'_>> {
+        let connection = match &self.address {
+            Some(address) => address.connect().await?,
+            None => self.connection.clone(),
+        };
         let mut waits = 0;
         loop {
-            if let Some(round) = self.try_begin().await? {
+            if let Some(round) = self.try_begin(&connection).await? {
                 return Ok(round);
             }
             waits += 1;
@@ -103,8 +116,8 @@ impl DeadLetterQueue {
 
     /// Two rounds at once would each see only a part. An exclusive queue is the lock, and the broker
     /// frees it however its owner ends.
-    async fn try_begin(&self) -> Result<Option<Round<'_>>> {
-        let channel = self.connection.create_channel().await.map_err(broken)?;
+    async fn try_begin(&self, connection: &Arc<Connection>) -> Result<Option<Round<'_>>> {
+        let channel = connection.create_channel().await.map_err(broken)?;
         let exclusive = QueueDeclareOptions {
             exclusive: true,
             ..QueueDeclareOptions::default()
@@ -124,9 +137,10 @@ impl DeadLetterQueue {
         let left = topology::look_at(&channel, &self.name)
             .await?
             .message_count();
-        let publisher = Publisher::open(&self.connection, 1).await?;
+        let publisher = Publisher::open(connection, 1).await?;
         Ok(Some(Round {
             queue: self,
+            _connection: connection.clone(),
             channel,
             publisher,
             left,
@@ -241,18 +255,21 @@ impl LetterStore for DeadLetterQueue {
 
     /// A dead letter is removed after its replay is confirmed.
     fn change(&self, plan: &LetterPlan, _: &str) -> Result<usize> {
-        let planned: HashSet<_> = plan
-            .events
-            .iter()
-            .map(|letter| &letter.summary.id)
-            .collect();
+        // Letters that siding did not write are known by their body, so several may share an id.
+        let mut planned = HashMap::<Id, usize>::new();
+        for letter in &plan.events {
+            *planned.entry(letter.summary.id.clone()).or_default() += 1;
+        }
         let mut labels = Labels::default();
         block_on(async {
             let mut round = self.begin().await?;
             let mut count = 0;
             while let Some(batch) = round.take(BATCH).await? {
                 let is_planned = |message: &Message| {
-                    planned.contains(&message.as_dead_letter(&mut labels).summary.id)
+                    let left = planned.get_mut(&message.as_dead_letter(&mut labels).summary.id);
+                    left.filter(|left| **left > 0)
+                        .map(|left| *left -= 1)
+                        .is_some()
                 };
                 let (chosen, others): (Vec<_>, Vec<_>) = batch.into_iter().partition(is_planned);
                 round.renew(&others).await?;

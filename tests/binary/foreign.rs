@@ -26,7 +26,10 @@ fn written_by(tool: &str, writer: &str, code: &str, reason: &str) {
         &pipe.source,
         [
             rec("A", "{}").on(2),
-            rec("B", "{bad").with("tenant", "north").on(2),
+            rec("B", "{bad")
+                .with("tenant", "north")
+                .with("dead-letter-policy", "ours")
+                .on(2),
         ],
     );
     let mut java = jars::compiled("tests/rig/writers", jars::QUICK_START, "Writers");
@@ -191,6 +194,13 @@ fn smallrye_share_groups_and_records_with_no_headers() {
     replay("0:2").expect(2, &["names no original topic"]);
     replay("0:1").expect(0, &[]);
     assert_eq!(values(&pipe.kafka.read(&pipe.source)), ["A0", "A1", "A1"]);
+
+    pipe.kafka.send(
+        &pipe.target,
+        [with(Rec::default(), "__dlq.errors.", &shared)],
+    );
+    pipe.kafka.delete_records(&pipe.source, 0, 2);
+    replay("0:3").expect(2, &["no longer has the event"]);
 }
 
 #[test]
@@ -247,4 +257,24 @@ fn a_replay_that_is_killed_or_raced_writes_each_event_back_once() {
     ])
     .json();
     assert_eq!(audit[0]["finished"], false);
+}
+
+#[test]
+fn sidings_own_dead_letters_are_changed_only_through_their_pipeline() {
+    let (pipe, handler) = (Pipe::new(DEAD), Server::start(|_| status(400)));
+    pipe.send("A1");
+    let _app = pipe.run(&handler, &[]);
+    pipe.dead_letters(1);
+    for action in ["replay", "archive"] {
+        siding(&[
+            "dead-letters",
+            action,
+            "--all",
+            "--topic",
+            &pipe.dead,
+            "-b",
+            &pipe.kafka.brokers,
+        ])
+        .expect(2, &["--group"]);
+    }
 }

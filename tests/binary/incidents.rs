@@ -92,7 +92,15 @@ fn what_a_list_shows_can_be_pasted_back_and_a_choice_means_the_same_everywhere()
             let found = chosen(&pipe, command, &["--key", cells[1], "--id", cells[2]]);
             assert!(found.len() == 1 && found[0]["id"] == cells[0], "{line}");
         }
-        let choices: [&[&str]; 5] = [
+        let choices: [&[&str]; 6] = [
+            &[
+                "--key",
+                "0x20",
+                "--key",
+                "\"item-9\"",
+                "--key-contains",
+                "0x74",
+            ],
             &["--key", "(null)"],
             &["--key-contains", "tem"],
             &["--key-contains", "0x01"],
@@ -101,7 +109,7 @@ fn what_a_list_shows_can_be_pasted_back_and_a_choice_means_the_same_everywhere()
         ];
         assert_eq!(
             choices.map(|choice| chosen(&pipe, command, choice).len()),
-            [1, 1, 2, 9, 0]
+            [0, 1, 1, 2, 9, 0]
         );
     }
 }
@@ -240,6 +248,7 @@ fn a_long_reason_keeps_its_cause_and_a_storm_of_letters_is_summed_up() {
             metric(&address, name, r#"code="no \"price\"""#) == Some(500.0)
         });
     }
+    app.wait_for_log("more dead letters followed");
     let warnings = app.stop().stderr.matches("is a dead letter").count();
     assert!((1..10).contains(&warnings), "{warnings}");
 }
@@ -297,4 +306,40 @@ fn the_demo_takes_headers_binary_values_and_an_array() {
         calls[0].0 == [0xff, 0] && calls[0].1.contains("north") && calls[1].1.contains("south"),
         "{calls:?}"
     );
+}
+
+#[test]
+fn a_mend_that_waits_outlasts_a_plain_retry_and_a_tombstone_stays_one() {
+    let (pipe, handler) = (Pipe::new(ORDERED), Server::start(|_| status(409)));
+    pipe.kafka.send(
+        &pipe.source,
+        [
+            rec("A", "wrong"),
+            Rec {
+                value: None,
+                ..rec("B", "")
+            },
+        ],
+    );
+    let mut app = pipe.run(&handler, &["--backoff", "1h"]);
+    pipe.parked(2);
+    app.stop();
+    let (_right, right) = file("right");
+    let (_raw, raw) = file(said(
+        &pipe,
+        &format!("parked show --raw --id {}:0:1", pipe.source),
+    ));
+    pipe.ask(&format!("parked retry --key A --value-file {right}"));
+    pipe.ask(&format!("parked retry --key B --value-file {raw}"));
+    assert_eq!(pipe.ask("parked retry --all")[0]["count"], 2);
+
+    let _app = pipe.start(&["--handler", "forward", "--instance-id", "one"]);
+    let mut values: Vec<_> = pipe
+        .kafka
+        .expect(&pipe.target, 2)
+        .into_iter()
+        .map(|output| output.value)
+        .collect();
+    values.sort();
+    assert_eq!(values, [None, Some("right".into())]);
 }

@@ -20,7 +20,7 @@ const JUDGE: &str = r#"
 def judge(event):
     print('noise')
     match event.key:
-        case 'retry': raise siding.Retry('not-yet', 'wait', after=2)
+        case 'retry': raise siding.Retry('not-yet', 'wait', after=None)
         case 'reject': raise siding.Reject('never', '\udcff')
         case 'crash': return {}['missing']
         case 'unwritable': return {'n': float('nan')}
@@ -47,6 +47,7 @@ fn results_and_exceptions_mean_the_same_for_single_events_and_batches_sync_and_a
         ("serve(judge)", &[][..]),
         ("serve(judge, threads=4)", &[]),
         ("serve(judge_later)", &[]),
+        ("serve(lambda event: judge_later(event))", &[]),
         ("serve_batches(each)", batches),
         ("serve_batches(each_later)", batches),
         ("serve_batches(each)", &[]),

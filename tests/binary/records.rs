@@ -180,7 +180,11 @@ fn a_long_error_text_and_many_attempts_leave_records_the_same_size() {
         (dead.headers.len(), dead.header("siding.attempts")),
         (8, "200".into())
     );
-    assert_eq!(dead.header("siding.error.reason"), "é".repeat(512));
+    let reason = dead.header("siding.error.reason");
+    assert!(
+        (1020..=1024).contains(&reason.len())
+            && reason.starts_with(&format!("{}…é", "é".repeat(170)))
+    );
     pipe.kafka.expect(&pipe.retry, 1);
     assert!(
         pipe.kafka

@@ -689,4 +689,12 @@ fn javas_stores_work_as_keytool_writes_them() {
             .wait()
             .expect(0, &[]);
     }
+    let no_password = format!(
+        "security.protocol=SSL\nssl.truststore.location={}",
+        BROKER.pki.path("trust.JKS")
+    );
+    through(TLS, &no_password, "check", &pipe, &[])
+        .0
+        .wait()
+        .expect(0, &[]);
 }

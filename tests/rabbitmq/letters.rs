@@ -104,3 +104,44 @@ fn dead_letters_are_worked_in_chromium() {
     assert_eq!(outputs, ["a1", "a2", "mended"]);
     assert!(queues.ask(&["list"]).is_empty());
 }
+
+#[test]
+fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_counted() {
+    use siding_rig::web::{fetch, get};
+    let (queues, handler) = (
+        Queues::on(&RABBIT),
+        Server::start(|call| status(400).header("siding-error-code", &call.value()[..1])),
+    );
+    RABBIT.publish(&queues.work, 1000..3000);
+    let mut app = queues.run(
+        &handler,
+        &["--log-level", "error", "--max-rejects", "unlimited"],
+    );
+    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 2000);
+    app.stop();
+    RABBIT.publish(&queues.dead, ["no id"]);
+
+    let console =
+        Process::start(binary().args(["console", "--url", &RABBIT.url(), "--queue", &queues.work]));
+    let link = siding_rig::browser::link(&console);
+    let api = |path: &str| link.replace("/?", &format!("/api/{path}"));
+    wait_until("the first load", || {
+        get(&api("page?")).1.contains("\"dead_letters\":2001")
+    });
+    let plan = fetch(
+        &api("plan?code=1&code=unknown&"),
+        &[],
+        Some(r#"{"action":"archive"}"#),
+    )
+    .1;
+    RABBIT.publish(&queues.dead, ["no id"]);
+    std::thread::scope(|threads| {
+        let confirming = threads.spawn(|| fetch(&api("confirm?"), &[], Some(&plan)).1);
+        while !confirming.is_finished() {
+            get(&api("page?"));
+            sleep_ms(50);
+        }
+        assert!(confirming.join().unwrap().contains("\"count\":1001"));
+    });
+    assert_eq!(queues.ask(&["list"]).len(), 1001);
+}

@@ -28,9 +28,7 @@ impl DecisionLog {
     /// `is_probing` says that calls have slowed to probes.
     pub fn write(&mut self, event: &Event, decision: &Decision, is_probing: bool, now: Millis) {
         let attempt = event.attempt;
-        if now - self.letters_since >= WARN_EVERY {
-            self.sum_up_letters(now);
-        }
+        self.tick(now);
         match decision {
             Decision::Deliver(_)
                 if !is_probing
@@ -82,8 +80,14 @@ impl DecisionLog {
         }
     }
 
-    fn sum_up_letters(&mut self, now: Millis) {
-        self.letters_since = now;
+    pub fn tick(&mut self, now: Millis) {
+        if now - self.letters_since >= WARN_EVERY {
+            self.letters_since = now;
+            self.sum_up_letters();
+        }
+    }
+
+    fn sum_up_letters(&mut self) {
         for (code, count) in std::mem::take(&mut self.unnamed_letters) {
             if count > 0 {
                 warn!(
@@ -112,5 +116,11 @@ impl DecisionLog {
                 "{event} {what}"
             );
         }
+    }
+}
+
+impl Drop for DecisionLog {
+    fn drop(&mut self) {
+        self.sum_up_letters();
     }
 }

@@ -152,6 +152,7 @@ impl<Id: Copy> Dispatcher<Id> {
         backlog: &mut impl Backlog<Id = Id>,
         now: Millis,
     ) -> Option<Call<Id>> {
+        self.log.tick(now);
         let roles = self.throttle.turns(now);
         // A probe with an untried event tells a handler that is down from one bad event.
         let untried = if self.throttle.is_probing() {

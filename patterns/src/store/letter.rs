@@ -46,20 +46,23 @@ struct Dialect {
     reason: &'static [&'static str],
 }
 
-/// The beginnings of the names of all headers that other tools add to a dead letter.
-const ADDED_HEADERS: &[&str] = &[
-    "kafka_dlt-",
-    "kafka_original-",
-    "kafka_exception-",
-    "retry_topic-",
-    "springDeserializerException",
-    "__connect.errors.",
-    "__streams.errors.",
-    "__dlq.errors.",
-    "dead-letter-",
-    "delayed-retry-",
-    "deserialization-failure-",
-];
+/// The beginnings of the names of the headers that a tool adds to a dead letter.
+fn added_by(writer: &str) -> &'static [&'static str] {
+    match writer {
+        "spring" => &[
+            "kafka_dlt-",
+            "kafka_original-",
+            "kafka_exception-",
+            "retry_topic-",
+            "springDeserializerException",
+        ],
+        "connect" => &["__connect.errors."],
+        "streams" => &["__streams.errors."],
+        "smallrye" => &["dead-letter-", "delayed-retry-", "deserialization-failure-"],
+        SHARE_GROUP => &["__dlq.errors."],
+        _ => &[],
+    }
+}
 
 const fn dialect(
     writer: &'static str,
@@ -94,8 +97,7 @@ const SPRING: Dialect = Dialect {
     ],
 };
 
-/// The writer of a dead letter that by default has nothing of its event but the origin.
-pub const SHARE_GROUP: &str = "share-group";
+const SHARE_GROUP: &str = "share-group";
 
 const DIALECTS: &[Dialect] = &[
     SPRING,
@@ -131,11 +133,16 @@ const DIALECTS: &[Dialect] = &[
 ];
 
 impl Letter {
+    /// Whether it has nothing of its event but the origin, as by default a share group's has.
+    pub fn lacks_its_event(&self) -> bool {
+        self.writer == SHARE_GROUP && self.record.value.is_none()
+    }
+
     /// The event without the headers that another tool has added to it.
     pub fn into_original(self) -> Record {
         let mut record = self.record;
         record.headers.retain(|header| {
-            !ADDED_HEADERS
+            !added_by(self.writer)
                 .iter()
                 .any(|start| header.name.starts_with(start.as_bytes()))
         });

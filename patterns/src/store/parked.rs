@@ -58,7 +58,7 @@ impl<V: Clone> ParkedSet<V> {
             Some(view) => self.views.insert(id, view),
             None => self.views.remove(&id),
         };
-        if self.views.capacity() > 1024 && self.views.len() < self.views.capacity() / 8 {
+        if self.views.capacity() > 1024 && self.views.len() < self.views.capacity() / 4 {
             self.views.shrink_to_fit();
         }
         Change { id, before, after }

@@ -112,7 +112,7 @@ impl Change {
         let delay = operator.delay(action, index.audit_log.pause().is_some());
         self.changing.conclude(&plan, delay, || {
             index.catch_up(&mut tails, &operator)?;
-            operator.change_parked(&plan, &index.parked, &who())
+            operator.change_parked(&plan, &index.parked, &index.audit_log.mends, &who())
         })
     }
 }

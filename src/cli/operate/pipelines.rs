@@ -53,8 +53,9 @@ impl Command {
             Operator::connect(cluster.clone(), &self.connection, group, Some(redirected))?
                 .read_status()
         };
-        let (mut statuses, mut errors) = (Vec::new(), Vec::new());
-        for pipelines in discover(&cluster)?.pipelines.chunks(AT_ONCE) {
+        let found = discover(&cluster)?;
+        let (mut statuses, mut errors) = (Vec::new(), found.errors);
+        for pipelines in found.pipelines.chunks(AT_ONCE) {
             std::thread::scope(|threads| {
                 let readers: Vec<_> = pipelines
                     .iter()

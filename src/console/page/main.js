@@ -35,7 +35,8 @@ const firstLoad = ({ progress, error }) => {
 const staleness = (page) => {
   if (!page) return state.trouble;
   if (ageOf(page) <= STALE) return "";
-  const cause = state.trouble || (page.error ? `The broker fails: ${page.error}` : "No newer reading has come in.");
+  const reading = page.progress?.[0] ? `The broker answers, and all is being read again: ${counted(page.progress[0], "record")} so far.` : "No newer reading has come in.";
+  const cause = state.trouble || (page.error ? `The broker fails: ${page.error}` : reading);
   return `These counts are ${span(ageOf(page))} old. ${cause}`;
 };
 

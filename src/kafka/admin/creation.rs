@@ -55,7 +55,20 @@ impl Admin {
             replicas,
             settings: wishes.clone(),
         };
-        let objection = |topic: &NewTopic<'_>| self.ask(lookup, topic, true);
+        let objection = |topic: &NewTopic<'_>| match self.ask(lookup, topic, true)? {
+            Some(error)
+                if matches!(
+                    error.code,
+                    Code::PolicyViolation | Code::InvalidConfig | Code::InvalidRequest
+                ) =>
+            {
+                Ok(Some(error))
+            }
+            Some(error) if error.code != Code::TopicAlreadyExists => {
+                Err(refusal(name, &error, BEFOREHAND))
+            }
+            _ => Ok(None),
+        };
         let Some(first) = objection(&topic)? else {
             return Ok(Agreed {
                 topic,
@@ -114,13 +127,16 @@ impl Admin {
         Agreed { topic, concessions }: Agreed<'_>,
     ) -> Result<Topic> {
         let name = topic.name;
-        if let Some(words) = self.ask(lookup, &topic, false)? {
-            return Err(refusal(name, &words, BEFOREHAND));
+        match self.ask(lookup, &topic, false)? {
+            None => {
+                info!("created topic {name} with {} partitions", topic.partitions);
+                concessions
+                    .iter()
+                    .for_each(|concession| warn!("{concession}"));
+            }
+            Some(error) if error.code == Code::TopicAlreadyExists => {}
+            Some(error) => return Err(refusal(name, &error, BEFOREHAND)),
         }
-        info!("created topic {name} with {} partitions", topic.partitions);
-        concessions
-            .iter()
-            .for_each(|concession| warn!("{concession}"));
         loop {
             let exists = |lookup: &Lookup| {
                 lookup
@@ -135,7 +151,7 @@ impl Admin {
         }
     }
 
-    /// The broker's objection to the topic's settings, if it has one.
+    /// The broker's refusal, if it refuses.
     fn ask(
         &self,
         lookup: &Lookup,
@@ -145,20 +161,7 @@ impl Admin {
         let verdict = lookup.insist(&format!("Create topic {}", topic.name), |_| {
             topic.create(self.client.inner(), is_rehearsal, TIMEOUT)
         })?;
-        match verdict
-            .err()
-            .filter(|error| error.code != Code::TopicAlreadyExists)
-        {
-            Some(error)
-                if !matches!(
-                    error.code,
-                    Code::PolicyViolation | Code::InvalidConfig | Code::InvalidRequest
-                ) =>
-            {
-                Err(refusal(topic.name, &error, BEFOREHAND))
-            }
-            objection => Ok(objection),
-        }
+        Ok(verdict.err())
     }
 }
 

@@ -21,6 +21,9 @@ use crate::kafka::client::scan::Scan;
 use crate::kafka::client::topic_ids::TopicIds;
 use crate::kafka::client::writer::Writer;
 
+/// The most bytes that siding adds to an event that it stores.
+const HEADERS: usize = 8192;
+
 /// Looks at the cluster on behalf of a pipeline. Every call here blocks.
 pub struct Preflight<'a> {
     pipeline: &'a Pipeline,
@@ -110,6 +113,25 @@ impl<'a> Preflight<'a> {
             warnings.extend(
                 own.filter_map(|(role, name)| wanted.shortfall(&name, self.found.get(&role)?)),
             );
+        }
+        let largest = self
+            .sources
+            .values()
+            .map(Topic::max_size)
+            .filter(|size| *size < usize::MAX)
+            .max();
+        for (role, name) in self.pipeline.destinations() {
+            let size = self
+                .found
+                .get(&role)
+                .map(Topic::max_size)
+                .filter(|_| matches!(role, Destination::Retry | Destination::DeadLetter));
+            if let Some((size, largest)) = size
+                .zip(largest)
+                .filter(|(size, largest)| *size < largest + HEADERS)
+            {
+                warnings.push(format!("topic {name} takes {size} bytes and Source {largest}, which leaves no room for siding's headers, so siding would halt at a failed event of that size; raise the first's max.message.bytes, or lower Source's by {HEADERS}"));
+            }
         }
         if self.has_run && self.stored.is_none() {
             warnings.push(format!(

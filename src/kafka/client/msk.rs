@@ -118,9 +118,14 @@ impl Signer {
             request
                 .extensions
                 .insert(PayloadHash::new(EMPTY_STRING_SHA256)?);
-            let credential = self.signer.credential_for(Some(LIFE)).await?;
+            let credential = self.signer.credential_for(None).await?;
+            // The signer would refuse credentials that end within the token's life. The token ends with them.
+            let endless = Credential {
+                expires_in: None,
+                ..credential.clone()
+            };
             self.signer
-                .sign_with_credential(&mut request, &credential, Some(LIFE))
+                .sign_with_credential(&mut request, &endless, Some(LIFE))
                 .await?;
             Ok::<_, reqsign_core::Error>(credential)
         });
@@ -147,7 +152,9 @@ impl Signer {
 /// The region in a name such as `b-1.x.y.kafka.eu-west-1.amazonaws.com:9098`.
 fn region_of(brokers: &str) -> Option<String> {
     let (host, _) = brokers.split_once(".amazonaws.com")?;
-    Some(host.rsplit('.').next()?.to_owned())
+    let mut labels = host.rsplit('.');
+    let region = labels.next()?;
+    matches!(labels.next()?, "kafka" | "kafka-serverless").then(|| region.to_owned())
 }
 
 /// What the search for credentials needs of this machine.
@@ -204,7 +211,7 @@ mod tests {
         let names = [
             "b-1.a.b.c2.kafka.eu-west-1.amazonaws.com:9098,b-2.x:1",
             "boot-x.c1.kafka-serverless.us-east-2.amazonaws.com:9098",
-            "kafka.internal:9098",
+            "kafka.eu-west-1.elb.amazonaws.com:9098",
         ];
         assert_eq!(
             names.map(region_of),

@@ -1,110 +1,26 @@
-//! Carries out a plan on Kafka.
+//! Replays, archives and reopens dead letters on Kafka.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use siding_patterns::engine::{Destination, Write};
 use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::record::Record;
 use siding_patterns::store::audit::Closed;
 use siding_patterns::store::letter::Letter;
-use siding_patterns::store::request::{self, Action, Ticket};
+use siding_patterns::store::request::{self, Action};
 use uuid::Uuid;
 
 use super::letter_topic::narrow;
-use super::parked::ParkedEntry;
+
 use super::steps::Steps;
 use super::summary::{Id, LetterId};
 use super::view::decoded;
-use super::{LetterPlan, LetterStore, Mended, Operator, Parked, ParkedPlan};
+use super::{LetterPlan, LetterStore, Mended, Operator};
 use crate::error::{Error, Result, refused};
 
-/// Who runs this process, for the audit trail.
-pub fn who() -> String {
-    let user = ["SIDING_OPERATOR", "USER", "LOGNAME"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok());
-    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-    format!(
-        "{user}@{}",
-        rustix::system::uname().nodename().to_string_lossy()
-    )
-}
-
 impl Operator {
-    /// Fails if the plan's new value does not fit its event.
-    pub fn check_parked(&self, plan: &ParkedPlan) -> Result<()> {
-        plan.events
-            .iter()
-            .take(1)
-            .try_for_each(|entry| self.new_value(entry, &plan.mended).map(drop))
-    }
-
-    /// Requests the change for those of the plan's events that are still in `parked`, and counts them.
-    pub fn change_parked(&self, plan: &ParkedPlan, parked: &Parked, who: &str) -> Result<usize> {
-        let planned: HashSet<_> = plan.events.iter().map(|entry| &entry.summary.id).collect();
-        let mut heads = parked
-            .heads()
-            .filter(|head| planned.contains(&head.summary.id))
-            .peekable();
-        if heads.peek().is_none() {
-            return Ok(0);
-        }
-
-        let mut steps = Steps::begin(self, &self.layout, plan.action, plan.choice.clone(), who)?;
-        for head in heads {
-            let mut marker = self.readable_marker(head)?;
-            marker.new_value = self.new_value(head, &plan.mended)?;
-            let request = Ticket {
-                action: plan.action,
-                id: head.id(),
-            }
-            .about(&marker);
-            let name = format!("{}:{}:{}", marker.topic, marker.partition, marker.offset);
-            steps.add(
-                name,
-                Some(Write::new(Destination::Redirected, head.partition, request)),
-            )?;
-        }
-        steps.finish()
-    }
-
-    /// The bytes that mend a parked event.
-    fn new_value(&self, entry: &ParkedEntry, mended: &Mended) -> Result<Option<Bytes>> {
-        let Some(json) = mended.clone() else {
-            return Ok(None);
-        };
-        let lost = || {
-            refused!(
-                "the event's record is gone from Retry; skip it, and replay its dead letter with the new value"
-            )
-        };
-        let original = self.content(entry)?.ok_or_else(lost)?.event;
-        let value = Some(decoded(self.codec.mend(
-            original.topic(),
-            &original.record,
-            json,
-        ))?);
-
-        let mended = Record {
-            value: value.clone(),
-            ..original.record.clone()
-        };
-        let ordered_by = decoded(self.codec.ordered_by(
-            original.topic(),
-            original.partition(),
-            &mended,
-        ))?;
-        if original.origin.ordered_by.is_some() && ordered_by != original.origin.ordered_by {
-            return Err(refused!(
-                "the new value has another order key, so it can't keep this place; skip the event, and replay its dead letter with it"
-            ));
-        }
-        Ok(value)
-    }
-
     /// Fails if one of the plan's dead letters can't be handed to the pipeline.
     pub(super) fn check_replay(&self, plan: &LetterPlan) -> Result<()> {
         for letter in &plan.events {

@@ -1,0 +1,3 @@
+processor_resources:
+  - label: job
+    http: { url: "${HANDLER}", verb: POST }
