@@ -249,7 +249,9 @@ proptest! {
     fn an_envelope_opens_to_what_was_sealed(event in event(), code: String, reason in ".{0,600}", due: i64, first: Option<(i64, i64)>) {
         let first = first.map(|(offset, timestamp)| FirstRecord { offset, timestamp });
         let failure = Failure::new(&code, &reason);
-        prop_assert!(failure.reason().len() <= 1024 && reason.starts_with(failure.reason()));
+        let kept = failure.reason();
+        let is_cut_well = |(at, gap): (usize, &str)| reason.starts_with(&kept[..at]) && reason.ends_with(&kept[at + gap.len()..]);
+        prop_assert!(if reason.len() <= 1024 { kept == reason } else { (1018..=1024).contains(&kept.len()) && kept.match_indices('…').any(is_cut_well) });
         let envelope = Envelope { event, group: "g".into(), failure, parking: Some(Parking { id: ID, due, first }) };
         prop_assert_eq!(Envelope::open(envelope.clone().seal()), Ok(envelope));
     }
