@@ -29,9 +29,11 @@ pub fn siding(flags: &[&str]) -> Program {
 
 /// `job` is a file under `benches/peers/bento`.
 pub fn bento(job: &'static str, threads: usize, urls: &[(&'static str, &str)]) -> Program {
-    let threads = std::env::var("BENTO_THREADS").unwrap_or(threads.to_string());
     let urls = urls.iter().map(|(name, url)| (*name, url.to_string()));
-    Program::Bento(job, urls.chain([("THREADS", threads)]).collect())
+    Program::Bento(
+        job,
+        urls.chain([("THREADS", threads.to_string())]).collect(),
+    )
 }
 
 impl Program {

@@ -16,6 +16,7 @@ use super::pace::Pace;
 use super::settings::Load;
 use super::statistics::Statistics;
 use super::transaction::{Completion, Fence, Transaction};
+use super::turns::Turns;
 use crate::Millis;
 use crate::dispatch::Role;
 use crate::key::KeyId;
@@ -49,8 +50,8 @@ pub(super) struct App {
     max_list: usize,
     committing: bool,
     pace: Pace,
-    /// The owner that was last given a call, and the one that last got a record.
-    last_called: usize,
+    turns: Turns,
+    /// The owner that last got a record.
     last_read: usize,
     /// The owner whose work comes first in the next transaction.
     first_to_commit: usize,
@@ -70,7 +71,7 @@ impl App {
             max_list,
             committing: false,
             pace: Pace::default(),
-            last_called: 0,
+            turns: Turns::default(),
             last_read: 0,
             first_to_commit: 0,
             effects: VecDeque::new(),
@@ -137,6 +138,7 @@ impl App {
     }
 
     fn discard(&mut self, chosen: impl Fn(&Owner) -> bool) -> Vec<Owner> {
+        self.turns.wake_all();
         let gone: Vec<Owner> = self.owners.extract_if(.., |owner| chosen(owner)).collect();
         for owner in &gone {
             self.effects
@@ -154,6 +156,7 @@ impl App {
 
     pub fn owner(&mut self, tenure: Tenure) -> Option<&mut Owner> {
         let index = self.index(tenure)?;
+        self.turns.wake(index);
         Some(&mut self.owners[index])
     }
 
@@ -165,6 +168,7 @@ impl App {
 
     pub fn answer(&mut self, tenure: Tenure, answer: Answer, cx: &mut Context) {
         if let Some(index) = self.index(tenure) {
+            self.turns.wake(index);
             self.owners[index].answer(answer, cx, &mut self.effects);
         }
     }
@@ -176,6 +180,7 @@ impl App {
         record: &RedirectedRecord,
         cx: &mut Context,
     ) {
+        self.turns.wake_all();
         for owner in self
             .owners
             .iter_mut()
@@ -186,6 +191,7 @@ impl App {
     }
 
     pub fn redirected_reached(&mut self, redirected: i32, position: i64, cx: &mut Context) {
+        self.turns.wake_all();
         for owner in self
             .owners
             .iter_mut()
@@ -215,6 +221,7 @@ impl App {
                 .iter()
                 .position(|owner| owner.partition == *partition)?;
         }
+        self.turns.wake(self.last_read);
         Some(&mut self.owners[self.last_read])
     }
 
@@ -237,23 +244,16 @@ impl App {
 
     /// An event that is ready for a call: its tenure, its slot and its key. Partitions take turns.
     pub fn take_ready(&mut self, cx: &mut Context) -> Option<(Tenure, u64, Option<KeyId>)> {
-        for _ in 0..self.owners.len() {
-            self.last_called = if self.last_called + 1 < self.owners.len() {
-                self.last_called + 1
-            } else {
-                0
-            };
-            let owner = &mut self.owners[self.last_called];
-            if owner.may_call(cx)
-                && let Some((slot, key)) = owner.lane.take_ready(self.room, cx)
-            {
-                return Some((owner.tenure, slot, key));
-            }
-        }
-        None
+        self.turns.find(self.owners.len(), cx.now, |index| {
+            let owner = &mut self.owners[index];
+            owner.may_call(cx).then_some(())?;
+            let (slot, key) = owner.lane.take_ready(self.room, cx)?;
+            Some((owner.tenure, slot, key))
+        })
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
+        self.turns.wake_all();
         let now = cx.now;
         self.retake(|owner| owner.is_stale(now), cx);
         self.room = cx.settings.window.share(self.owners.len());
@@ -350,6 +350,7 @@ impl App {
         cx: &mut Context,
     ) {
         self.committing = false;
+        self.turns.wake_all();
         match completion {
             Completion::Committed => {
                 cx.size_limit

@@ -25,6 +25,7 @@ mod spool;
 mod statistics;
 mod takeover;
 mod transaction;
+mod turns;
 
 use app::App;
 pub use app::Rebalance;
