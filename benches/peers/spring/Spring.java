@@ -53,7 +53,7 @@ public final class Spring {
   }
 
   /** One call for each poll, of up to 500 values with nothing between them, which is the least work. */
-  @KafkaListener(topics = "${source}", autoStartup = "${batch}", batch = "true")
+  @KafkaListener(topics = "${batchSource}", autoStartup = "${batch}", batch = "true")
   public void handleBatch(List<ConsumerRecord<byte[], byte[]>> events) throws IOException {
     var body = new ByteArrayOutputStream();
     events.forEach(event -> body.writeBytes(event.value()));
@@ -79,6 +79,8 @@ public final class Spring {
     URL url = args.length > 5 ? URI.create(args[5]).toURL() : null;
     System.setProperty("http.maxConnections", "6");
     System.setProperty("batch", String.valueOf(args[0].equals("http-batch")));
+    // Retry topics refuse a batch listener on their topic, even one that is never started.
+    System.setProperty("batchSource", args[0].equals("http-batch") ? args[3] : "unused");
     System.setProperty("single", String.valueOf(!args[0].equals("http-batch")));
     System.setProperty("source", args[3]);
     Map<String, Object> settings =
@@ -103,7 +105,7 @@ public final class Spring {
       context.registerBean(
           RetryTopicConfiguration.class,
           () ->
-              RetryTopicConfigurationBuilder.newInstance()
+              RetryTopicConfigurationBuilder.newInstance().includeTopic(args[3])
                   .fixedBackOff(1000)
                   .maxAttempts(ATTEMPTS)
                   .useSingleTopicForSameIntervals()
