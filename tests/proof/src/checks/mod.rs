@@ -282,6 +282,17 @@ fn on_time(facts: &Facts<'_>) -> Verdict {
                     "attempt {attempt} ran {} ms early",
                     -late
                 );
+                // A transaction that the broker refuses, as for too long a list, has its calls made again.
+                let calls = facts
+                    .calls_of(*event)
+                    .iter()
+                    .map(|serial| &history.calls[*serial]);
+                let mut of_attempt = calls.filter(|other| {
+                    other.attempt == attempt && other.at >= version.due && is_attempt(other)
+                });
+                let late = of_attempt
+                    .next()
+                    .map_or(late, |first| first.at - version.due);
                 ensure!(
                     version.due < punctual_from || late <= slack,
                     *event,
