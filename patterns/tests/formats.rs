@@ -251,7 +251,8 @@ proptest! {
         let failure = Failure::new(&code, &reason);
         let kept = failure.reason();
         let is_cut_well = |(at, gap): (usize, &str)| reason.starts_with(&kept[..at]) && reason.ends_with(&kept[at + gap.len()..]);
-        prop_assert!(if reason.len() <= 1024 { kept == reason } else { (1018..=1024).contains(&kept.len()) && kept.match_indices('…').any(is_cut_well) });
+        let is_shortened = (1018..=1024).contains(&kept.len()) && kept.match_indices('…').any(is_cut_well);
+        prop_assert!(kept.len() <= 1024 && (kept == reason || (reason.len() > 1024 && is_shortened)));
         let envelope = Envelope { event, group: "g".into(), failure, parking: Some(Parking { id: ID, due, first }) };
         prop_assert_eq!(Envelope::open(envelope.clone().seal()), Ok(envelope));
     }
