@@ -439,6 +439,15 @@ fn outages_wait(facts: &Facts<'_>) -> Verdict {
             call.attempt - 1
         );
     }
+    // A success refills the budget when it is answered, which for a slow call is long after it
+    // began. So a spell of failures ends at the beginning of a success, and at its answer.
+    let answered_at = |call: &Call| call.at + call.takes;
+    let mut refills: Vec<_> = calls
+        .iter()
+        .filter(|call| call.said == Said::Ok)
+        .map(answered_at)
+        .collect();
+    refills.sort_unstable();
     let mut spells = HashMap::new();
     for (event, states) in &facts.results {
         let [State::DeadLetter { call: Some(serial) }] = states[..] else {
@@ -450,13 +459,15 @@ fn outages_wait(facts: &Facts<'_>) -> Verdict {
             "an outage made it a dead letter"
         );
         if calls[serial].said == Said::Failed {
-            let (count, first, last) = spells.entry(successes[serial]).or_insert((0, i64::MAX, 0));
+            let refilled = refills.partition_point(|at| *at <= answered_at(&calls[serial]));
+            let spell = (successes[serial], refilled);
+            let (count, first, last) = spells.entry(spell).or_insert((0, i64::MAX, 0));
             (*count, *first, *last) = (
                 *count + 1,
                 calls[serial].at.min(*first),
                 calls[serial].at.max(*last),
             );
-            // Successes that were still on their way refill the budget once more.
+            // An answer that was still on its way refills the budget once more.
             let budget = (20 + (*last - *first) / 60_000) * facts.history.lives as i64;
             ensure!(
                 *count <= budget,
