@@ -151,10 +151,8 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
             .map(|(item, levels)| (item, levels, found.get(item)))
     );
     pipe.dead_letters(refused);
-    assert!(
-        !pipe.kafka.read(&pipe.retry).is_empty(),
-        "events were parked"
-    );
+    // Finished records may have been trimmed from Retry by now, but its end offset stays.
+    assert!(pipe.kafka.end(&pipe.retry, 0) > 0, "events were parked");
 }
 
 #[test]

@@ -188,8 +188,11 @@ fn retry_and_skip_hold_until_an_instance_runs(pattern: &'static str) {
 #[test]
 fn an_event_that_waits_for_the_handler_or_is_lost_can_be_skipped() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(|_| status(409)));
-    pipe.send("A1 B1 A2");
+    // A1 is parked alone, so that it is Retry's first record whichever call is answered first.
+    pipe.send("A1");
     let mut app = pipe.run(&handler, &[]);
+    pipe.parked(1);
+    pipe.send("B1 A2");
     pipe.parked(3);
     app.stop();
     pipe.kafka.delete_records(&pipe.retry, 0, 1);
