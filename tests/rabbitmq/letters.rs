@@ -141,7 +141,8 @@ fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_co
             get(&api("page?"));
             sleep_ms(50);
         }
-        assert!(confirming.join().unwrap().contains("\"count\":1001"));
+        let answer = confirming.join().unwrap();
+        assert!(answer.contains("\"count\":1001"), "{plan:.300}: {answer}");
     });
     assert_eq!(queues.ask(&["list"]).len(), 1001);
 }
