@@ -75,6 +75,11 @@ fn a_new_owner_jumps_over_a_long_run_of_finished_events() {
     pipe.send("A1");
     others(&pipe, 0..15_000);
     let mut app = pipe.run(&handler, &["--handler-timeout", "10m", "--listen", &listen]);
+    // So many calls can take a debug build over a minute on a busy machine. The end offset is
+    // polled, since reading all of Target again and again would take the CPU from them.
+    siding_rig::wait_long("the outputs", 240, || {
+        (pipe.kafka.end(&pipe.target, 0) >= 15_000).then_some(())
+    });
     pipe.outputs(15_000);
     wait_until("the lag", || {
         metric(&listen, "siding_lag_events", "") == Some(1.0)
