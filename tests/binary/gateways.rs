@@ -190,20 +190,9 @@ fn https_goes_through_the_proxy_unless_no_proxy_names_its_host() {
     let (_empty, no_hosts) = file("");
     let knowing = |hosts: &str, command: &Command| {
         let script = format!(
-            "mount --bind {hosts} /etc/hosts; mount --bind {only_files} /etc/nsswitch.conf; exec \"$@\""
+            "mount --bind {hosts} /etc/hosts; mount --bind {only_files} /etc/nsswitch.conf"
         );
-        wrapped(
-            &[
-                "unshare",
-                "--map-root-user",
-                "--mount",
-                "sh",
-                "-ec",
-                &script,
-                "sh",
-            ],
-            command,
-        )
+        with_own_mounts(&script, command)
     };
     let _proxy = listening(
         &knowing(

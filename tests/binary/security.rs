@@ -499,21 +499,10 @@ fn the_systems_roots_are_trusted_with_no_setting() {
         .args(["--handler", "forward", "-X", "security.protocol=SSL"]);
     // In its own view of the file system, the test's authority is the system's only root.
     let script = format!(
-        "mount -t tmpfs none /etc/ssl/certs; cp {} /etc/ssl/certs/ca-certificates.crt; unset SSL_CERT_FILE SSL_CERT_DIR; exec \"$@\"",
+        "mount -t tmpfs none /etc/ssl/certs; cp {} /etc/ssl/certs/ca-certificates.crt; unset SSL_CERT_FILE SSL_CERT_DIR",
         BROKER.pki.path("ca.pem")
     );
-    let _app = Process::start(&wrapped(
-        &[
-            "unshare",
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-ec",
-            &script,
-            "sh",
-        ],
-        &run,
-    ));
+    let _app = Process::start(&with_own_mounts(&script, &run));
     assert_eq!(pipe.outputs(1), ["A1"]);
 }
 

@@ -50,6 +50,24 @@ pub fn wrapped(wrapper: &[&str], inner: &Command) -> Command {
     command
 }
 
+/// A command that runs `inner` in a view of the file system of its own, which the shell script
+/// `setup` changes first.
+pub fn with_own_mounts(setup: &str, inner: &Command) -> Command {
+    let script = format!("{setup}; exec \"$@\"");
+    wrapped(
+        &[
+            "unshare",
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-ec",
+            &script,
+            "sh",
+        ],
+        inner,
+    )
+}
+
 pub fn siding(args: &[&str]) -> Exit {
     Process::start(binary().args(args)).wait()
 }
