@@ -141,7 +141,12 @@ impl Plans {
                 (count, plan.report(count, delay(&snapshot, plan.action)))
             }
             Stage::Letters(plan) => {
-                let snapshot = present()?;
+                // A change reads its queue itself, and one more reading of a long queue would
+                // outlast the patience.
+                let snapshot = match planned.follower.latest().snapshot {
+                    Some(snapshot) if snapshot.queue.is_some() => snapshot,
+                    _ => present()?,
+                };
                 let count = snapshot.store.change(plan, &operator())?;
                 (count, plan.report(count, delay(&snapshot, plan.action)))
             }

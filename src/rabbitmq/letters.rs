@@ -44,7 +44,8 @@ struct Round<'a> {
     _connection: Arc<Connection>,
     channel: Channel,
     publisher: Publisher,
-    /// How many of the messages that were there at its start are still to come.
+    /// How many of the messages that were there at its start are still to come, at most. The first
+    /// `basic.get` gives the number, since that of [`topology::look_at`] may be a false 0.
     left: u32,
     seen: HashSet<String>,
 }
@@ -71,7 +72,7 @@ impl DeadLetterQueue {
         }
     }
 
-    /// How many dead letters there are. This moves none of them.
+    /// How many dead letters there seem to be. This moves none of them.
     pub fn length(&self) -> Result<u32> {
         self.look_at(&self.name).map(|queue| queue.message_count())
     }
@@ -90,7 +91,6 @@ impl DeadLetterQueue {
         let Some(mut round) = self.try_begin(&self.connection).await? else {
             return Ok(());
         };
-        round.left = 1;
         let first = round.take(1).await?.unwrap_or_default();
         round.renew(&first).await?;
         round.end().await
@@ -134,16 +134,14 @@ impl DeadLetterQueue {
             Err(error) if reply_code(&error) == Some(405) => return Ok(None),
             Err(error) => return Err(broken(error)),
         }
-        let left = topology::look_at(&channel, &self.name)
-            .await?
-            .message_count();
+        topology::look_at(&channel, &self.name).await?;
         let publisher = Publisher::open(connection, 1).await?;
         Ok(Some(Round {
             queue: self,
             _connection: connection.clone(),
             channel,
             publisher,
-            left,
+            left: u32::MAX,
             seen: HashSet::new(),
         }))
     }
@@ -162,7 +160,7 @@ impl Round<'_> {
             let Some(got) = got.map_err(broken)? else {
                 break;
             };
-            self.left -= 1;
+            self.left = got.message_count.min(self.left - 1);
             let message = Message::read(got.delivery, &self.queue.work_queue)?;
             // A round that was killed between a copy and its acknowledgement has left both.
             if message.id().is_some_and(|id| !self.seen.insert(id)) {
@@ -213,7 +211,7 @@ impl LetterStore for DeadLetterQueue {
         visit: Visit<'_>,
     ) -> Result<BTreeMap<i32, i64>> {
         let mut round = block_on(self.begin())?;
-        let bar = progress::bar(format!("reading {}", self.name), round.left.into());
+        let bar = progress::bar(format!("reading {}", self.name), self.length()?.into());
         let mut labels = Labels::default();
         let mut flow = Ok(ControlFlow::Continue(()));
         while let Some(batch) = block_on(round.take(BATCH))? {

@@ -102,6 +102,8 @@ pub fn check_name(queue: &str) -> Result<()> {
 }
 
 /// A queue's counts of ready messages and of consumers. The channel is closed if there is no such queue.
+///
+/// The broker gives 0 for both if a quorum queue takes 250 ms to answer, so they serve only as hints.
 pub async fn look_at(channel: &Channel, queue: &str) -> Result<lapin::Queue> {
     match channel
         .queue_declare(

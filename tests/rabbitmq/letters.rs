@@ -1,6 +1,7 @@
 //! `siding dead-letters` on a queue.
 
 use siding_rig::pipe::*;
+use siding_rig::web::{fetch, get};
 
 use crate::{Queues, RABBIT};
 
@@ -89,8 +90,7 @@ fn dead_letters_are_worked_in_chromium() {
     RABBIT.publish(&queues.work, ["a1", "a2", "b1"]);
     wait_until("the dead letters", || RABBIT.length(&queues.dead) == 3);
 
-    let console =
-        Process::start(binary().args(["console", "--url", &RABBIT.url(), "--queue", &queues.work]));
+    let console = queues.console();
     siding_rig::browser::run(
         "rabbitmq",
         &[("LINK", siding_rig::browser::link(&console))],
@@ -107,7 +107,6 @@ fn dead_letters_are_worked_in_chromium() {
 
 #[test]
 fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_counted() {
-    use siding_rig::web::{fetch, get};
     let (queues, handler) = (
         Queues::on(&RABBIT),
         Server::start(|call| status(400).header("siding-error-code", &call.value()[..1])),
@@ -121,8 +120,7 @@ fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_co
     app.stop();
     RABBIT.publish(&queues.dead, ["no id"]);
 
-    let console =
-        Process::start(binary().args(["console", "--url", &RABBIT.url(), "--queue", &queues.work]));
+    let console = queues.console();
     let link = siding_rig::browser::link(&console);
     let api = |path: &str| link.replace("/?", &format!("/api/{path}"));
     wait_until("the first load", || {
@@ -145,4 +143,52 @@ fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_co
         assert!(answer.contains("\"count\":1001"), "{plan:.300}: {answer}");
     });
     assert_eq!(queues.ask(&["list"]).len(), 1001);
+}
+
+/// Queues with the dead letters `a1`, `a2` and `b1`, whose codes are their first letters.
+fn with_three_dead_letters() -> Queues<'static> {
+    let queues = Queues::on(&RABBIT);
+    let handler = Server::start(|call| status(400).header("siding-error-code", &call.value()[..1]));
+    let mut app = queues.run(&handler, &[]);
+    RABBIT.publish(&queues.work, ["a1", "a2", "b1"]);
+    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 3);
+    app.stop();
+    queues
+}
+
+#[test]
+fn a_queue_that_is_slow_to_answer_is_not_taken_for_empty() {
+    let queues = with_three_dead_letters();
+    std::thread::scope(|threads| {
+        let listing = RABBIT.stall(&queues.dead, || {
+            let listing = threads.spawn(|| queues.ask(&["list"]));
+            sleep_ms(3000);
+            listing
+        });
+        assert_eq!(listing.join().unwrap().len(), 3);
+    });
+}
+
+#[test]
+fn the_console_changes_a_queue_however_long_it_takes_to_read() {
+    let queues = with_three_dead_letters();
+    let console = queues.console();
+    let link = siding_rig::browser::link(&console);
+    let api = |path: &str| link.replace("/?", &format!("/api/{path}"));
+    wait_until("the first load", || {
+        get(&api("page?")).1.contains("\"dead_letters\":3")
+    });
+    let (_, plan) = fetch(&api("plan?code=a&"), &[], Some(r#"{"action":"archive"}"#));
+
+    std::thread::scope(|threads| {
+        let confirming = RABBIT.stall(&queues.dead, || {
+            let confirming = threads.spawn(|| fetch(&api("confirm?"), &[], Some(&plan)));
+            // This is longer than the console waits for the present state of a pipeline.
+            sleep_ms(21_000);
+            confirming
+        });
+        let (_, answer) = confirming.join().unwrap();
+        assert!(answer.contains("\"count\":2"), "{answer}");
+    });
+    assert_eq!(queues.ask(&["list"]).len(), 1);
 }

@@ -65,6 +65,11 @@ impl<'a> Queues<'a> {
         .json()
     }
 
+    fn console(&self) -> Process {
+        let url = self.rabbit.url();
+        Process::start(binary().args(["console", "--url", &url, "--queue", &self.work]))
+    }
+
     fn publish(&self, bodies: &[&str], properties: serde_json::Value) {
         let command = serde_json::json!({"do": "publish", "queue": self.work, "bodies": bodies, "properties": properties});
         self.rabbit.pika(&self.rabbit.url(), command);

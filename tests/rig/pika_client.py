@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import pika
@@ -36,7 +37,12 @@ def delete():
 
 
 def length():
-    return channel.queue_declare(queue, passive=True).method.message_count
+    """A quorum queue that takes 250 ms to answer is given as empty, so only a quicker answer counts."""
+    while True:
+        began = time.monotonic()
+        count = channel.queue_declare(queue, passive=True).method.message_count
+        if count or time.monotonic() - began < 0.25:
+            return count
 
 
 def publish():

@@ -148,6 +148,17 @@ impl Rabbit {
         .expect(0, &[])
     }
 
+    /// Keeps a quorum queue from answering for as long as `meanwhile` runs, as a slow disk would.
+    pub fn stall<T>(&self, queue: &str, meanwhile: impl FnOnce() -> T) -> T {
+        let leader = format!(
+            r#"amqqueue:get_pid(element(2, rabbit_amqqueue:lookup({{resource, <<"/">>, queue, <<"{queue}">>}})))"#
+        );
+        self.control(&["eval", &format!("sys:suspend({leader}, 60000).")]);
+        let result = meanwhile();
+        self.control(&["eval", &format!("sys:resume({leader}, 60000).")]);
+        result
+    }
+
     /// Runs one command of `pika_client.py`.
     pub fn pika(&self, url: &str, command: Value) -> Value {
         let python = root().join("target/venv/bin/python");
