@@ -54,10 +54,7 @@ impl Operator {
                 plan.action == Action::Retry && plan.mended.is_none() && mends.contains(&head.id());
             let write = (!is_asked_already)
                 .then(|| Write::new(Destination::Redirected, head.partition, request));
-            steps.add(
-                format!("{}:{}:{}", marker.topic, marker.partition, marker.offset),
-                write,
-            )?;
+            steps.add(head.summary.place(), write)?;
         }
         steps.finish()
     }
