@@ -265,10 +265,11 @@ impl Spool for FileSpool {
     fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
         let mut bytes = self.read(place, FIRST_READ)?;
         let length = 4 + (&bytes[..]).try_get_u32_le()? as usize;
-        if length > bytes.len() {
-            bytes = self.read(place, length)?;
-        }
-        bytes.truncate(length);
+        bytes = match bytes.get(..length) {
+            // A slice would keep the whole of the first read in memory.
+            Some(record) => Bytes::copy_from_slice(record),
+            None => self.read(place, length)?,
+        };
         decode(bytes.slice(4..)).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 

@@ -131,9 +131,11 @@ impl Envelope {
             .headers
             .iter()
             .rposition(|header| header.name == TOPIC);
-        let headers = record
-            .headers
-            .split_off(first.ok_or_else(|| damaged(TOPIC))?);
+        // The event may be kept for long, so it does not get the list with room for all the headers.
+        let mut headers = std::mem::take(&mut record.headers);
+        record.headers = headers
+            .drain(..first.ok_or_else(|| damaged(TOPIC))?)
+            .collect();
         let ours = Record {
             headers,
             ..Record::default()

@@ -10,10 +10,15 @@ use super::marker::Marker;
 use super::redirected::RedirectedRecord;
 use crate::Map;
 
+const SHARDS: u8 = 32;
+
 /// The parked events, each with a view `V` of its latest marker.
 #[derive(Debug)]
 pub struct ParkedSet<V> {
-    views: Map<Uuid, V>,
+    /// A hash table that grows or shrinks is in memory twice, and holds up its thread meanwhile. So
+    /// there are many small ones.
+    shards: [Map<Uuid, V>; SHARDS as usize],
+    len: usize,
 }
 
 /// What a record did to one event of a [`ParkedSet`].
@@ -30,7 +35,8 @@ pub struct Change<V> {
 impl<V> Default for ParkedSet<V> {
     fn default() -> Self {
         Self {
-            views: Map::default(),
+            shards: Default::default(),
+            len: 0,
         }
     }
 }
@@ -45,7 +51,7 @@ impl<V: Clone> ParkedSet<V> {
     ) -> Option<Change<V>> {
         match record {
             // The event is still parked, and the earlier version says more about it.
-            RedirectedRecord::Marker(id, Err(_)) if self.views.contains_key(id) => None,
+            RedirectedRecord::Marker(id, Err(_)) if self.contains(*id) => None,
             RedirectedRecord::Marker(id, marker) => Some(self.set(*id, view(*id, marker.as_ref()))),
             RedirectedRecord::Tombstone(id) => Some(self.set(*id, None)),
             _ => None,
@@ -54,38 +60,46 @@ impl<V: Clone> ParkedSet<V> {
 
     /// Adds, replaces or removes an event.
     pub fn set(&mut self, id: Uuid, after: Option<V>) -> Change<V> {
+        let views = &mut self.shards[shard_of(id)];
         let before = match after.clone() {
-            Some(view) => self.views.insert(id, view),
-            None => self.views.remove(&id),
+            Some(view) => views.insert(id, view),
+            None => views.remove(&id),
         };
-        if self.views.capacity() > 1024 && self.views.len() < self.views.capacity() / 4 {
-            self.views.shrink_to_fit();
+        if views.capacity() > 64 && views.len() < views.capacity() / 4 {
+            views.shrink_to_fit();
         }
+        self.len = self.len + usize::from(after.is_some()) - usize::from(before.is_some());
         Change { id, before, after }
     }
 
     /// The view of an event, if it is parked.
     pub fn get_mut(&mut self, id: Uuid) -> Option<&mut V> {
-        self.views.get_mut(&id)
+        self.shards[shard_of(id)].get_mut(&id)
     }
 
     /// Whether this event is parked.
     pub fn contains(&self, id: Uuid) -> bool {
-        self.views.contains_key(&id)
+        self.shards[shard_of(id)].contains_key(&id)
     }
 
     /// How many events are parked.
     pub fn len(&self) -> usize {
-        self.views.len()
+        self.len
     }
 
     /// Whether none is.
     pub fn is_empty(&self) -> bool {
-        self.views.is_empty()
+        self.len == 0
     }
 
     /// Each event, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Uuid, V)> {
-        self.views.iter().map(|(id, view)| (*id, view.clone()))
+        let views = self.shards.iter().flatten();
+        views.map(|(id, view)| (*id, view.clone()))
     }
+}
+
+/// An id's last byte is random.
+fn shard_of(id: Uuid) -> usize {
+    usize::from(id.as_bytes()[15] % SHARDS)
 }
