@@ -53,6 +53,18 @@ impl Console {
         announce: fn(&str) -> Result<()>,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
+        tokio::select! {
+            served = self.open_and_serve(brokers, subjects, announce) => served,
+            () = stop => Ok(()),
+        }
+    }
+
+    async fn open_and_serve(
+        &self,
+        brokers: Brokers,
+        subjects: Vec<Subject>,
+        announce: fn(&str) -> Result<()>,
+    ) -> Result<()> {
         let catalog = blocking(move || Catalog::open(brokers, subjects)).await?;
         let api = Api::new(catalog, self.read_only);
         let (listener, address) = listen(&self.listen).await?;
@@ -75,10 +87,9 @@ impl Console {
                 guard::check,
             ))
             .with_state(Arc::new(api));
-        tokio::select! {
-            served = axum::serve(listener, routes) => served.map_err(|error| failed!("the console has stopped: {error}")),
-            () = stop => Ok(()),
-        }
+        axum::serve(listener, routes)
+            .await
+            .map_err(|error| failed!("the console has stopped: {error}"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What is at the other end of a call: a Rust handler, or one that the command line names.
 
+use std::any::Any;
 use std::time::Duration;
 
 use siding_patterns::event::Event;
@@ -33,6 +34,10 @@ impl<H: Handler> Callee for H {
     const TAKES_BATCHES: bool = false;
 
     async fn call(&self, mut events: Vec<Event>, terms: Terms) -> Reply {
+        // A child that hangs has to be started again, so it times its calls itself.
+        if let Some(exec) = (self as &dyn Any).downcast_ref::<Exec>() {
+            return exec.ask_until_blamed(&events, terms).await;
+        }
         within(terms.limit, async {
             Reply::Whole(self.handle(events.remove(0)).await)
         })

@@ -33,8 +33,7 @@ impl Address {
         let after_host = url
             .split_once("://")
             .and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
-        let has_stray_login = after_host
-            .is_some_and(|(authority, rest)| rest.contains('@') && !authority.contains('@'));
+        let has_stray_login = after_host.is_some_and(|(_, rest)| rest.contains('@'));
         let mut uri: AMQPUri = url.parse().ok().filter(|_| !has_stray_login).ok_or_else(|| {
             refused!("--url must be like amqp://USER:PASSWORD@HOST:5672/VHOST, with special characters percent-encoded")
         })?;

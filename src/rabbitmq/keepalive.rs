@@ -13,7 +13,7 @@ use siding_patterns::dispatch::ladder::Ladder;
 use tracing::error;
 
 use super::broker::broken;
-use super::letters::DeadLetterQueue;
+use super::round::Round;
 use super::topology;
 use crate::error::{Error, Result};
 
@@ -29,10 +29,6 @@ pub async fn run(
 ) -> Result<std::convert::Infallible> {
     let watching = connection.create_channel().await.map_err(broken)?;
     let touching = connection.create_channel().await.map_err(broken)?;
-    let dead_letter_queues = queues
-        .iter()
-        .map(|queue| DeadLetterQueue::on(connection.clone(), queue));
-    let dead_letter_queues: Vec<_> = dead_letter_queues.collect();
 
     let began = Instant::now();
     let mut touched_at = began;
@@ -57,8 +53,8 @@ pub async fn run(
         for delay in ladder.rungs() {
             touch(&touching, &topology::delay_queue(*delay)).await?;
         }
-        for queue in &dead_letter_queues {
-            queue.touch().await?;
+        for queue in &queues {
+            touch_dead_letters(&connection, queue).await?;
         }
     }
 }
@@ -72,6 +68,16 @@ async fn has_canary_died(channel: &Channel, queues: &[String]) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+/// A round that is under way uses the queue already.
+async fn touch_dead_letters(connection: &Arc<Connection>, work_queue: &str) -> Result<()> {
+    let Some(mut round) = Round::try_begin(connection, work_queue).await? else {
+        return Ok(());
+    };
+    let first = round.take(1).await?.unwrap_or_default();
+    round.renew(&first).await?;
+    round.end().await
 }
 
 /// A message that this takes to its delivery limit comes back early, and waits again.

@@ -1,53 +1,34 @@
-//! The dead letters of a work queue.
-//!
-//! A queue can be read only by taking its messages, and putting one back counts against a delivery
-//! limit that any policy can lower. So each is published again at the end of the queue, and only then
-//! acknowledged. A whole round leaves the order as it was.
+//! The dead letters of a work queue, as an operator reads and changes them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use lapin::options::{BasicAckOptions, BasicGetOptions, QueueDeclareOptions, QueueDeleteOptions};
-use lapin::types::FieldTable;
-use lapin::{Channel, Connection};
+use lapin::Connection;
 use siding_patterns::store::request::Action;
 use tokio::runtime::Handle;
 use tracing::warn;
 
-use super::broker::{Address, broken, reply_code};
+use super::broker::{Address, broken};
 use super::message::Message;
-use super::publisher::Publisher;
+use super::round::{Round, acknowledge};
 use super::topology;
-use crate::error::{Result, refused};
+use crate::error::{Result, failed, refused};
 use crate::operate::{AuditLog, Choice, Closures, Id, Labels, LetterPlan, LetterStore, Visit};
 use crate::progress;
 
-/// At most this many messages, or about this many bytes, are off the queue at a time.
+/// At most this many messages are off the queue at a time.
 const BATCH: usize = 200;
-const BATCH_BYTES: usize = 16 << 20;
+/// A broker that confirms no message for this long is blocked.
+const BLOCKED: Duration = Duration::from_secs(10);
 
 pub struct DeadLetterQueue {
     connection: Arc<Connection>,
-    /// With this, each round gets a connection of its own. The lock keeps out only other connections,
-    /// and a round that fails gives it back with its connection.
-    address: Option<Address>,
+    address: Address,
     work_queue: Arc<str>,
     name: String,
-}
-
-/// One trip through the queue. While it lasts, no other can begin.
-struct Round<'a> {
-    queue: &'a DeadLetterQueue,
-    _connection: Arc<Connection>,
-    channel: Channel,
-    publisher: Publisher,
-    /// How many of the messages that were there at its start are still to come, at most. The first
-    /// `basic.get` gives the number, since that of [`topology::look_at`] may be a false 0.
-    left: u32,
-    seen: HashSet<String>,
 }
 
 /// The methods that are not `async` block, and need a tokio runtime on another thread.
@@ -55,21 +36,19 @@ impl DeadLetterQueue {
     pub fn connect(address: &Address, work_queue: &str) -> Result<Self> {
         topology::check_name(work_queue)?;
         let connection = block_on(address.connect())?;
-        block_on(topology::check_write(&connection, ""))?;
+        let checked = async {
+            let check = topology::check_write(&connection, "");
+            tokio::time::timeout(BLOCKED, check).await
+        };
+        block_on(checked).map_err(|_| {
+            failed!("RabbitMQ takes no messages, as under a memory or disk alarm, and looking at dead letters publishes them again; try when the alarm has cleared")
+        })??;
         Ok(Self {
-            address: Some(address.clone()),
-            ..Self::on(connection, work_queue)
-        })
-    }
-
-    /// For one round at a time.
-    pub fn on(connection: Arc<Connection>, work_queue: &str) -> Self {
-        Self {
             connection,
-            address: None,
+            address: address.clone(),
             work_queue: work_queue.into(),
             name: topology::dead_letter_queue(work_queue),
-        }
+        })
     }
 
     /// How many dead letters there seem to be. This moves none of them.
@@ -86,24 +65,13 @@ impl DeadLetterQueue {
         })
     }
 
-    /// Counts as a use of the queue, as a round that is under way does too.
-    pub async fn touch(&self) -> Result<()> {
-        let Some(mut round) = self.try_begin(&self.connection).await? else {
-            return Ok(());
-        };
-        let first = round.take(1).await?.unwrap_or_default();
-        round.renew(&first).await?;
-        round.end().await
-    }
-
-    async fn begin(&self) -> Result<Round<'_>> {
-        let connection = match &self.address {
-            Some(address) => address.connect().await?,
-            None => self.connection.clone(),
-        };
+    /// Each round gets a connection of its own. The lock keeps out only other connections, and a round
+    /// that fails gives it back with its connection.
+    async fn begin(&self) -> Result<Round> {
+        let connection = self.address.connect().await?;
         let mut waits = 0;
         loop {
-            if let Some(round) = self.try_begin(&connection).await? {
+            if let Some(round) = Round::try_begin(&connection, &self.work_queue).await? {
                 return Ok(round);
             }
             waits += 1;
@@ -112,85 +80,6 @@ impl DeadLetterQueue {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-    }
-
-    /// Two rounds at once would each see only a part. An exclusive queue is the lock, and the broker
-    /// frees it however its owner ends.
-    async fn try_begin(&self, connection: &Arc<Connection>) -> Result<Option<Round<'_>>> {
-        let channel = connection.create_channel().await.map_err(broken)?;
-        let exclusive = QueueDeclareOptions {
-            exclusive: true,
-            ..QueueDeclareOptions::default()
-        };
-        match channel
-            .queue_declare(
-                topology::lock_queue(&self.work_queue).into(),
-                exclusive,
-                FieldTable::default(),
-            )
-            .await
-        {
-            Ok(_) => {}
-            Err(error) if reply_code(&error) == Some(405) => return Ok(None),
-            Err(error) => return Err(broken(error)),
-        }
-        topology::look_at(&channel, &self.name).await?;
-        let publisher = Publisher::open(connection, 1).await?;
-        Ok(Some(Round {
-            queue: self,
-            _connection: connection.clone(),
-            channel,
-            publisher,
-            left: u32::MAX,
-            seen: HashSet::new(),
-        }))
-    }
-}
-
-impl Round<'_> {
-    /// The next messages, unless the round is over.
-    async fn take(&mut self, most: usize) -> Result<Option<Vec<Message>>> {
-        let mut batch = Vec::new();
-        let mut bytes = 0;
-        while self.left > 0 && batch.len() < most && bytes < BATCH_BYTES {
-            let got = self
-                .channel
-                .basic_get(self.queue.name.as_str().into(), BasicGetOptions::default())
-                .await;
-            let Some(got) = got.map_err(broken)? else {
-                break;
-            };
-            self.left = got.message_count.min(self.left - 1);
-            let message = Message::read(got.delivery, &self.queue.work_queue)?;
-            // A round that was killed between a copy and its acknowledgement has left both.
-            if message.id().is_some_and(|id| !self.seen.insert(id)) {
-                acknowledge(&message).await?;
-                continue;
-            }
-            bytes += message.event.record.size();
-            batch.push(message);
-        }
-        Ok(Some(batch).filter(|batch| !batch.is_empty()))
-    }
-
-    /// Moves messages to the end of the queue.
-    async fn renew(&self, messages: &[Message]) -> Result<()> {
-        let renewals = messages.iter().map(async |message| {
-            self.publisher
-                .publish(&message.renewed_dead_letter())
-                .await?;
-            acknowledge(message).await
-        });
-        try_join_all(renewals).await.map(drop)
-    }
-
-    async fn end(self) -> Result<()> {
-        let lock = topology::lock_queue(&self.queue.work_queue);
-        self.channel
-            .queue_delete(lock.into(), QueueDeleteOptions::default())
-            .await
-            .map_err(broken)?;
-        self.channel.close(200, "".into()).await.map_err(broken)
     }
 }
 
@@ -253,7 +142,7 @@ impl LetterStore for DeadLetterQueue {
 
     /// A dead letter is removed after its replay is confirmed.
     fn change(&self, plan: &LetterPlan, _: &str) -> Result<usize> {
-        // Letters that siding did not write are known by their body, so several may share an id.
+        // Letters that siding did not write are known by their bytes, so several may share an id.
         let mut planned = HashMap::<Id, usize>::new();
         for letter in &plan.events {
             *planned.entry(letter.summary.id.clone()).or_default() += 1;
@@ -271,29 +160,18 @@ impl LetterStore for DeadLetterQueue {
                 };
                 let (chosen, others): (Vec<_>, Vec<_>) = batch.into_iter().partition(is_planned);
                 round.renew(&others).await?;
-                for message in chosen {
+                let closings = chosen.iter().map(async |message| {
                     if plan.action == Action::Replay {
-                        round
-                            .publisher
-                            .publish(&message.replay(plan.mended.clone()))
-                            .await?;
+                        let replay = message.replay(plan.mended.clone());
+                        round.publisher.publish(&replay).await?;
                     }
-                    acknowledge(&message).await?;
-                    count += 1;
-                }
+                    acknowledge(message).await
+                });
+                count += try_join_all(closings).await?.len();
             }
             round.end().await.map(|()| count)
         })
     }
-}
-
-async fn acknowledge(message: &Message) -> Result<()> {
-    message
-        .acker
-        .ack(BasicAckOptions::default())
-        .await
-        .map(drop)
-        .map_err(broken)
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {

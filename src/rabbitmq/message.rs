@@ -35,14 +35,15 @@ const OURS: [&str; 9] = [
     ID,
     IDEMPOTENCY,
 ];
-/// What the broker adds. A copied `x-death` can be taken for a cycle, and the message dropped.
-const BROKERS: [&str; 5] = [
-    "x-death",
-    "x-first-death-",
-    "x-last-death-",
-    "x-delivery-count",
-    "x-acquired-count",
-];
+/// On a dead letter that a round has published again: that round's id, and the letter's own priority.
+const ROUND: &str = "siding.round";
+const PRIORITY: &str = "siding.priority";
+/// How the broker's headers begin, where it has dead-lettered a message. On a copy that it dead-letters
+/// again they can be taken for a cycle, and the message dropped.
+const DEATHS: [&str; 3] = ["x-death", "x-first-death-", "x-last-death-"];
+/// What the broker says of one delivery.
+const DELIVERY_COUNT: &str = "x-delivery-count";
+const ACQUIRED_COUNT: &str = "x-acquired-count";
 
 /// The properties that describe the body. A handler sees them as headers, and sets them so.
 const ABOUT_BODY: [(&str, Field); 2] = [
@@ -64,9 +65,12 @@ pub struct Message {
     pub acker: Acker,
     /// Its queue has counted a delivery against it. A quorum queue drops it at its delivery limit.
     pub is_redelivered: bool,
+    /// The last round that has published this dead letter again.
+    pub round: Option<String>,
     /// Without the broker's headers and siding's.
     properties: Properties,
     ours: Table,
+    deaths: Table,
 }
 
 impl Message {
@@ -87,13 +91,16 @@ impl Message {
                 "halted at a message of queue {queue}: its properties are malformed"
             ))
         })?;
+        let round = take_round(&mut properties);
         let headers = &mut properties.headers;
-        let is_redelivered = number(headers, "x-delivery-count") > Some(0);
-        headers.retain(|name, _| {
-            !BROKERS
+        let is_redelivered = number(headers, DELIVERY_COUNT) > Some(0);
+        headers.retain(|name, _| name != DELIVERY_COUNT && name != ACQUIRED_COUNT);
+        let is_death = |name: &Bytes| {
+            DEATHS
                 .iter()
                 .any(|prefix| name.starts_with(prefix.as_bytes()))
-        });
+        };
+        let deaths = headers.extract_if(.., |name, _| is_death(name)).collect();
         let mut ours: Table = headers
             .extract_if(.., |name, _| OURS.iter().any(|ours| name == ours))
             .collect();
@@ -136,8 +143,10 @@ impl Message {
             event,
             acker,
             is_redelivered,
+            round,
             properties,
             ours,
+            deaths,
         })
     }
 
@@ -187,8 +196,23 @@ impl Message {
         self.parcel(topology::dead_letter_queue(self.event.topic()), properties)
     }
 
-    /// The same dead letter again, which its queue has never delivered.
-    pub fn renewed_dead_letter(&self) -> Parcel {
+    /// The same dead letter again, which its queue has never delivered. It has the lowest priority,
+    /// since with a higher one it would get ahead of letters that the round has yet to take.
+    pub fn renewed_dead_letter(&self, round: &str) -> Parcel {
+        const LOWEST: &[u8] = &[0];
+        let mut properties = self.properties.clone();
+        let priority = properties.set(Field::Priority, Some(LOWEST.into()));
+        let headers = &mut properties.headers;
+        headers.extend(self.ours.clone());
+        headers.extend(self.deaths.clone());
+        headers.insert(ROUND.into(), Value::text(round));
+        headers.extend(priority.map(|byte| (PRIORITY.into(), Value::number(byte[0].into()))));
+        move_acting(&mut properties);
+        self.parcel(topology::dead_letter_queue(self.event.topic()), properties)
+    }
+
+    /// The same, for one that leaves no room for a round's headers.
+    pub fn unmarked_dead_letter(&self) -> Parcel {
         self.copy(
             topology::dead_letter_queue(self.event.topic()),
             self.ours.clone(),
@@ -274,10 +298,10 @@ impl Message {
     #[cfg(feature = "cli")]
     pub fn as_dead_letter(&self, labels: &mut Labels) -> DeadLetter {
         let (event, ours) = (&self.event, &self.ours);
+        // A copy has its properties in the form that they keep when it is copied again.
         let unnamed = || {
-            Uuid::new_v5(&Uuid::NAMESPACE_OID, event.value().unwrap_or_default())
-                .simple()
-                .to_string()
+            let copy = self.copy(String::new(), Table::new());
+            digest(event.topic(), &copy.properties, &copy.body)
         };
         let letter = Letter {
             writer: if ours.is_empty() { "unknown" } else { "siding" },
@@ -347,9 +371,24 @@ fn idempotency_key(queue: &str, properties: &Properties, body: &[u8]) -> String 
     if properties.get(Field::MessageId).is_none_or(Bytes::is_empty) {
         return Uuid::new_v4().simple().to_string();
     }
+    digest(queue, &properties.encode(), body)
+}
+
+fn digest(queue: &str, properties: &[u8], body: &[u8]) -> String {
     let of_queue = Uuid::new_v5(&Uuid::NAMESPACE_OID, queue.as_bytes());
-    let of_properties = Uuid::new_v5(&of_queue, &properties.encode());
+    let of_properties = Uuid::new_v5(&of_queue, properties);
     Uuid::new_v5(&of_properties, body).simple().to_string()
+}
+
+/// Takes a round's headers off a dead letter, gives it its own priority back, and returns the round.
+fn take_round(properties: &mut Properties) -> Option<String> {
+    let round = string(&properties.headers, ROUND)?;
+    let priority = number(&properties.headers, PRIORITY).and_then(|own| u8::try_from(own).ok());
+    properties.set(Field::Priority, priority.map(|own| vec![own].into()));
+    properties
+        .headers
+        .retain(|name, _| name != ROUND && name != PRIORITY);
+    Some(round)
 }
 
 /// The headers that give a message this idempotency key on this queue.

@@ -24,6 +24,7 @@ mod policies;
 mod properties;
 mod publisher;
 mod queues;
+mod round;
 mod session;
 mod topology;
 mod transport;

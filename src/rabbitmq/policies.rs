@@ -14,6 +14,7 @@ use serde_json::Value;
 use tracing::warn;
 
 use super::{Queues, topology};
+use crate::config::{WatchedFiles, reveal};
 use crate::error::{Result, failed, refused};
 use crate::http::Tls;
 use crate::http::{Client, basic_login};
@@ -42,7 +43,10 @@ pub async fn check(queues: &Queues) -> Result<()> {
         );
     };
     let found = match (&queues.management_url, usual_url(&uri)) {
-        (Some(url), _) => fetch(url, &uri, queues.address.roots()?).await?,
+        (Some(url), _) => {
+            let url = reveal(url, &mut WatchedFiles::default())?;
+            fetch(&url, &uri, queues.address.roots()?).await?
+        }
         (None, Some(url)) => fetch(&url, &uri, queues.address.roots()?)
             .await
             .inspect_err(|error| unchecked(error))

@@ -95,6 +95,12 @@ fn a_blocked_connection_is_waited_out() {
     wait_until("calls", || !handler.calls().is_empty());
     sleep_ms(2000);
     assert!(handler.calls().len() < 500);
+
+    let mut console = queues.console();
+    sleep_ms(1000);
+    console.stop();
+    queues.console().wait().expect(1, &["memory or disk alarm"]);
+
     rabbit.control(&["set_vm_memory_high_watermark", "0.6"]);
     assert_eq!(rabbit.take(&queues.target, 500).len(), 500);
     assert!(!app.stop().stderr.contains("connecting again"));

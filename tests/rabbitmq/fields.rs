@@ -144,6 +144,7 @@ fn a_message_whose_headers_leave_no_room_for_sidings_becomes_a_dead_letter_as_it
         json!({"headers": {"trail": "x".repeat(130_950)}}),
     );
     let mut app = queues.run(&handler, &["--pass-headers", "none"]);
+    app.wait_for_log("consuming");
     assert_eq!(
         RABBIT.take(&queues.dead, 1)[0]["headers"]["trail"]
             .as_str()

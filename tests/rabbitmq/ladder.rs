@@ -150,7 +150,8 @@ fn retry_after_picks_a_longer_step_or_waits_several() {
 #[test]
 fn jitter_spreads_a_burst_over_several_queues() {
     let (queues, handler) = (Queues::on(&RABBIT), ready_at(2));
-    let _app = queues.run(&handler, &["--backoff", "77min", "--jitter", "0.5"]);
+    let app = queues.run(&handler, &["--backoff", "77min", "--jitter", "0.5"]);
+    app.wait_for_log("consuming");
     RABBIT.publish(&queues.work, 0..300);
     let lengths = || {
         (4..=9)
@@ -194,9 +195,7 @@ fn an_outage_costs_no_attempts_and_a_failing_handler_makes_few_dead_letters() {
     sleep_ms(3000);
     assert!(handler.calls().len() < 40 && RABBIT.length(&queues.dead) == 0);
     handler.now(|_| status(500));
-    wait_until("the budget to be spent", || {
-        RABBIT.length(&queues.dead) == 10
-    });
+    RABBIT.wait_for_length(&queues.dead, 10);
     sleep_ms(3000);
     handler.now(Call::echo);
     queues.bodies(&queues.target, 190);

@@ -1,5 +1,9 @@
 //! `siding dead-letters` on a queue.
 
+use std::io::Read;
+use std::process::Stdio;
+
+use serde_json::json;
 use siding_rig::pipe::*;
 use siding_rig::web::{fetch, get};
 
@@ -15,9 +19,7 @@ fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() 
     });
     let _app = queues.run(&handler, &[]);
     RABBIT.publish(&queues.work, ["a1", "a2", "b1", "c1"]);
-    wait_until("the dead letters", || {
-        handler.calls().len() == 4 && RABBIT.length(&queues.dead) == 4
-    });
+    RABBIT.wait_for_length(&queues.dead, 4);
     let ask = |args: &[&str]| queues.ask(args);
 
     // A quorum queue with the usual limit would have dropped them by now.
@@ -50,7 +52,7 @@ fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() 
         calls[1].attempt() == 1
             && calls[0].header("idempotency-key") != calls[1].header("idempotency-key")
     );
-    wait_until("the new dead letter", || RABBIT.length(&queues.dead) == 4);
+    RABBIT.wait_for_length(&queues.dead, 4);
 
     handler.now(Call::echo);
     let (_file, mended) = file("mended");
@@ -73,7 +75,7 @@ fn two_commands_at_once_each_see_all_dead_letters() {
     let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
     RABBIT.publish(&queues.work, 0..1000);
     let mut app = queues.run(&handler, &["--log-level", "error"]);
-    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 1000);
+    RABBIT.wait_for_length(&queues.dead, 1000);
     app.stop();
     std::thread::scope(|threads| {
         let looks = [(); 2].map(|()| threads.spawn(|| queues.ask(&["list"])));
@@ -88,7 +90,7 @@ fn dead_letters_are_worked_in_chromium() {
     let handler = Server::start(|call| status(400).header("siding-error-code", &call.value()[..1]));
     let _app = queues.run(&handler, &[]);
     RABBIT.publish(&queues.work, ["a1", "a2", "b1"]);
-    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 3);
+    RABBIT.wait_for_length(&queues.dead, 3);
 
     let console = queues.console();
     siding_rig::browser::run(
@@ -116,7 +118,7 @@ fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_co
         &handler,
         &["--log-level", "error", "--max-rejects", "unlimited"],
     );
-    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 2000);
+    RABBIT.wait_for_length(&queues.dead, 2000);
     app.stop();
     RABBIT.publish(&queues.dead, ["no id"]);
 
@@ -151,7 +153,7 @@ fn with_three_dead_letters() -> Queues<'static> {
     let handler = Server::start(|call| status(400).header("siding-error-code", &call.value()[..1]));
     let mut app = queues.run(&handler, &[]);
     RABBIT.publish(&queues.work, ["a1", "a2", "b1"]);
-    wait_until("the dead letters", || RABBIT.length(&queues.dead) == 3);
+    RABBIT.wait_for_length(&queues.dead, 3);
     app.stop();
     queues
 }
@@ -191,4 +193,76 @@ fn the_console_changes_a_queue_however_long_it_takes_to_read() {
         assert!(answer.contains("\"count\":2"), "{answer}");
     });
     assert_eq!(queues.ask(&["list"]).len(), 1);
+}
+
+#[test]
+fn dead_letters_of_every_priority_outlast_a_look_and_are_replayed_with_it() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
+    let bodies = Vec::from_iter((0..400).map(|n| n.to_string()));
+    let bodies = Vec::from_iter(bodies.iter().map(String::as_str));
+    queues.publish(&bodies[..100], json!({"priority": 9}));
+    queues.publish(&bodies[100..200], json!({"priority": 1}));
+    queues.publish(&bodies[200..], json!({}));
+    let mut app = queues.run(&handler, &["--log-level", "error"]);
+    RABBIT.wait_for_length(&queues.dead, 400);
+    app.stop();
+
+    for _ in 0..2 {
+        assert_eq!(queues.ask(&["list"]).len(), 400);
+    }
+    assert_eq!(queues.ask(&["replay", "--all"])[0]["count"], 400);
+    for message in RABBIT.take(&queues.work, 400) {
+        let priority = match message["body"].as_str().unwrap().parse().unwrap() {
+            0..100 => Some(9),
+            100..200 => Some(1),
+            _ => None,
+        };
+        assert_eq!(message["priority"].as_u64(), priority, "{message}");
+        assert!(message["headers"]["siding.round"].is_null(), "{message}");
+    }
+}
+
+#[test]
+fn a_look_drops_no_letter_when_someone_else_takes_some_meanwhile() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
+    RABBIT.publish(&queues.work, 0..1000);
+    let mut app = queues.run(&handler, &["--log-level", "error"]);
+    RABBIT.wait_for_length(&queues.dead, 1000);
+    app.stop();
+
+    // The pipe fills up, and so holds the look in the middle of its round.
+    let mut look = binary()
+        .args(["dead-letters", "list", "--json"])
+        .args(["--url", &RABBIT.url(), "--queue", &queues.work])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    look.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    RABBIT.take(&queues.dead, 50);
+    assert!(look.wait_with_output().unwrap().status.success());
+    assert_eq!(queues.ask(&["list"]).len(), 950);
+}
+
+#[test]
+fn other_writers_letters_are_told_apart_and_keep_the_brokers_headers_however_large() {
+    let queues = with_three_dead_letters();
+    queues.ask(&["archive", "--all"]);
+    let publish = |properties| {
+        let command = json!({"do": "publish", "queue": queues.dead, "bodies": ["same"], "properties": properties});
+        RABBIT.pika(&RABBIT.url(), command);
+    };
+    publish(json!({"timestamp": 1_000_000_000, "headers": {"x-first-death-reason": "expired"}}));
+    publish(json!({"timestamp": 1_700_000_000, "expiration": "600000"}));
+    // This one fits a frame of 128 KiB, but not with one more header.
+    publish(json!({"timestamp": 1_700_000_000, "headers": {"large": "x".repeat(131_000)}}));
+
+    assert_eq!(
+        queues.ask(&["archive", "--since", "2020-01-01"])[0]["count"],
+        2
+    );
+    let left = RABBIT.take(&queues.dead, 1).remove(0);
+    assert_eq!(
+        json!([left["timestamp"], left["headers"]["x-first-death-reason"]]),
+        json!([1_000_000_000, "expired"])
+    );
 }

@@ -1,6 +1,10 @@
 //! A Rust handler on RabbitMQ.
 
-use siding::{Event, Outcome};
+use std::time::Duration;
+
+use siding::handler::Exec;
+use siding::{Event, Handler, Outcome};
+use siding_rig::RUNTIME;
 
 use crate::{Queues, RABBIT};
 
@@ -8,21 +12,49 @@ use crate::{Queues, RABBIT};
 fn a_rust_handler_is_retried_through_the_ladder() {
     let names = Queues::on(&RABBIT);
     RABBIT.publish(&names.work, ["A"]);
-    let mut queues = siding::rabbitmq::Queues::new(&names.work);
-    queues.address.url = RABBIT.url();
-    queues.target = Some(names.target.clone());
-    queues.calls.backoff = "100ms".parse().unwrap();
+    let queues = settings(&names);
     let handler = async |event: Event| match event.attempt {
         1 | 2 => Outcome::retry("not-yet", ""),
         attempt => Outcome::output(event.output(format!("attempt {attempt}"))),
     };
 
+    assert_eq!(first_output(&names, queues, handler), "attempt 3");
+}
+
+#[test]
+fn a_child_that_hangs_is_started_again() {
+    let names = Queues::on(&RABBIT);
+    RABBIT.publish(&names.work, ["A"]);
+    let mut queues = settings(&names);
+    queues.calls.handler_timeout = Duration::from_secs(2);
+    let script = r#"read -r line; case $line in *'"attempt":1,'*) sleep 600;; esac
+        echo '{"id": 1, "outcome": "ok", "outputs": [{"value": "second life"}]}'; sleep 600"#;
+    let child = RUNTIME.block_on(Exec::start(script)).unwrap();
+
+    assert_eq!(first_output(&names, queues, child), "second life");
+}
+
+fn settings(names: &Queues<'_>) -> siding::rabbitmq::Queues {
+    let mut queues = siding::rabbitmq::Queues::new(&names.work);
+    queues.address.url = RABBIT.url();
+    queues.target = Some(names.target.clone());
+    queues.calls.backoff = "100ms".parse().unwrap();
+    queues
+}
+
+/// Runs the handler until it has given an output.
+fn first_output(
+    names: &Queues<'_>,
+    queues: siding::rabbitmq::Queues,
+    handler: impl Handler,
+) -> String {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let consumer = std::thread::spawn(move || {
         runtime.block_on(queues.run_until(handler, async { drop(stopped.await) }))
     });
-    assert_eq!(names.bodies(&names.target, 1), ["attempt 3"]);
+    let output = names.bodies(&names.target, 1).remove(0);
     drop(stop);
     consumer.join().unwrap().unwrap();
+    output
 }

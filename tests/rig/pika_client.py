@@ -40,7 +40,10 @@ def length():
     """A quorum queue that takes 250 ms to answer is given as empty, so only a quicker answer counts."""
     while True:
         began = time.monotonic()
-        count = channel.queue_declare(queue, passive=True).method.message_count
+        try:
+            count = channel.queue_declare(queue, passive=True).method.message_count
+        except pika.exceptions.ChannelClosedByBroker as error:
+            return error.reply_text
         if count or time.monotonic() - began < 0.25:
             return count
 

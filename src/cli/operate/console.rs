@@ -26,7 +26,7 @@ pub struct Command {
     address: Address,
 
     /// Show the dead letters of this work queue; may be repeated
-    #[arg(long, help_heading = "RabbitMQ")]
+    #[arg(long, value_delimiter = ',', help_heading = "RabbitMQ")]
     queue: Vec<String>,
 }
 

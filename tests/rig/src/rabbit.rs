@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::pki::Pki;
 use crate::process::{Exit, Process};
-use crate::{free_port, root, wait_long};
+use crate::{free_port, root, wait_long, wait_until};
 
 pub const PASSWORD: &str = "amqp-marker-91c2";
 
@@ -198,6 +198,14 @@ impl Rabbit {
         .as_array()
         .unwrap()
         .clone()
+    }
+
+    /// The queue need not exist yet.
+    #[track_caller]
+    pub fn wait_for_length(&self, queue: &str, length: u64) {
+        wait_until(&format!("{length} messages on {queue}"), || {
+            self.pika(&self.url(), json!({"do": "length", "queue": queue})) == length
+        });
     }
 
     pub fn length(&self, queue: &str) -> u64 {
