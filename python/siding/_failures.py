@@ -13,6 +13,10 @@ class Failure(Exception):
     """
 
     outcome: ClassVar[str] = "failed"
+    # For a subclass whose own __init__ does not call this one.
+    code: str = ""
+    reason: object = ""
+    after: float = 0
 
     def __init__(self, code: str, reason: object = "", *, after: float | None = None) -> None:
         super().__init__(code, reason)
@@ -45,7 +49,7 @@ def reply_to(error: BaseException) -> dict[str, Any]:
         error = Failure(type(error).__name__, "".join(traceback.format_exception(error)))
     return {
         "outcome": error.outcome,
-        "code": _valid(error.code),
+        "code": _valid(error.code or type(error).__name__),
         "reason": _valid(error.reason),
         "after_ms": error.after * 1000 if math.isfinite(error.after) else 0,
     }

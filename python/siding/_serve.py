@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, BinaryIO
 
 from siding._events import Event, Result, read_event, write_outputs
 from siding._failures import reply_to
@@ -73,7 +73,7 @@ _Call = _Single | _Batch
 
 
 def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None:
-    write = _take_stdout()
+    requests, write = _take_stdin(), _take_stdout()
     # Any function may return an awaitable, as a lambda or a decorator does.
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
@@ -83,7 +83,7 @@ def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None
     async def finish(call: _Call, awaitable: Awaitable[object]) -> None:
         try:
             result = await awaitable
-        except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - it is the event's outcome
+        except BaseException as error:  # noqa: BLE001 - it is the event's outcome
             result = error
         write(call.reply(result))
 
@@ -95,14 +95,14 @@ def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None
     def answer(call: _Call) -> None:
         try:
             result = handler(call.argument)
-        except Exception as error:  # noqa: BLE001 - it is the event's outcome
+        except BaseException as error:  # noqa: BLE001 - it is the event's outcome
             result = error
         if inspect.isawaitable(result):
             loop.call_soon_threadsafe(begin, call, result)
         else:
             write(call.reply(result))
 
-    calls = (kind(json.loads(line)) for line in sys.stdin.buffer)
+    calls = (kind(json.loads(line)) for line in requests)
     if threads == 1:
         for call in calls:
             answer(call)
@@ -110,6 +110,15 @@ def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None
     with ThreadPoolExecutor(threads) as pool:
         for call in calls:
             pool.submit(answer, call)
+
+
+def _take_stdin() -> BinaryIO:
+    """Keep standard input for requests. A program that the handler runs would otherwise read them."""
+    requests = os.fdopen(os.dup(0), "rb")
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    return requests
 
 
 def _take_stdout() -> Callable[[str], None]:

@@ -70,7 +70,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    /// The JSON of a call. Its events have the ids from `first_id` on.
+    /// The JSON of a call, on one line. Its events have the ids from `first_id` on.
     pub fn request(self, first_id: u64, events: &[Event]) -> Vec<u8> {
         let decoded: &[_] = match (self.embedded.key, self.embedded.value) {
             (true, true) => &["key", "value"],
@@ -104,6 +104,16 @@ impl Wire {
             batch => serde_json::to_writer(&mut json, batch),
         };
         written.expect("a request has string keys");
+        // JSON that is embedded keeps its own layout. Within strings, line breaks are escaped.
+        if !decoded.is_empty() {
+            for byte in &mut json {
+                *byte = if matches!(*byte, b'\n' | b'\r') {
+                    b' '
+                } else {
+                    *byte
+                };
+            }
+        }
         json
     }
 

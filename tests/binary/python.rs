@@ -6,7 +6,7 @@ use siding_rig::pipe::*;
 /// Runs this source as the handler.
 fn run(pipe: &Pipe<'_>, source: &str, args: &[&str]) -> (Process, impl Sized + use<>) {
     let (kept, path) = file(format!(
-        "import asyncio, siding, threading\nprint('starting')\n{source}"
+        "import asyncio, siding, subprocess, sys, threading\nprint('starting')\n{source}"
     ));
     let mut command =
         pipe.run_command(&["--exec", &format!("python3 -B {path}"), "--backoff", "1h"]);
@@ -120,6 +120,36 @@ fn async_functions_and_threads_take_events_side_by_side() {
 }
 
 #[test]
+fn a_program_that_the_handler_runs_reads_no_request() {
+    let pipe = Pipe::new(DEAD);
+    pipe.send("A1 B1");
+    let source = "siding.serve(lambda event: 'read: ' + subprocess.check_output('cat', text=True))";
+    let _app = run(&pipe, source, &[]);
+    assert_eq!(pipe.outputs(2), ["read: "; 2]);
+}
+
+#[test]
+fn an_exit_and_a_failure_with_a_constructor_of_its_own_are_answered() {
+    let source = "
+class NoPrice(siding.Reject):
+    def __init__(self, item): self.item = item
+def fail(event):
+    if event.key == 'A': sys.exit()
+    raise NoPrice('beans')
+async def fail_later(event): fail(event)
+";
+    for call in ["serve(fail, threads=2)", "serve(fail_later)"] {
+        let pipe = Pipe::new(DEAD);
+        pipe.send("A1 B1");
+        let _app = run(&pipe, &format!("{source}\nsiding.{call}"), &[]);
+        let letters = pipe.dead_letters(2);
+        let mut codes = [0, 1].map(|index| letters[index].header("siding.error.code"));
+        codes.sort();
+        assert_eq!(codes, ["NoPrice", "SystemExit"], "{call}");
+    }
+}
+
+#[test]
 fn an_exception_in_a_batch_costs_only_the_guilty_event() {
     let pipe = Pipe::new(DEAD);
     pipe.kafka.send(
@@ -142,8 +172,10 @@ fn an_exception_in_a_batch_costs_only_the_guilty_event() {
 #[test]
 fn decoded_values_are_json_both_ways_and_the_example_works() {
     let pipe = Pipe::new(DEAD);
-    pipe.kafka
-        .send(&pipe.source, [rec("A", r#""[1]""#), rec("A", r#"{"n":1}"#)]);
+    pipe.kafka.send(
+        &pipe.source,
+        [rec("A", r#""[1]""#), rec("A", "{\r\n  \"n\": 1\n}\n")],
+    );
     let _app = run(
         &pipe,
         "siding.serve(lambda event: {'was': event.json()})",
