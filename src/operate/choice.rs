@@ -67,6 +67,11 @@ impl Choice {
             let time = || value.parse().map_err(|cure| refused!("{name}: {cure}"));
             match &*name {
                 "key" => choice.key.extend(value.parse()),
+                "key-base64" => {
+                    let key = WantedKey::from_base64(&value);
+                    let key = key.map_err(|cure| refused!("{name}: {cure}"))?;
+                    choice.key_base64.push(key);
+                }
                 "key-contains" => choice.key_contains.extend(value.parse()),
                 "code" => choice.code.push(value.into_owned()),
                 "source" => choice.source.push(value.into_owned()),

@@ -25,6 +25,7 @@ use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::kafka::client::lookup::{Isolation, Lookup, is_denial};
 use crate::kafka::client::scan::Scan;
+use crate::kafka::client::tail::Tail;
 
 /// The topic of the audit trail is named as the dead-letter topic, and then this.
 pub const AUDIT_SUFFIX: &str = "-siding-audit";
@@ -169,13 +170,16 @@ impl Operator {
     pub(super) fn write_back(
         &self,
         layout: &Layout,
+        originals: &mut Tail,
         id: &Id,
         mut letter: Letter,
         mended: &Mended,
     ) -> Result<Write> {
         let topic = letter.topic.clone().unwrap_or_default();
         if letter.lacks_its_event() {
-            letter.record = self.original(&letter)?.ok_or_else(|| gone(id, &topic))?;
+            letter.record = self
+                .original(originals, &letter)?
+                .ok_or_else(|| gone(id, &topic))?;
         }
         let partitions = 0..layout.manifest.sources.get(&topic).copied().unwrap_or(0);
         let partition = letter

@@ -15,6 +15,7 @@ use crate::error::{Result, refused};
 use crate::kafka::client::lookup::Isolation;
 use crate::kafka::client::reader::Fetched;
 use crate::kafka::client::scan::Scan;
+use crate::kafka::client::tail::Tail;
 
 impl LetterStore for Operator {
     fn audit_log(&self) -> Result<AuditLog> {
@@ -62,7 +63,8 @@ impl LetterStore for Operator {
 
     fn complete(&self, mut dead: DeadLetter) -> Result<DeadLetter> {
         if dead.letter.lacks_its_event() {
-            dead.letter.record = self.original(&dead.letter)?.unwrap_or(dead.letter.record);
+            let original = self.original(&mut Tail::default(), &dead.letter)?;
+            dead.letter.record = original.unwrap_or(dead.letter.record);
         }
         dead.view = View::of(
             &self.codec,
@@ -176,10 +178,10 @@ impl Operator {
     }
 
     /// The event itself, if its topic still has it.
-    pub(super) fn original(&self, letter: &Letter) -> Result<Option<Record>> {
+    pub(super) fn original(&self, tail: &mut Tail, letter: &Letter) -> Result<Option<Record>> {
         match (&letter.topic, letter.partition, letter.offset) {
             (Some(topic), Some(partition), Some(offset)) => {
-                self.record_at(topic, partition, offset)
+                self.record_at(tail, topic, partition, offset)
             }
             _ => Ok(None),
         }

@@ -26,7 +26,7 @@ mod timeline;
 mod view;
 pub mod words;
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -61,6 +61,7 @@ use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::layout::Layout;
 use crate::kafka::client::lookup::{Isolation, Lookup};
 use crate::kafka::client::scan::Scan;
+use crate::kafka::client::tail::Tail;
 use crate::kafka::client::topic_ids::TopicIds;
 
 /// The group that reads a topic for no pipeline. It is never joined.
@@ -170,8 +171,14 @@ impl Operator {
         Ok(0..self.layout.manifest.partitions)
     }
 
-    /// A committed record, if its topic still has it.
-    fn record_at(&self, topic: &str, partition: i32, offset: i64) -> Result<Option<Record>> {
+    /// A committed record, if its topic still has it. `tail` keeps its connections for the next.
+    fn record_at(
+        &self,
+        tail: &mut Tail,
+        topic: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Option<Record>> {
         let partitions = 0..self.lookup.count(topic)?.unwrap_or(0);
         let mut scan = Scan::of(
             &self.lookup,
@@ -182,15 +189,11 @@ impl Operator {
             *range = range.start.max(offset)..range.end.min(offset.saturating_add(1));
         }
         let mut found = None;
-        scan.read(
-            &self.cluster,
-            self.group(),
-            Isolation::Committed,
-            |mut fetched| {
-                found = Some(fetched.record()?);
-                Ok(ControlFlow::Break(()))
-            },
-        )?;
+        tail.positions.clear();
+        tail.read(&self.cluster, self.group(), &scan, |mut fetched| {
+            found = Some(fetched.record()?);
+            Ok(())
+        })?;
         Ok(found)
     }
 
