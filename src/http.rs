@@ -24,7 +24,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tower::ServiceExt;
@@ -35,6 +35,13 @@ use crate::error::root_cause;
 
 /// [`Client::fetch`] takes no larger answer.
 const MAX_ANSWER: usize = 64 << 20;
+
+/// All but the characters that RFC 3986 leaves unreserved.
+pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// Makes TCP connections, directly or through a proxy.
 type Tcp = BoxCloneSyncService<Uri, TokioIo<TcpStream>, tower::BoxError>;
@@ -152,7 +159,7 @@ impl Client {
         let uri = url.as_str().parse().map_err(|error| bad(&error))?;
 
         let mut connector = TimeoutConnector::new(HttpsConnector::from((
-            tcp(&uri, connect_timeout),
+            tcp(&uri, connect_timeout)?,
             tls.connector()?.into(),
         )));
         connector.set_connect_timeout(Some(connect_timeout));
@@ -256,7 +263,7 @@ pub fn basic_login(login: impl AsRef<[u8]>) -> HeaderValue {
 }
 
 /// `HTTPS_PROXY` and `NO_PROXY` apply to https://, but never to this machine itself.
-fn tcp(uri: &Uri, connect_timeout: Duration) -> Tcp {
+fn tcp(uri: &Uri, connect_timeout: Duration) -> Result<Tcp, String> {
     let mut direct = HttpConnector::new();
     direct.enforce_http(false);
     direct.set_nodelay(true);
@@ -267,18 +274,33 @@ fn tcp(uri: &Uri, connect_timeout: Duration) -> Tcp {
         || host
             .parse::<IpAddr>()
             .is_ok_and(|address| address.is_loopback());
-    let proxy = Matcher::from_env()
-        .intercept(uri)
-        .filter(|_| uri.scheme_str() == Some("https") && !is_local);
-    let Some(proxy) = proxy else {
-        return Tcp::new(direct.map_err(Into::into));
+    let variable = |name: &str| {
+        std::env::var(name)
+            .or_else(|_| std::env::var(name.to_lowercase()))
+            .unwrap_or_default()
     };
+    let bad = "HTTPS_PROXY must be an http:// URL";
+    let proxy = if uri.scheme_str() == Some("https") && !is_local {
+        let rules = Matcher::builder()
+            .https(variable("HTTPS_PROXY"))
+            .no(variable("NO_PROXY"));
+        rules.build_strict().map_err(|_| bad)?.intercept(uri)
+    } else {
+        None
+    };
+    let Some(proxy) = proxy else {
+        return Ok(Tcp::new(direct.map_err(Into::into)));
+    };
+    // The tunnel speaks plain HTTP to the proxy, and that is how its password would travel.
+    if proxy.uri().scheme_str() != Some("http") {
+        return Err(bad.into());
+    }
 
     let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
     if let Some(login) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(login.clone());
     }
-    Tcp::new(tunnel.map_err(Into::into))
+    Ok(Tcp::new(tunnel.map_err(Into::into)))
 }
 
 impl Tls {

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use tracing::warn;
 
 use crate::config::{Calls, WatchedFiles, keystore, reveal};
 use crate::error::{Result, refused};
 use crate::handler::callee::Builtin;
 use crate::handler::{Exec, Http, PassHeaders, Renewing};
-use crate::http::Tls;
+use crate::http::{ESCAPED, Tls};
 use crate::oauth::{Grant, Tokens};
 
 /// The handler that the command line names.
@@ -154,13 +154,8 @@ impl HandlerChoice {
             return Ok(None);
         };
         // RFC 6749 has both encoded as in a form.
-        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-            .remove(b'-')
-            .remove(b'.')
-            .remove(b'_')
-            .remove(b'~');
         let mut encoded = |setting| {
-            reveal(setting, files).map(|text| utf8_percent_encode(&text, RESERVED).to_string())
+            reveal(setting, files).map(|text| utf8_percent_encode(&text, ESCAPED).to_string())
         };
         let (id, secret) = (encoded(id)?, encoded(secret)?);
         let fields = [

@@ -49,16 +49,15 @@ impl Connection {
     pub(crate) fn resolve(&self, files: &mut WatchedFiles) -> Result<Properties> {
         let flags = self.flags(files)?;
         let mut all = Properties::from([(BOOTSTRAP.to_owned(), "localhost:9092".to_owned())]);
-        if let Some(path) = &self.properties_file {
-            let mut entries = java::parse(path, &files.read(path)?)?;
-            entries.retain(|name, _| !is_for_registry(&name.to_lowercase()));
-            all.extend(java::translate(
-                entries,
-                |name| flags.contains_key(name),
-                files,
-            )?);
-        }
-        all.extend(flags.into_iter().filter(|(name, _)| !is_for_registry(name)));
+        let mut entries = match &self.properties_file {
+            Some(path) => java::parse(path, &files.read(path)?)?,
+            None => Properties::new(),
+        };
+        entries.retain(|name, _| !is_for_registry(&name.to_lowercase()));
+        all.extend(java::translate(entries, &flags, files)?);
+        all.extend(flags);
+        // librdkafka has had the trust store's content, and does not know its properties.
+        all.retain(|name, _| !is_for_registry(name) && !name.starts_with("ssl.truststore."));
 
         // Each error about a broker names it.
         if all[BOOTSTRAP].contains('@') {

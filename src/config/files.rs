@@ -1,6 +1,8 @@
 //! The files that settings name.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Result, refused};
 
@@ -9,8 +11,21 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(path, &read(path)?)
 }
 
+/// Settings are read more than once, and a pipe, as from the shell's `<(…)`, has its content only once.
+fn read_or_recall(path: &Path) -> std::io::Result<Vec<u8>> {
+    static PIPES: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    if path.metadata()?.is_file() {
+        return std::fs::read(path);
+    }
+    let mut pipes = PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+    if !pipes.contains_key(path) {
+        pipes.insert(path.to_owned(), std::fs::read(path)?);
+    }
+    Ok(pipes[path].clone())
+}
+
 pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| {
+    read_or_recall(path).map_err(|error| {
         // A key or a certificate is sometimes given where its path belongs.
         let name = path.to_string_lossy();
         let is_content = name.contains("-----BEGIN") || name.contains('\n');
@@ -56,9 +71,8 @@ impl WatchedFiles {
 
     /// A file that now has other content. One that is missing or empty is still being replaced.
     pub fn changed(&self) -> Option<&Path> {
-        let differs = |path: &Path, old: &[u8]| {
-            std::fs::read(path).is_ok_and(|new| !new.is_empty() && new != old)
-        };
+        let differs =
+            |path: &Path, old: &[u8]| read(path).is_ok_and(|new| !new.is_empty() && new != old);
         self.0
             .iter()
             .find(|(path, old)| differs(path, old))

@@ -9,7 +9,7 @@ use super::files::{self, WatchedFiles};
 use super::jaas;
 use super::keystore::Store;
 use super::properties::{self, MSK_MECHANISM, Properties};
-use super::secrets::{reveal, reveal_as_java};
+use super::secrets::revealer_for;
 use crate::error::{Result, refused};
 
 /// Java's name, and librdkafka's.
@@ -58,21 +58,18 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Properties> {
     Ok(entries)
 }
 
-/// `overridden` says whether `-X` sets a property, which can take the place of what is refused here.
+/// `flags` are those of `-X`, which can take the place of what is refused here.
 pub fn translate(
     entries: Properties,
-    overridden: impl Fn(&str) -> bool,
+    flags: &Properties,
     files: &mut WatchedFiles,
 ) -> Result<Properties> {
+    let overridden = |name: &str| flags.contains_key(name);
     let mut file: Properties = entries
         .into_iter()
         .map(|(name, value)| (properties::canonical(&name), value))
         .collect();
-    let reveal = if file.contains_key("config.providers") {
-        reveal_as_java
-    } else {
-        reveal
-    };
+    let reveal = revealer_for(&file);
     file.retain(|name, _| !HARMLESS.iter().any(|start| name.starts_with(start)));
     // Java's names for its cipher suites, but for those of TLS 1.3, are not OpenSSL's.
     file.retain(|name, suites| name != "ssl.cipher.suites" || !suites.starts_with("TLS_"));
@@ -119,7 +116,7 @@ pub fn translate(
         file.retain(|name, class| !is_amazons(name, class));
         file.insert("sasl.mechanism".into(), MSK_MECHANISM.into());
     }
-    stores(&mut file, &overridden, files)?;
+    stores(&mut file, flags, files)?;
     file.retain(|name, value| {
         name != "auto.offset.reset" || !value.eq_ignore_ascii_case("earliest")
     });
@@ -175,25 +172,19 @@ fn keep_usable(file: Properties) -> Result<Properties> {
 }
 
 /// librdkafka gets the content of Java's stores, in PEM. Its own properties win over them.
-fn stores(
-    file: &mut Properties,
-    overridden: &impl Fn(&str) -> bool,
-    files: &mut WatchedFiles,
-) -> Result<()> {
-    let has_any = |names: &[&str]| {
-        names
-            .iter()
-            .any(|name| overridden(name) || file.contains_key(*name))
-    };
+fn stores(file: &mut Properties, flags: &Properties, files: &mut WatchedFiles) -> Result<()> {
+    let mut all = file.clone();
+    all.extend(flags.clone());
+    let has_any = |names: &[&str]| names.iter().any(|name| all.contains_key(*name));
     let mut pem = Properties::new();
     if !has_any(&["ssl.ca.location", "ssl.ca.pem"])
-        && let Some(store) = Store::open("ssl.truststore", file, files)?
+        && let Some(store) = Store::open("ssl.truststore", &all, files)?
     {
         pem.insert("ssl.ca.pem".into(), store.certificates()?);
     }
-    if !overridden("ssl.keystore.location") {
+    if !flags.contains_key("ssl.keystore.location") {
         if !has_any(&["ssl.key.location", "ssl.key.pem"])
-            && let Some(store) = Store::open("ssl.keystore", file, files)?
+            && let Some(store) = Store::open("ssl.keystore", &all, files)?
         {
             let (chain, key) = store.identity()?;
             pem.extend([

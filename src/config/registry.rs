@@ -7,6 +7,7 @@ use hyper::header::HeaderValue;
 use super::files::WatchedFiles;
 use super::keystore::Store;
 use super::properties::Properties;
+use super::secrets::revealer_for;
 use super::{Connection, java, reveal};
 use crate::error::{Result, refused};
 use crate::http::{Tls, basic_login};
@@ -30,7 +31,9 @@ impl Connection {
         let files = &mut WatchedFiles::default();
         let mut all = Properties::new();
         if let Some(path) = &self.properties_file {
-            for (name, value) in java::parse(path, &files.read(path)?)? {
+            let file = java::parse(path, &files.read(path)?)?;
+            let reveal = revealer_for(&file);
+            for (name, value) in file {
                 let name = name.to_lowercase();
                 if is_for_registry(&name) {
                     all.insert(name, reveal(&value, files)?);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::files::WatchedFiles;
 use super::java;
+use super::properties::Properties;
 use crate::error::{Result, refused};
 
 /// Replaces each `${env:NAME}` with that variable, and each `${file:PATH}` with that file, less its
@@ -12,10 +13,15 @@ pub fn reveal(setting: &str, files: &mut WatchedFiles) -> Result<String> {
     replace_references(setting, files, false)
 }
 
-/// The same for a Java file with `config.providers`. There `${file:PATH:KEY}` is one entry of a
-/// properties file, and `${dir:PATH:NAME}` one file of a directory.
-pub fn reveal_as_java(setting: &str, files: &mut WatchedFiles) -> Result<String> {
-    replace_references(setting, files, true)
+/// The same for the values of this Java file. If it has `config.providers`, `${file:PATH:KEY}` is one
+/// entry of a properties file, and `${dir:PATH:NAME}` one file of a directory.
+pub fn revealer_for(
+    file: &Properties,
+) -> impl Fn(&str, &mut WatchedFiles) -> Result<String> + use<> {
+    let has_providers = file
+        .keys()
+        .any(|name| name.eq_ignore_ascii_case("config.providers"));
+    move |setting, files| replace_references(setting, files, has_providers)
 }
 
 fn replace_references(

@@ -15,6 +15,7 @@ use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData};
 use tracing::warn;
 
 use super::traces::variable;
+use crate::config::{WatchedFiles, reveal};
 use crate::error::{Result, refused};
 use crate::handler::spans::TraceIds;
 use crate::http::{Client, Tls};
@@ -34,6 +35,7 @@ pub fn provider(endpoint: Option<&str>) -> Result<SdkTracerProvider> {
         .with_http_client(Collector::default())
         .with_protocol(Protocol::HttpBinary);
     if let Some(endpoint) = endpoint {
+        let endpoint = reveal(endpoint, &mut WatchedFiles::default())?;
         let base = endpoint
             .trim_end_matches('/')
             .trim_end_matches("/v1/traces");
@@ -41,7 +43,8 @@ pub fn provider(endpoint: Option<&str>) -> Result<SdkTracerProvider> {
     }
     let exporter = exporter
         .build()
-        .map_err(|_| refused!("--otlp-endpoint must be a URL, such as http://localhost:4318"))?;
+        // The exporter's own error may quote the URL or a header.
+        .map_err(|_| refused!("--otlp-endpoint must be a URL, such as http://localhost:4318, and OTEL_EXPORTER_OTLP_COMPRESSION, if set, gzip"))?;
 
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || EnvResourceDetector::new()

@@ -204,6 +204,37 @@ fn ratio_sampling_takes_its_share_of_events_that_have_no_trace() {
 }
 
 #[test]
+fn spans_are_compressed_on_request() {
+    let (pipe, collector) = (Pipe::new(DEAD), Server::start(|_| status(200)));
+    pipe.send("A1");
+    let gzip = [("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
+    let _app = with_traces(&pipe, &collector, &gzip);
+    let export = wait_for("the spans", || collector.calls().pop());
+    assert_eq!(export.header("content-encoding"), "gzip");
+}
+
+#[test]
+fn a_properties_file_may_be_a_pipe_and_refer_to_a_providers_secret() {
+    let (pipe, (_secrets, secrets)) = (Pipe::new(DEAD), file("login=user:password"));
+    let properties = format!(
+        "bootstrap.servers={}\nconfig.providers=file\nbasic.auth.user.info=${{file:{secrets}:login}}",
+        pipe.kafka.brokers
+    );
+    let mut flags = pipe.flags().to_vec();
+    flags.drain(2..4);
+    let mut shell = Command::new("bash");
+    shell
+        .args(["-c", r#"exec "$@" -F <(echo "$PROPERTIES")"#, "bash"])
+        .arg(binary().get_program())
+        .args(["run", "--handler", "forward"])
+        .args(flags)
+        .env("PROPERTIES", properties);
+    let _app = Process::start(&shell);
+    pipe.send("A1");
+    assert_eq!(pipe.outputs(1), ["A1"]);
+}
+
+#[test]
 fn a_collector_that_refuses_is_logged_and_one_that_is_disabled_gets_nothing() {
     let (pipe, collector) = (Pipe::new(DEAD), Server::start(|_| status(401)));
     pipe.send("A1");

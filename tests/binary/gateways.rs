@@ -202,7 +202,7 @@ fn https_goes_through_the_proxy_unless_no_proxy_names_its_host() {
         port,
     );
 
-    let start = |no_proxy: &str| {
+    let start = |scheme: &str, no_proxy: &str| {
         let run = pipe.run_command(&[
             "--handler",
             &format!("https://handler.test:{}/", nginx.port),
@@ -217,14 +217,17 @@ fn https_goes_through_the_proxy_unless_no_proxy_names_its_host() {
             knowing(&no_hosts, &run)
                 .env(
                     "HTTPS_PROXY",
-                    format!("http://team:proxy-marker@127.0.0.1:{port}"),
+                    format!("{scheme}://team:proxy-marker@127.0.0.1:{port}"),
                 )
                 .env("NO_PROXY", no_proxy),
         )
     };
     pipe.send("A1");
-    start("other.test, .test").wait_for_log("no-connection");
-    let mut app = start("other.test");
+    start("https", "")
+        .wait()
+        .expect(2, &["HTTPS_PROXY must be an http:// URL"]);
+    start("http", "other.test, .test").wait_for_log("no-connection");
+    let mut app = start("http", "other.test");
     assert_eq!(pipe.outputs(1), ["A1"]);
     assert!(
         handler.calls()[0].header("via").starts_with("HTTP/2")

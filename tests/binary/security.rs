@@ -587,6 +587,13 @@ fn no_way_of_typing_a_secret_shows_it() {
             "--url",
             "amqp://localhost:1/hunter2@host",
         ],
+        [
+            "dead-letters",
+            "list",
+            "--queue=q",
+            "--url",
+            "amqp://user:hunter2@127.0.0.1:1/hunter2@host",
+        ],
     ] {
         assert!(!siding(&args).expect(2, &[]).stderr.contains("hunter2"));
     }
@@ -678,6 +685,18 @@ fn javas_stores_work_as_keytool_writes_them() {
             .wait()
             .expect(0, &[]);
     }
+    let stores = format!(
+        "security.protocol=SSL\nssl.truststore.location={}\nssl.keystore.location={}\nssl.keystore.password=stale",
+        BROKER.pki.path("trust.PKCS12"),
+        BROKER.pki.path("keys.PKCS12")
+    );
+    let [trust, keys] =
+        ["truststore", "keystore"].map(|store| format!("-Xssl.{store}.password={KEY_PASSWORD}"));
+    through(MUTUAL, &stores, "check", &pipe, &[&trust, &keys])
+        .0
+        .wait()
+        .expect(0, &[]);
+
     let no_password = format!(
         "security.protocol=SSL\nssl.truststore.location={}",
         BROKER.pki.path("trust.JKS")

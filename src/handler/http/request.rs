@@ -7,13 +7,14 @@ use bytes::Bytes;
 use hyper::header::{
     CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde::de::IgnoredAny;
 use siding_patterns::event::Event;
 use siding_patterns::record::Header;
 
 use crate::handler::line::Wire;
 use crate::handler::spans;
+use crate::http::ESCAPED;
 
 pub const KEY: HeaderName = HeaderName::from_static("siding-key");
 const TOPIC: HeaderName = HeaderName::from_static("siding-topic");
@@ -26,13 +27,6 @@ pub const HEADER: HeaderName = HeaderName::from_static("siding-header");
 const ATTEMPT: HeaderName = HeaderName::from_static("siding-attempt");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const QUEUE: HeaderName = HeaderName::from_static("siding-queue");
-
-/// All but the characters that RFC 3986 leaves unreserved.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 /// What CloudEvents' binding for HTTP escapes, beside all that is not ASCII.
 const ESCAPED_IN_ATTRIBUTES: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
