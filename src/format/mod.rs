@@ -3,7 +3,7 @@
 mod avro;
 mod expression;
 mod framing;
-mod json_schema;
+pub mod json_schema;
 mod protobuf;
 mod registry;
 mod schema;

@@ -7,6 +7,7 @@ use siding_patterns::outcome::Outcome;
 
 use crate::config::read_text;
 use crate::error::{Result, refused};
+use crate::format::json_schema;
 
 /// A JSON Schema. It may refer to its own parts, but not to other files or to URLs.
 #[derive(Debug)]
@@ -33,11 +34,8 @@ impl Schema {
         ) {
             Err(error) => Some(Outcome::reject("not-json", error)),
             Ok(json) => {
-                let error = self.0.validate(&json).err()?;
-                Some(Outcome::reject(
-                    "schema",
-                    format!("at \"{}\": {}", error.instance_path(), error.masked()),
-                ))
+                let fault = json_schema::check(&self.0, &json).err()?;
+                Some(Outcome::reject("schema", fault))
             }
         }
     }

@@ -33,7 +33,7 @@ handler says \"not yet\" for a moment. One event for beans is malformed.
 ";
 const AFTER: &str = "
 stop-on-error     keeps the order, but the beans wait for the apples.
-dead-letter       goes on, but drops the restock, so both sales of apples find an empty spool.
+dead-letter       goes on, but drops the restock, so both sales of apples find an empty shelf.
 retry-topic       books the restock in the end, after those sales have overtaken it.
 ordered-redirect  parks the sales behind the restock, and lets the beans pass.
 
