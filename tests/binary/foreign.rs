@@ -278,3 +278,31 @@ fn sidings_own_dead_letters_are_changed_only_through_their_pipeline() {
         .expect(2, &["--group"]);
     }
 }
+
+#[test]
+fn a_share_groups_letters_are_replayed_from_their_places_in_any_order() {
+    let (pipe, other) = (Pipe::new(DEAD), Pipe::new(DEAD));
+    for topic in [&pipe.source, &other.source] {
+        pipe.kafka
+            .send(topic, (0..600).map(|n| rec("A", n.to_string())));
+    }
+    let offsets = || (0..50).map(|n| n * 77 % 600);
+    let letter = |topic: &str, offset: usize| {
+        Rec::default()
+            .with("__dlq.errors.topic", topic)
+            .with("__dlq.errors.partition", "0")
+            .with("__dlq.errors.offset", offset.to_string())
+    };
+    let letters =
+        offsets().flat_map(|offset| [letter(&pipe.source, offset), letter(&other.source, offset)]);
+    pipe.kafka.send(&pipe.target, letters);
+
+    assert_eq!(
+        read(pipe.kafka, &["replay", "--all"], &pipe.target)[0]["count"],
+        100
+    );
+    let expected = Vec::from_iter(offsets().map(|offset| offset.to_string()));
+    for topic in [&pipe.source, &other.source] {
+        assert_eq!(values(&pipe.kafka.read(topic))[600..], expected);
+    }
+}

@@ -1,8 +1,5 @@
 //! `siding dead-letters` on a queue.
 
-use std::io::Read;
-use std::process::Stdio;
-
 use serde_json::json;
 use siding_rig::pipe::*;
 use siding_rig::web::{fetch, get};
@@ -223,24 +220,21 @@ fn dead_letters_of_every_priority_outlast_a_look_and_are_replayed_with_it() {
 }
 
 #[test]
-fn a_look_drops_no_letter_when_someone_else_takes_some_meanwhile() {
+fn a_look_drops_no_letter_when_others_expire_meanwhile() {
     let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
-    RABBIT.publish(&queues.work, 0..1000);
     let mut app = queues.run(&handler, &["--log-level", "error"]);
-    RABBIT.wait_for_length(&queues.dead, 1000);
+    RABBIT.publish(&queues.work, 0..250);
+    RABBIT.wait_for_length(&queues.dead, 250);
     app.stop();
+    // A message expires only at the head of its queue, and is counted until then.
+    let expiring = json!({
+        "do": "publish", "queue": queues.dead, "bodies": vec![""; 20], "properties": {"expiration": "1"},
+    });
+    RABBIT.pika(&RABBIT.url(), expiring);
 
-    // The pipe fills up, and so holds the look in the middle of its round.
-    let mut look = binary()
-        .args(["dead-letters", "list", "--json"])
-        .args(["--url", &RABBIT.url(), "--queue", &queues.work])
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    look.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    RABBIT.take(&queues.dead, 50);
-    assert!(look.wait_with_output().unwrap().status.success());
-    assert_eq!(queues.ask(&["list"]).len(), 950);
+    for _ in 0..2 {
+        assert_eq!(queues.ask(&["list", "--code", "http-400"]).len(), 250);
+    }
 }
 
 #[test]

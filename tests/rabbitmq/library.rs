@@ -27,8 +27,8 @@ fn a_child_that_hangs_is_started_again() {
     RABBIT.publish(&names.work, ["A"]);
     let mut queues = settings(&names);
     queues.calls.handler_timeout = Duration::from_secs(2);
-    let script = r#"read -r line; case $line in *'"attempt":1,'*) sleep 600;; esac
-        echo '{"id": 1, "outcome": "ok", "outputs": [{"value": "second life"}]}'; sleep 600"#;
+    let script = r#"read -r line; case $line in *'"attempt":1,'*) cat >/dev/null;; esac
+        echo '{"id": 1, "outcome": "ok", "outputs": [{"value": "second life"}]}'; cat >/dev/null"#;
     let child = RUNTIME.block_on(Exec::start(script)).unwrap();
 
     assert_eq!(first_output(&names, queues, child), "second life");
