@@ -38,6 +38,7 @@ pub struct Facts<'a> {
     pub partition: i32,
     pub record: &'a Record,
     pub is_key_json: bool,
+    pub is_value_json: bool,
 }
 
 impl Expression {
@@ -89,7 +90,7 @@ impl Expression {
     pub fn evaluate(&self, facts: &Facts<'_>) -> Result<Json, String> {
         let mut context = Context::with_env(self.env.clone());
         for name in &self.variables {
-            context.add_variable_from_value(*name, facts.get(name));
+            context.add_variable_from_value(*name, facts.get(name)?);
         }
         let value = self
             .program
@@ -100,43 +101,47 @@ impl Expression {
 }
 
 impl Facts<'_> {
-    fn get(&self, variable: &str) -> Value {
+    fn get(&self, variable: &str) -> Result<Value, String> {
         let Record {
             key,
             value,
             headers,
         } = self.record;
-        match variable {
+        Ok(match variable {
             "topic" => self.topic.into(),
             "partition" => Value::Int(self.partition.into()),
-            "key" => from_bytes(key.as_deref(), self.is_key_json),
-            "value" => from_bytes(value.as_deref(), true),
+            "key" if self.is_key_json => parse(key.as_deref())?,
+            "key" => from_bytes(key.as_deref()),
+            "value" if self.is_value_json => parse(value.as_deref())?,
+            "value" => parse(value.as_deref()).unwrap_or_else(|_| from_bytes(value.as_deref())),
             // Of headers with one name, the last counts.
             _ => {
                 let entries = headers.iter().map(|header| {
                     (
                         String::from_utf8_lossy(&header.name).into_owned(),
-                        from_bytes(header.value.as_deref(), false),
+                        from_bytes(header.value.as_deref()),
                     )
                 });
                 HashMap::<_, _>::from_iter(entries).into()
             }
-        }
+        })
     }
 }
 
-/// JSON where it may be and is, else text, else bytes.
-fn from_bytes(bytes: Option<&[u8]>, may_be_json: bool) -> Value {
+/// This fails on some JSON that a handler may still get, such as half a surrogate pair.
+fn parse(json: Option<&[u8]>) -> Result<Value, String> {
+    let text = json.unwrap_or(b"null");
+    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))
+        .map(from_json)
+        .map_err(|error| format!("its JSON can't be read: {error}"))
+}
+
+/// Text, or else bytes.
+fn from_bytes(bytes: Option<&[u8]>) -> Value {
     let Some(bytes) = bytes else {
         return Value::Null;
     };
-    let Ok(text) = str::from_utf8(bytes) else {
-        return bytes.to_vec().into();
-    };
-    match may_be_json.then(|| serde_json::from_str(text.trim_start_matches('\u{feff}'))) {
-        Some(Ok(json)) => from_json(json),
-        _ => text.into(),
-    }
+    str::from_utf8(bytes).map_or_else(|_| bytes.to_vec().into(), Value::from)
 }
 
 /// An integer is an `int` wherever it fits, so that `value.qty + 1` works.
@@ -182,6 +187,7 @@ mod tests {
             partition: 2,
             record: &record,
             is_key_json: false,
+            is_value_json: false,
         };
         for text in [
             "topic == 'orders' && partition == 2 && key == '7' && int(key) == 7",

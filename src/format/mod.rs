@@ -29,6 +29,12 @@ use crate::error::{Result, refused};
 /// A longer order key is a `reject`.
 const MAX_ORDER_KEY: usize = 4096;
 
+/// The most JSON that a value of this length may decode to. A few bytes can stand for billions of
+/// nulls, or for thousands of defaults.
+fn most_json(length: usize) -> usize {
+    ((1 << 20) + 100 * length).min(64 << 20)
+}
+
 /// Decodes events, and encodes outputs. An error is the event's outcome.
 #[derive(Default)]
 pub struct Codec {
@@ -206,6 +212,7 @@ impl Codec {
             partition,
             record,
             is_key_json: self.embedded().key,
+            is_value_json: self.embedded().value,
         }
     }
 
@@ -297,7 +304,9 @@ impl Codec {
         original: &Record,
         decoded_key: &Option<Bytes>,
     ) -> Result<(), Outcome> {
-        let is_key_inherited = output.key == *decoded_key;
+        // A handler that echoes a decoded key may lay its JSON out differently.
+        let is_key_inherited = output.key == *decoded_key
+            || (self.embedded().key && is_same_json(&output.key, decoded_key));
         if is_key_inherited && output.key != original.key {
             output.key = original.key.clone();
             output.headers.retain(|header| !header.describes_key());
@@ -402,6 +411,12 @@ impl Codec {
             Outcome::unavailable("registry", "the pipeline's formats need --registry URL")
         })
     }
+}
+
+fn is_same_json(one: &Option<Bytes>, other: &Option<Bytes>) -> bool {
+    let parse =
+        |text: &Option<Bytes>| serde_json::from_slice::<serde_json::Value>(text.as_ref()?).ok();
+    parse(one).is_some_and(|one| Some(one) == parse(other))
 }
 
 /// JSON text with no byte order mark.

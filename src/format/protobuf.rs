@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use integer_encoding::VarInt;
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
@@ -11,6 +11,7 @@ use protox::file::{File, FileResolver, GoogleFileResolver};
 use serde_json::Value;
 
 use super::framing::Body;
+use super::most_json;
 use super::schema::Reference;
 
 const ROOT: &str = "siding-root.proto";
@@ -91,11 +92,13 @@ impl Schema {
             .use_proto_field_name(true)
             .skip_default_fields(false)
             .stringify_64_bit_integers(false);
-        let mut json = serde_json::Serializer::new(Vec::with_capacity(2 * bytes.len()));
-        message
-            .serialize_with_options(&mut json, &options)
-            .map_err(|error| error.to_string())?;
-        Ok(json.into_inner())
+        let room = Vec::with_capacity(2 * bytes.len()).limit(most_json(bytes.len()));
+        let mut json = serde_json::Serializer::new(room.writer());
+        match message.serialize_with_options(&mut json, &options) {
+            Ok(()) => Ok(json.into_inner().into_inner().into_inner()),
+            Err(error) if error.is_io() => Err("it is too large as JSON".into()),
+            Err(error) => Err(error.to_string()),
+        }
     }
 
     /// The message is of the original's type, or else the first in the file.
@@ -192,5 +195,27 @@ impl FileResolver for Files {
             name,
             &format!(r#"syntax = "proto3"; package {package}; {content}"#),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_whose_defaults_make_it_huge_is_refused() {
+        let fields = String::from_iter((1..50).map(|n| format!("string field_{n} = {n};")));
+        let text = format!(
+            r#"syntax = "proto3"; message List {{ repeated Item items = 1; }} message Item {{ {fields} }}"#
+        );
+        let schema = Schema::parse(&text, Vec::new()).unwrap();
+        let decode = |empty_items| {
+            schema.decode(Body {
+                bytes: &[&[0][..], &[0x0a, 0].repeat(empty_items)].concat(),
+                rest_of_header: None,
+            })
+        };
+        assert!(decode(100).is_ok());
+        assert_eq!(decode(10_000).unwrap_err(), "it is too large as JSON");
     }
 }

@@ -34,7 +34,8 @@ pub struct Registry {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Wanted {
-    Id(SchemaId),
+    /// With its subject, since each context of a registry has ids of its own.
+    Id(SchemaId, String),
     Latest(String),
 }
 
@@ -98,7 +99,10 @@ impl Registry {
             }
             SchemaId::Guid(guid) => format!("schemas/guids/{guid}"),
         };
-        Ok(self.find(Wanted::Id(id), path).await?.1)
+        Ok(self
+            .find(Wanted::Id(id, part.subject(topic)), path)
+            .await?
+            .1)
     }
 
     pub async fn latest(&self, subject: &str) -> Found {
@@ -145,7 +149,7 @@ impl Registry {
         let life = match (&found, &wanted) {
             (Err(_), _) => Some(FAILURE_FOR),
             (Ok(_), Wanted::Latest(_)) => Some(LATEST_FOR),
-            (Ok(_), Wanted::Id(_)) => None,
+            (Ok(_), Wanted::Id(..)) => None,
         };
         if cache.len() >= MAX_CACHED {
             let mut room = 0..MAX_CACHED / 2;

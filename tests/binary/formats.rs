@@ -249,6 +249,37 @@ fn the_console_shows_and_mends_json_with_exact_integers() {
 }
 
 #[test]
+fn one_id_may_name_another_schema_for_another_topic() {
+    let (pipe, handler) = (Pipe::new(DEAD), Server::start(Call::echo));
+    let other = format!("{}-other", pipe.source);
+    pipe.kafka.create(&other, 1, &[]);
+    let registry = StandIn::by_query(|query| match query.contains("other") {
+        true => r#""long""#,
+        false => QUANTITY,
+    });
+    let _app = run_with(&pipe, &handler, &registry, &["--source", &other]);
+    pipe.kafka.send(&pipe.source, [order("A", 1, 3)]);
+    pipe.outputs(1);
+    pipe.kafka.send(&other, [order("A", 1, 4)]);
+    assert_eq!(pipe.outputs(2), [r#"{"qty":3}"#, "4"]);
+}
+
+#[test]
+fn json_that_a_filter_cannot_read_is_rejected_and_not_dropped() {
+    let (pipe, handler) = (Pipe::new(DEAD), Server::start(Call::echo));
+    pipe.kafka
+        .send(&pipe.source, [rec("A", r#"{"note": "\ud83d"}"#)]);
+    let _app = pipe.run(
+        &handler,
+        &["--value-format", "json", "--filter", "type(value) == map"],
+    );
+    assert_eq!(
+        pipe.dead_letters(1)[0].header("siding.error.code"),
+        "filter"
+    );
+}
+
+#[test]
 fn a_schema_checks_the_decoded_value() {
     let (pipe, handler, registry) = (
         Pipe::new(DEAD),

@@ -8,11 +8,7 @@ use serde::Serialize;
 use super::MAX_DEPTH;
 use super::logical::Logical;
 use super::schema::{Schema, Type};
-
-/// A few bytes can stand for billions of nulls. So JSON may be this many times as long as its Avro,
-/// beyond a first MiB, and never longer than [`MAX_JSON`].
-const MAX_GROWTH: usize = 100;
-const MAX_JSON: usize = 64 << 20;
+use crate::format::most_json;
 
 type Result<T> = std::result::Result<T, &'static str>;
 
@@ -20,7 +16,7 @@ const SHORT: &str = "it ends too soon for its schema";
 
 impl Schema {
     pub fn decode(&self, bytes: &[u8]) -> std::result::Result<Vec<u8>, String> {
-        let most = MAX_JSON.min((1 << 20) + MAX_GROWTH * bytes.len());
+        let most = most_json(bytes.len());
         let mut decoder = Decoder {
             schema: self,
             rest: bytes,

@@ -90,7 +90,13 @@ impl Encoder<'_> {
                 );
             }
             Type::Long(logical) => self.long(integer(value, *logical, "a long")?),
-            Type::Float => self.out.extend((real(value)? as f32).to_le_bytes()),
+            Type::Float => {
+                let number = real(value)?;
+                if number.is_finite() && (number as f32).is_infinite() {
+                    return Err(expected("a number within a float's range"));
+                }
+                self.out.extend((number as f32).to_le_bytes());
+            }
             Type::Double => self.out.extend(real(value)?.to_le_bytes()),
             Type::String => self.counted(
                 value
@@ -127,17 +133,22 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    /// The first branch that fits is taken. If none does, the one that got furthest says why.
+    /// Of the branches that fit, the one that changes the value least is taken. If none fits, the one
+    /// that got furthest says why.
     fn union(&mut self, branches: &[usize], value: &Value, depth: usize) -> Result {
         let start = self.out.len();
         let mut best: Option<Misfit> = None;
-        for (index, branch) in branches.iter().enumerate() {
-            if matches!(self.schema.types[*branch], Type::Null) && !value.is_null() {
-                continue;
-            }
-            self.long(index as i64);
+        let types = &self.schema.types;
+        let mut ranked: Vec<_> = (0..)
+            .zip(branches.iter().copied())
+            .filter(|(_, branch)| value.is_null() || !matches!(types[*branch], Type::Null))
+            .collect();
+        ranked.sort_by_key(|(_, branch)| changes(&types[*branch], value));
+        for (rank, (index, branch)) in ranked.iter().enumerate() {
+            self.long(*index);
             let Err(misfit) = self.value(*branch, value, depth) else {
-                return Ok(());
+                let others = ranked[rank + 1..].iter().map(|(_, other)| *other);
+                return self.check_unambiguous(*branch, others, value, depth);
             };
             self.out.truncate(start);
             best = best
@@ -145,6 +156,31 @@ impl Encoder<'_> {
                 .or(Some(misfit));
         }
         Err(best.unwrap_or_else(|| expected("null")))
+    }
+
+    /// A union's records often are kinds of events, and a guess between two could turn one into another.
+    fn check_unambiguous(
+        &mut self,
+        taken: usize,
+        others: impl Iterator<Item = usize>,
+        value: &Value,
+        depth: usize,
+    ) -> Result {
+        let (types, end) = (&self.schema.types, self.out.len());
+        let is_rival = |other: &usize| {
+            matches!(
+                (&types[taken], &types[*other]),
+                (Type::Record(_), Type::Record(_))
+            ) && changes(&types[taken], value) == changes(&types[*other], value)
+        };
+        for rival in others.filter(is_rival) {
+            let fits = self.value(rival, value, depth).is_ok();
+            self.out.truncate(end);
+            if fits {
+                return Err(misfit("it fits several records of its union equally well"));
+            }
+        }
+        Ok(())
     }
 
     fn record(&mut self, fields: &[Field], value: &Value, depth: usize) -> Result {
@@ -220,6 +256,26 @@ impl Encoder<'_> {
         let mut buffer = [0; 10];
         let size = number.encode_var(&mut buffer);
         self.out.extend_from_slice(&buffer[..size]);
+    }
+}
+
+/// How much a type would change a value: by how many fields it fills in, or by 1 if it rounds.
+fn changes(kind: &Type, value: &Value) -> usize {
+    let is_rounded_as_double = || {
+        let integer = value.as_i64().map(i128::from);
+        integer.is_some_and(|integer| integer as f64 as i128 != integer)
+    };
+    match kind {
+        Type::Record(fields) => {
+            let is_missing = |field: &&Field| value.get(&field.name).is_none();
+            fields.iter().filter(is_missing).count()
+        }
+        Type::Float => {
+            let is_rounded = |number: f64| f64::from(number as f32) != number;
+            usize::from(value.as_f64().is_some_and(is_rounded) || is_rounded_as_double())
+        }
+        Type::Double => usize::from(is_rounded_as_double()),
+        _ => 0,
     }
 }
 

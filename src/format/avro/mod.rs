@@ -88,6 +88,30 @@ mod tests {
     }
 
     #[test]
+    fn a_union_takes_the_branch_that_changes_the_value_least_and_guesses_no_record() {
+        let branch = |union: Value, value: Value| {
+            let mut bytes = Vec::new();
+            schema(union)
+                .encode(&value, &mut bytes)
+                .map(|()| bytes[0] / 2)
+        };
+        let record = |name, fields| json!({"type": "record", "name": name, "fields": fields});
+        let id = json!({"name": "id", "type": "long"});
+        let qty = json!({"name": "qty", "type": "int", "default": 0});
+        let created = record("Created", json!([id, qty]));
+        let [deleted, restored] = ["Deleted", "Restored"].map(|name| record(name, json!([id])));
+
+        assert_eq!(branch(json!([created, deleted]), json!({"id": 1})), Ok(1));
+        assert_eq!(branch(json!(["null", created]), json!({"id": 1})), Ok(1));
+        assert_eq!(branch(json!(["float", "double"]), json!(0.1)), Ok(1));
+        assert_eq!(branch(json!(["float", "double"]), json!(0.5)), Ok(0));
+        assert_eq!(branch(json!(["double", "long"]), json!(i64::MAX)), Ok(1));
+        let ambiguous = branch(json!([deleted, restored]), json!({"id": 1}));
+        assert!(ambiguous.unwrap_err().contains("several records"));
+        assert!(branch(json!("float"), json!(1e300)).is_err());
+    }
+
+    #[test]
     fn a_misfit_names_its_field() {
         let value = json!({"either": 1, "numbers": {"a": [1, "two"]}, "price": "1", "at": 0});
         assert_eq!(

@@ -49,6 +49,11 @@ pub struct StandIn {
 
 impl StandIn {
     pub fn start(schema: &'static str) -> Self {
+        Self::by_query(move |_| schema)
+    }
+
+    /// The schema depends on the request's query, as it does in a registry with several contexts.
+    pub fn by_query(schema: impl Fn(&str) -> &'static str + Clone + Send + Sync + 'static) -> Self {
         let status = Arc::new(AtomicU16::new(200));
         let current = status.clone();
         let answer = move |uri: Uri, headers: HeaderMap| {
@@ -58,7 +63,10 @@ impl StandIn {
                 _ if login.is_none_or(|login| login != "Basic YWRhOnNlY3JldA==") => {
                     (401, json!({}))
                 }
-                200 if is_known => (200, json!({ "schema": schema })),
+                200 if is_known => (
+                    200,
+                    json!({ "schema": schema(uri.query().unwrap_or_default()) }),
+                ),
                 200 => (404, json!({ "error_code": 40403 })),
                 other => (other, json!({})),
             };
