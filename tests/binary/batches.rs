@@ -128,6 +128,27 @@ fn an_event_for_which_every_batch_is_unavailable_takes_no_other_with_it() {
 }
 
 #[test]
+fn a_batch_with_a_long_retry_after_is_parked_once_another_succeeds() {
+    let pipe = Pipe::new(ORDERED);
+    let handler = Server::start(|call| {
+        if has(call, "later") {
+            call.each(|_| "ok")
+        } else {
+            status(429).header("retry-after", "3600")
+        }
+    });
+    send(&pipe, 8, 8);
+    let _app = pipe.run(&handler, &["--batch-size", "64"]);
+    wait_until("a batch", || {
+        handler.calls().iter().any(|call| call.events().len() > 1)
+    });
+    pipe.kafka.send(&pipe.source, [rec("other", "later")]);
+
+    assert!(pipe.parked(8).iter().all(|marker| marker["attempts"] == 0));
+    wait_until("the offset", || pipe.offset() == Some(9));
+}
+
+#[test]
 fn a_413_makes_batches_smaller_and_no_dead_letter() {
     let pipe = Pipe::new(DEAD);
     let handler = Server::start(|call| {

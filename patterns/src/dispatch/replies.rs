@@ -157,6 +157,18 @@ impl<Id: Copy> Dispatcher<Id> {
         followers
             .into_iter()
             .for_each(|job| backlog.give_back(job.id));
+
+        // Events that are to wait for long do so one by one, since only then can they be parked.
+        let delay = millis(failure.least_delay());
+        if is_refused && delay > LONG_WAIT && self.policy.parks() {
+            for head in heads {
+                let trouble = Some(Box::new((failure.clone(), None)));
+                backlog.settle(head.id, Decision::Wait(failure.clone(), now + delay));
+                self.waiting.add(role, Job { trouble, ..head }, now + delay);
+            }
+            return;
+        }
+
         let group = Group {
             heads,
             per_key,
