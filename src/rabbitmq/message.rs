@@ -289,6 +289,11 @@ impl Message {
             .then(|| (short(header.name.clone()), value))
     }
 
+    /// When siding made this copy.
+    pub fn made_at(&self) -> Option<Millis> {
+        number(&self.ours, AT)
+    }
+
     /// The id that siding gave this copy.
     pub fn id(&self) -> Option<String> {
         string(&self.ours, ID)
@@ -313,7 +318,7 @@ impl Message {
             ..Letter::default()
         };
         let id = Id::Message(self.id().unwrap_or_else(unnamed).into());
-        let at = number(ours, AT).unwrap_or(event.timestamp);
+        let at = self.made_at().unwrap_or(event.timestamp);
         DeadLetter::new(id, at, letter, View::default(), None, labels)
     }
 

@@ -11,12 +11,14 @@ use futures_util::future::try_join_all;
 use lapin::options::{BasicAckOptions, BasicGetOptions, QueueDeclareOptions, QueueDeleteOptions};
 use lapin::types::FieldTable;
 use lapin::{Channel, Connection};
+use siding_patterns::Millis;
 use uuid::Uuid;
 
 use super::broker::{broken, reply_code};
 use super::message::Message;
 use super::publisher::{Publisher, Refusal};
 use super::topology;
+use crate::clock;
 use crate::error::Result;
 
 /// About this many bytes, at most, are off the queue at a time.
@@ -33,6 +35,10 @@ pub struct Round {
     /// How many of the messages that were there at its start are still to come, at most. The first
     /// `basic.get` gives the number, since that of [`topology::look_at`] may be a false 0.
     left: u32,
+    began: Millis,
+    /// New letters with a higher priority overtake the old ones. This many more of them do not count
+    /// against `left`, so that the round reaches every old one, and still ends under a flood.
+    spare: Option<u32>,
     /// The ids of the letters that it has taken.
     seen: HashSet<String>,
 }
@@ -63,6 +69,8 @@ impl Round {
             _connection: connection.clone(),
             channel,
             left: u32::MAX,
+            began: clock::wall(),
+            spare: None,
             seen: HashSet::new(),
         }))
     }
@@ -80,8 +88,14 @@ impl Round {
             let Some(got) = got.map_err(broken)? else {
                 break;
             };
-            self.left = got.message_count.min(self.left - 1);
             let message = Message::read(got.delivery, &self.work_queue)?;
+            let spare = self.spare.get_or_insert(got.message_count);
+            if message.made_at() > Some(self.began) && *spare > 0 {
+                *spare -= 1;
+            } else {
+                self.left -= 1;
+            }
+            self.left = self.left.min(got.message_count);
             // Its own copies come up early if letters have expired, or someone else has taken some.
             if message.round.as_ref() == Some(&self.id) {
                 self.left = 0;

@@ -97,8 +97,8 @@ fn a_blocked_connection_is_waited_out() {
     assert!(handler.calls().len() < 500);
 
     let mut console = queues.console();
-    sleep_ms(1000);
-    console.stop();
+    wait_until("its handler of SIGTERM", || console.catches(Signal::TERM));
+    assert_eq!(console.stop().stdout, "");
     queues.console().wait().expect(1, &["memory or disk alarm"]);
 
     rabbit.control(&["set_vm_memory_high_watermark", "0.6"]);

@@ -220,6 +220,19 @@ fn dead_letters_of_every_priority_outlast_a_look_and_are_replayed_with_it() {
 }
 
 #[test]
+fn a_replay_reaches_every_letter_although_those_that_fail_again_overtake() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
+    let _app = queues.run(
+        &handler,
+        &["--log-level", "error", "--max-rejects", "unlimited"],
+    );
+    queues.publish(&["urgent"; 600], json!({"priority": 9}));
+    RABBIT.wait_for_length(&queues.dead, 600);
+
+    assert_eq!(queues.ask(&["replay", "--all"])[0]["count"], 600);
+}
+
+#[test]
 fn a_look_drops_no_letter_when_others_expire_meanwhile() {
     let (queues, handler) = (Queues::on(&RABBIT), Server::start(|_| status(400)));
     let mut app = queues.run(&handler, &["--log-level", "error"]);

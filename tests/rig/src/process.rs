@@ -150,6 +150,13 @@ impl Process {
         }
     }
 
+    /// Whether it has a handler for this signal. Linux only.
+    pub fn catches(&self, signal: Signal) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
+        u64::from_str_radix(mask.unwrap().trim(), 16).unwrap() >> (signal.as_raw() - 1) & 1 == 1
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
