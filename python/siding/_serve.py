@@ -95,7 +95,10 @@ def _run(handler: Callable[[Any], Any], kind: type[_Call], threads: int) -> None
     def answer(call: _Call) -> None:
         try:
             result = handler(call.argument)
-        except BaseException as error:  # noqa: BLE001 - it is the event's outcome
+        except BaseException as error:
+            # On the main thread an exit may be a signal's, and does end the process.
+            if threads == 1 and isinstance(error, SystemExit | KeyboardInterrupt):
+                raise
             result = error
         if inspect.isawaitable(result):
             loop.call_soon_threadsafe(begin, call, result)

@@ -75,6 +75,16 @@ fn the_demo_serves_it_with_no_broker() {
         });
     };
     counts([0, 3, 1]);
+    let skip = |choice| {
+        fetch(
+            &format!("{plan}&{choice}"),
+            &[],
+            Some(r#"{"action":"skip"}"#),
+        )
+        .0
+    };
+    let (apples, pears) = ("key-base64=YXBwbGVz", "key-base64=cGVhcnM=");
+    assert_eq!([skip(apples), skip(pears)], [200, 409]);
     let planned = fetch(&plan, &[], Some(r#"{"action":"skip"}"#)).1;
     let answers = [(); 2].map(|()| fetch(&confirm, &[], Some(&planned)));
     assert!(

@@ -120,6 +120,33 @@ fn async_functions_and_threads_take_events_side_by_side() {
 }
 
 #[test]
+fn a_decoded_key_that_is_echoed_keeps_its_bytes() {
+    let (pipe, key) = (Pipe::new(DEAD), r#"{"shop": "café"}"#);
+    pipe.kafka.send(&pipe.source, [rec(key, "")]);
+    let source = "siding.serve(lambda event: siding.Output('done', key=event.key))";
+    let _app = run(&pipe, source, &["--key-format", "json"]);
+    assert_eq!(text(&pipe.kafka.expect(&pipe.target, 1)[0].key), key);
+}
+
+#[test]
+fn a_signal_that_ends_the_handler_is_not_the_events_fault() {
+    let (pipe, (_flag, flag)) = (Pipe::new(DEAD), file(""));
+    pipe.send("A1");
+    let source = format!(
+        "import os, signal
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+def handle(event):
+    if not os.path.getsize({flag:?}):
+        os.truncate({flag:?}, 1)
+        signal.raise_signal(signal.SIGTERM)
+    return event.value
+siding.serve(handle)"
+    );
+    let _app = run(&pipe, &source, &[]);
+    assert_eq!(pipe.outputs(1), ["A1"]);
+}
+
+#[test]
 fn a_program_that_the_handler_runs_reads_no_request() {
     let pipe = Pipe::new(DEAD);
     pipe.send("A1 B1");
