@@ -8,7 +8,7 @@ use siding_patterns::Millis;
 
 use super::Operator;
 use crate::clock;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kafka::admin::stalls::{Position, Stalls, open_transactions};
 use crate::kafka::client::scan::Scan;
 
@@ -161,8 +161,13 @@ impl Operator {
         let sources = self.layout.manifest.sources.keys().map(String::as_str);
         let mut partitions = Vec::new();
         for topic in sources.chain(self.layout.topics().map(|(_, name)| name)) {
-            // An operator may have no right to see Target.
-            partitions.extend(self.lookup.partitions_of(topic).unwrap_or_default());
+            match self.lookup.partitions_of(topic) {
+                Ok(found) => partitions.extend(found),
+                // An operator may have no right to see Target.
+                Err(Error::Refused(_)) => {}
+                // In an outage each further topic would take as long to fail.
+                Err(_) => break,
+            }
         }
         let committed = self.committed()?;
         let open = committed.insist("Describe the pipeline's topics", |_| {

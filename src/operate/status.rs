@@ -1,5 +1,6 @@
 //! The pipeline at a glance, and what needs attention.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use serde::Serialize;
@@ -84,7 +85,13 @@ impl Operator {
 
     pub fn topic_facts(&self) -> Result<TopicFacts> {
         let admin = Admin::new(&self.cluster)?;
-        let describe = |topic: &str| admin.describe(&self.lookup, topic).ok()?;
+        // In an outage each further topic would take as long to fail as the first.
+        let has_failed = Cell::new(false);
+        let describe = |topic: &str| {
+            let described = (!has_failed.get()).then(|| admin.describe(&self.lookup, topic))?;
+            has_failed.set(matches!(described, Err(Error::Failed(_))));
+            described.ok()?
+        };
         let letters = self
             .layout
             .manifest
