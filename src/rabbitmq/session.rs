@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream, select_all};
-use lapin::Connection;
+
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::FieldTable;
+use lapin::{Channel, Connection};
 use siding_patterns::dispatch::Limits;
 use siding_patterns::dispatch::ladder::Ladder;
 use siding_patterns::outcome::{End, Failure};
@@ -32,6 +33,9 @@ pub type Messages = BoxStream<'static, Result<Message>>;
 /// acknowledgements have one of their own.
 pub struct Session {
     consuming: Arc<Connection>,
+    /// lapin closes a channel that nobody holds. This one has to outlast its consumers, for the
+    /// acknowledgements of the calls that end after SIGTERM.
+    channel: Channel,
     publishing: Arc<Connection>,
     publisher: Publisher,
 }
@@ -98,6 +102,7 @@ impl Session {
         Ok((
             Arc::new(Self {
                 consuming,
+                channel,
                 publishing,
                 publisher,
             }),
@@ -152,6 +157,8 @@ impl Session {
 
     /// The broker takes back what is not acknowledged.
     pub async fn close(&self) {
+        // The broker answers this only after the acknowledgements that went before it.
+        self.channel.close(200, "".into()).await.ok();
         let connections = [&self.consuming, &self.publishing];
         futures_util::future::join_all(
             connections.map(|connection| connection.close(200, "".into())),

@@ -46,10 +46,9 @@ pub async fn run<C: Callee>(
 
     monitor.beat(false, false);
     if let Some(mut worker) = current {
-        timeout(queues.calls.grace, worker.finish_calls())
-            .await
-            .ok();
-        timeout(LAST_CONFIRMS, async {
+        let grace = queues.calls.grace;
+        timeout(grace.saturating_add(LAST_CONFIRMS), async {
+            timeout(grace, worker.finish_calls()).await.ok();
             while worker.settlements.join_next().await.is_some() {}
         })
         .await

@@ -170,3 +170,39 @@ fn restarts_in_an_outage_do_not_use_up_a_quorum_queues_deliveries() {
     assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
     assert!(handler.calls().iter().all(|call| call.attempt() == 1));
 }
+
+/// Waits for `app` to end, and checks that the next instance gets none of its 20 messages again.
+fn assert_no_repeat(queues: &Queues, handler: &Server, app: &mut Process) {
+    app.wait().expect(0, &[]);
+    handler.now(Call::echo);
+    let _next = queues.run(handler, &[]);
+    RABBIT.publish(&queues.work, ["last"]);
+    assert_eq!(queues.bodies(&queues.target, 21).len(), 21);
+    sleep_ms(1000);
+    assert_eq!(handler.calls().len(), 21);
+}
+
+#[test]
+fn sigterm_repeats_no_call_that_ends_within_the_grace() {
+    let queues = Queues::on(&RABBIT);
+    let handler = Server::start(|call| call.echo().after_ms(2000));
+    RABBIT.publish(&queues.work, 0..20);
+    let mut app = queues.run(&handler, &["--grace", "50s", "--concurrency", "20"]);
+    wait_until("the calls", || handler.calls().len() == 20);
+    app.signal(Signal::TERM);
+    assert_no_repeat(&queues, &handler, &mut app);
+}
+
+#[test]
+fn sigterm_waits_for_a_slow_confirm_within_the_grace() {
+    let (queues, handler) = (Queues::on(&RABBIT), Server::start(Call::echo));
+    let mut app = queues.run(&handler, &["--grace", "50s"]);
+    app.wait_for_log("consuming");
+    RABBIT.stall(&queues.target, || {
+        RABBIT.publish(&queues.work, 0..20);
+        wait_until("the calls", || handler.calls().len() == 20);
+        app.signal(Signal::TERM);
+        sleep_ms(5000);
+    });
+    assert_no_repeat(&queues, &handler, &mut app);
+}
