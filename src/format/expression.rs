@@ -7,6 +7,7 @@ use cel::{Context, Env, Program, Value};
 use serde_json::Value as Json;
 use siding_patterns::record::Record;
 
+use super::json;
 use crate::error::{Result, refused};
 
 const VARIABLES: [&str; 5] = ["topic", "partition", "key", "headers", "value"];
@@ -128,10 +129,8 @@ impl Facts<'_> {
     }
 }
 
-/// This fails on some JSON that a handler may still get, such as half a surrogate pair.
-fn parse(json: Option<&[u8]>) -> Result<Value, String> {
-    let text = json.unwrap_or(b"null");
-    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))
+fn parse(text: Option<&[u8]>) -> Result<Value, String> {
+    json::parse(text)
         .map(from_json)
         .map_err(|error| format!("its JSON can't be read: {error}"))
 }

@@ -3,6 +3,7 @@
 mod avro;
 mod expression;
 mod framing;
+pub mod json;
 pub mod json_schema;
 mod protobuf;
 mod registry;
@@ -14,7 +15,7 @@ use bytes::Bytes;
 use expression::{Expression, Facts};
 use framing::Part;
 use registry::Registry;
-use serde::de::IgnoredAny;
+
 use siding_patterns::engine::Partition;
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
@@ -275,7 +276,7 @@ impl Codec {
             };
             *part.of(&mut decoded) = Some(match format {
                 Format::Bytes => continue,
-                Format::Json => checked_json(bytes).map_err(|cause| {
+                Format::Json => json::checked(bytes).map_err(|cause| {
                     Outcome::reject("not-json", format!("the {part} is not JSON: {cause}"))
                 })?,
                 Format::Registry => {
@@ -306,7 +307,7 @@ impl Codec {
     ) -> Result<(), Outcome> {
         // A handler that echoes a decoded key may lay its JSON out differently.
         let is_key_inherited = output.key == *decoded_key
-            || (self.embedded().key && is_same_json(&output.key, decoded_key));
+            || (self.embedded().key && json::is_same(&output.key, decoded_key));
         if is_key_inherited && output.key != original.key {
             output.key = original.key.clone();
             output.headers.retain(|header| !header.describes_key());
@@ -372,7 +373,7 @@ impl Codec {
         };
         let json = match self.view.value_format {
             Format::Bytes => return Ok(json),
-            _ => checked_json(json).map_err(|cause| {
+            _ => json::checked(json).map_err(|cause| {
                 Outcome::reject("not-json", format!("the new value is not JSON: {cause}"))
             })?,
         };
@@ -411,22 +412,4 @@ impl Codec {
             Outcome::unavailable("registry", "the pipeline's formats need --registry URL")
         })
     }
-}
-
-fn is_same_json(one: &Option<Bytes>, other: &Option<Bytes>) -> bool {
-    let parse =
-        |text: &Option<Bytes>| serde_json::from_slice::<serde_json::Value>(text.as_ref()?).ok();
-    parse(one).is_some_and(|one| Some(one) == parse(other))
-}
-
-/// JSON text with no byte order mark.
-fn checked_json(text: Bytes) -> Result<Bytes, String> {
-    let text = if text.starts_with("\u{feff}".as_bytes()) {
-        text.slice(3..)
-    } else {
-        text
-    };
-    serde_json::from_str::<IgnoredAny>(str::from_utf8(&text).map_err(|error| error.to_string())?)
-        .map_err(|error| error.to_string())?;
-    Ok(text)
 }

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use serde_json::Value;
 use siding_patterns::outcome::Outcome;
 
 use crate::config::read_text;
 use crate::error::{Result, refused};
-use crate::format::json_schema;
+use crate::format::{json, json_schema};
 
 /// A JSON Schema. It may refer to its own parts, but not to other files or to URLs.
 #[derive(Debug)]
@@ -26,12 +25,8 @@ impl Schema {
     }
 
     /// The rejection of a value that does not fit. A null value is checked as JSON's `null`.
-    /// serde_json refuses nesting from 128 levels on.
     pub fn rejection(&self, value: Option<&[u8]>) -> Option<Outcome> {
-        let text = value.unwrap_or(b"null");
-        match serde_json::from_slice::<Value>(
-            text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text),
-        ) {
+        match json::parse(value) {
             Err(error) => Some(Outcome::reject("not-json", error)),
             Ok(json) => {
                 let fault = json_schema::check(&self.0, &json).err()?;

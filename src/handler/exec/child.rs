@@ -7,24 +7,26 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use bytes::Bytes;
 use siding_patterns::event::Event;
 use siding_patterns::outcome::{Failure, Outcome, Reply};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStdout, Command};
 use tokio::sync::{mpsc, watch};
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{error, warn};
 
 use super::group::Group;
 use super::pending::{Pending, Standing};
+use crate::format::json;
 use crate::handler::callee::{Terms, timed_out};
 use crate::handler::line;
 
 /// A child that writes a longer line is killed.
-const MAX_LINE: usize = 64 << 20;
+const MAX_LINE: u64 = 64 << 20;
+/// What a pipe holds on Linux.
+const PIPE_SIZE: usize = 64 << 10;
 
 /// How a child ended.
 #[derive(Clone, Debug)]
@@ -192,7 +194,7 @@ impl Life {
             while let Some(mut line) = requests.recv().await {
                 writing.store(true, Ordering::Relaxed);
                 // One write for all that wait wakes the child once.
-                while line.len() < 1 << 16
+                while line.len() < PIPE_SIZE
                     && let Ok(next) = requests.try_recv()
                 {
                     line.extend(next);
@@ -245,18 +247,19 @@ impl Life {
 
 /// Hands out replies until the output ends, and says what was wrong with it.
 async fn read(stdout: ChildStdout, pending: &Mutex<Pending>) -> Option<String> {
-    let mut lines = FramedRead::new(
-        stdout,
-        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE),
-    );
+    let mut stdout = BufReader::with_capacity(PIPE_SIZE, stdout);
     let mut warned = false;
     loop {
-        let Ok(mut line) = lines.next().await? else {
-            return Some(format!("the child wrote a line of over {MAX_LINE} bytes"));
-        };
-        if line.starts_with("\u{feff}".as_bytes()) {
-            line = line.slice(3..);
+        let (mut line, mut within_limit) = (Vec::new(), (&mut stdout).take(MAX_LINE + 1));
+        if within_limit.read_until(b'\n', &mut line).await.ok()? == 0 {
+            return None;
         }
+        line.pop_if(|last| *last == b'\n');
+        if line.len() as u64 > MAX_LINE {
+            return Some(format!("the child wrote a line of over {MAX_LINE} bytes"));
+        }
+        let line = Bytes::from(line);
+        let line = line.slice_ref(json::without_bom(&line));
         match line::reply_id(&line) {
             Some(id) => lock(pending).answer(id, line),
             None if line.trim_ascii().is_empty() || std::mem::replace(&mut warned, true) => {}

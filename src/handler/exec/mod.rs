@@ -20,6 +20,9 @@ use super::callee::Terms;
 use super::line::Wire;
 use crate::error::{Result, refused};
 
+/// On a busy machine the shell may take this long to find that it can't run a command.
+const SHELL_START: Duration = Duration::from_millis(500);
+
 /// Calls a long-lived child process, with one line of JSON each way.
 pub struct Exec {
     command: String,
@@ -37,7 +40,7 @@ impl Exec {
         if let Ok(Death {
             status: Some(126 | 127),
             ..
-        }) = tokio::time::timeout(Duration::from_millis(100), child.death()).await
+        }) = tokio::time::timeout(SHELL_START, child.death()).await
         {
             return Err(refused!(
                 "the --exec command was not found, or is not executable; check its path"

@@ -12,6 +12,7 @@ use siding_patterns::outcome::{Failure, FailureKind, Outcome, Reply};
 use siding_patterns::record::{Header, Record};
 
 use super::request::{CURE_FOR_EXCESS, HEADER, KEY};
+use crate::format::json;
 use crate::handler::line::Wire;
 
 /// A larger output is a `reject`.
@@ -47,8 +48,7 @@ impl Asked<'_> {
         let body = read(body, if needs_body { MAX_OUTPUT } else { MAX_OTHER }).await?;
 
         if needs_body && self.wire.is_batch && (1..=MAX_OUTPUT).contains(&body.len()) {
-            let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-            return Ok(self.wire.reply(json, 1, self.events));
+            return Ok(self.wire.reply(json::without_bom(&body), 1, self.events));
         }
         let body = if kind == Kind::Ok && !needs_body {
             Bytes::new()

@@ -8,10 +8,10 @@ use hyper::header::{
     CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
-use serde::de::IgnoredAny;
 use siding_patterns::event::Event;
 use siding_patterns::record::Header;
 
+use crate::format::json;
 use crate::handler::line::Wire;
 use crate::handler::spans;
 use crate::http::ESCAPED;
@@ -224,10 +224,7 @@ fn is_coding(text: &str) -> bool {
 }
 
 fn media_type(value: &[u8]) -> HeaderValue {
-    let is_json = |text: &str| {
-        serde_json::from_str::<IgnoredAny>(text.trim_start_matches('\u{feff}')).is_ok()
-    };
-    HeaderValue::from_static(if str::from_utf8(value).is_ok_and(is_json) {
+    HeaderValue::from_static(if json::check(value).is_ok() {
         "application/json"
     } else {
         "application/octet-stream"
