@@ -1,11 +1,10 @@
 //! Runs a handler through the real engine, with no broker.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use siding_patterns::engine::{Destination, Engine, Stop, TargetLimits, Transaction, Write};
+use siding_patterns::engine::{Destination, Engine, Role, Stop, TargetLimits, Transaction, Write};
 use siding_patterns::outcome::{End, Failure};
 use siding_patterns::pattern::Pattern;
 use siding_patterns::record::Record;
@@ -32,6 +31,8 @@ const MAX_EVENTS: usize = 10_000;
 const MAX_BYTES: usize = 4 << 20;
 /// Kafka's default `max.message.bytes`.
 const MAX_OUTPUT: usize = 1_048_588;
+/// Patience is counted in these, so that none is used up while the whole process is held up.
+const TICK: Duration = Duration::from_millis(10);
 
 /// Runs events through a handler on an in-process cluster with one partition.
 ///
@@ -96,13 +97,16 @@ impl Trial {
     ) -> Result<Report> {
         let count = events.len();
         let (pipeline, layout, _mock) = self.stage(events).await?;
+        let roles = pipeline.roles(false);
         let progress = Arc::new(Mutex::new(Progress {
             count,
+            starting: roles.clone(),
             ..Progress::default()
         }));
         let over = async {
-            while lock(&progress).goes_on(self).is_continue() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
+            while !lock(&progress).is_over(self) {
+                tokio::time::sleep(TICK).await;
+                lock(&progress).tick();
             }
         };
         let cluster = Cluster::new(&pipeline.connection)?;
@@ -111,7 +115,7 @@ impl Trial {
             &pipeline,
             &cluster,
             &layout,
-            &pipeline.roles(false),
+            &roles,
             caller,
             progress.clone(),
         )
@@ -170,27 +174,30 @@ struct Progress {
     report: Report,
     /// The calls so far of each parked event.
     parked: BTreeMap<usize, u32>,
-    moved_at: Option<Instant>,
+    /// The time since an event last ended or was parked.
+    still: Duration,
+    /// The part of that in which no call was in flight.
+    idle: Duration,
+    /// The apps that have yet to take over their partition. Patience begins when none is left.
+    starting: Vec<Role>,
     halted_at: Option<usize>,
     calls_in_flight: usize,
 }
 
 impl Progress {
-    fn goes_on(&mut self, trial: &Trial) -> ControlFlow<()> {
-        let still = self.moved_at.get_or_insert_with(Instant::now).elapsed();
-        let (ended, parked) = (self.report.ends.len(), self.parked.len());
-        let over = ended == self.count
-            || (ended + parked == self.count
-                && still >= trial.patience
-                && self.calls_in_flight == 0)
-            || still
-                >= trial.patience * 2
-                    + trial.calls.handler_timeout * u32::from(self.calls_in_flight > 0);
-        if over {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
+    fn tick(&mut self) {
+        if self.starting.is_empty() {
+            self.still += TICK;
+            self.idle += TICK * u32::from(self.calls_in_flight == 0);
         }
+    }
+
+    fn is_over(&self, trial: &Trial) -> bool {
+        let (ended, parked) = (self.report.ends.len(), self.parked.len());
+        let only_parked_are_left = ended + parked == self.count && self.calls_in_flight == 0;
+        let is_stuck = self.idle >= trial.patience * 2
+            || self.still >= trial.patience * 2 + trial.calls.handler_timeout;
+        ended == self.count || (only_parked_are_left && self.still >= trial.patience) || is_stuck
     }
 
     fn report(mut self) -> Result<Report> {
@@ -244,7 +251,7 @@ impl Observer for Arc<Mutex<Progress>> {
                 } else if progress.parked.insert(index, ending.attempts).is_some() {
                     continue;
                 }
-                progress.moved_at = None;
+                (progress.still, progress.idle) = (Duration::ZERO, Duration::ZERO);
             }
         }
     }
@@ -252,6 +259,9 @@ impl Observer for Arc<Mutex<Progress>> {
     fn turned(&mut self, engine: &Engine) {
         let mut progress = lock(self);
         progress.calls_in_flight = engine.calls_in_flight();
+        progress
+            .starting
+            .retain(|role| engine.offsets(*role).is_empty());
         if let Some(Stop::Halted {
             offset, failure, ..
         }) = engine.stop()

@@ -63,6 +63,9 @@ impl Plans {
         wanted: Wanted,
         query: &str,
     ) -> Result<Value> {
+        // The events of the last change must not be counted again.
+        let caught_up = follower.caught_up(PATIENCE);
+        let snapshot = caught_up.as_deref().unwrap_or(snapshot);
         let (action, choice) = (wanted.action, Choice::from_query(query)?);
         let mended = text::join(wanted.value, wanted.value_base64)
             .map_err(|_| refused!("The new value is not base64."))?;

@@ -165,16 +165,19 @@ impl Follower {
 
     /// Waits for a snapshot that has all that happened before this call.
     pub fn fresh(&self, patience: Duration) -> Option<Arc<Snapshot>> {
-        let now = Instant::now();
-        let fresh = |latest: &Latest| {
-            latest
-                .snapshot
-                .clone()
-                .filter(|snapshot| snapshot.began >= now)
-        };
-        let mut latest = self.lock();
-        latest.hurried_at = Some(now);
+        self.lock().hurried_at = Some(Instant::now());
         self.changed.notify_all();
+        self.caught_up(patience)
+    }
+
+    /// Waits for the snapshot that the last call of [`fresh`](Self::fresh) has asked for.
+    pub fn caught_up(&self, patience: Duration) -> Option<Arc<Snapshot>> {
+        let latest = self.lock();
+        let hurried_at = latest.hurried_at;
+        let fresh = |latest: &Latest| {
+            let snapshot = latest.snapshot.clone();
+            snapshot.filter(|snapshot| hurried_at.is_none_or(|at| snapshot.began >= at))
+        };
         let waited = self
             .changed
             .wait_timeout_while(latest, patience, |latest| fresh(latest).is_none());

@@ -18,6 +18,9 @@ use crate::spool::{SharedSpool, Spooled};
 /// A queue whose length has not changed is read again after this long.
 const REREAD: Duration = Duration::from_secs(60);
 
+/// A reading that takes longer for each letter has been held up. That time was no load on the broker.
+const MOST_PER_LETTER: Duration = Duration::from_millis(100);
+
 pub struct QueueReading {
     pub letters: Arc<LetterList>,
     /// Each dead letter, whole and as JSON, by its id.
@@ -60,12 +63,13 @@ impl QueueReading {
             Ok(ControlFlow::Continue(()))
         })?;
         let letters = Arc::new(listed.list(Arc::default(), ends));
+        let most = MOST_PER_LETTER * (contents.len() as u32 + 1);
         Ok(Some(Arc::new(Self {
             letters,
             contents,
             length,
             began,
-            took: began.elapsed(),
+            took: began.elapsed().min(most),
         })))
     }
 

@@ -27,7 +27,7 @@ use crate::kafka::client::tail::Tail;
 use crate::spool::SharedSpool;
 
 pub struct ParkedIndex {
-    /// By partition, since smaller maps grow gently.
+    /// By partition of Redirected.
     live: Vec<ParkedSet<Arc<ParkedEntry>>>,
     keys: OrderKeys,
     labels: Labels,

@@ -14,21 +14,18 @@ use crate::error::Result;
 impl Operator {
     /// Stops the calls of every instance, for a while or until they are resumed.
     pub fn pause(&self, span: Option<Duration>, who: &str) -> Result<Pause> {
+        let flags = span.map(|span| format!("--for {}", humantime::format_duration(span)));
+        let flags = flags.unwrap_or_default();
+        let steps = Steps::begin(self, &self.layout, Action::Pause, flags, who)?;
+
+        // Connecting can take seconds, which must not come off the pause.
         let at = clock::wall();
         let pause = Pause {
             who: who.to_owned(),
             at,
             until: span.map(|span| at + millis(span)),
         };
-        let flags = span.map(|span| format!("--for {}", humantime::format_duration(span)));
-        Steps::begin(
-            self,
-            &self.layout,
-            Action::Pause,
-            flags.unwrap_or_default(),
-            who,
-        )?
-        .finish_with_each_partition(&pause.record())?;
+        steps.finish_with_each_partition(&pause.record())?;
         Ok(pause)
     }
 

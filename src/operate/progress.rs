@@ -1,7 +1,7 @@
 //! Whether the group's offsets, and the readers of the pipeline's topics, get on.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
+use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use siding_patterns::Millis;
@@ -22,6 +22,17 @@ const STALLED: Duration = Duration::from_secs(5);
 pub struct Progress {
     offsets: Stalls,
     transactions: Stalls,
+}
+
+impl Progress {
+    /// Whether a position has neither moved nor stalled since this look. What was first seen at a
+    /// later one is new work.
+    fn is_undecided(&self, look: Instant) -> bool {
+        [&self.offsets, &self.transactions]
+            .into_iter()
+            .filter_map(Stalls::longest)
+            .any(|(_, stall)| stall.first_seen <= look && stall.time < STALLED)
+    }
 }
 
 /// Positions are written `TOPIC:PARTITION:OFFSET`.
@@ -47,25 +58,17 @@ struct Behind {
 impl Operator {
     /// Looks until all that is behind has moved or has stalled, so that the next look can tell which.
     pub fn watch_progress(&self) -> Result<()> {
-        let began = Instant::now();
-        loop {
-            self.lag()?;
-            let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-            let watched = [&progress.offsets, &progress.transactions];
-            let longest = watched
-                .into_iter()
-                .filter_map(|stalls| Some(stalls.longest()?.1))
-                .max();
-            drop(progress);
-            // What was first seen at a later look is new work.
-            let is_undecided = longest.is_some_and(|time| {
-                time < STALLED && began.elapsed() < time * 2 + Duration::from_secs(1)
-            });
-            if !is_undecided || began.elapsed() > STALLED * 2 {
-                return Ok(());
-            }
+        self.lag()?;
+        let first_look = Instant::now();
+        while self.progress().is_undecided(first_look) {
             std::thread::sleep(Duration::from_millis(200));
+            self.lag()?;
         }
+        Ok(())
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The partitions of Source on which the group has unfinished events.
@@ -126,7 +129,11 @@ impl Operator {
     }
 
     pub(super) fn lag(&self) -> Result<Lag> {
+        let mut progress = self.progress();
         let behind = self.behind()?;
+        progress
+            .offsets
+            .observe(behind.iter().map(|behind| behind.position.clone()));
         let lag = behind
             .iter()
             .map(|behind| (behind.end - behind.position.1 - behind.finished).max(1))
@@ -135,15 +142,11 @@ impl Operator {
         let overdue = behind.iter().zip(old).filter(|(_, old)| *old > 0);
         let overdue: Vec<_> = overdue.map(|(behind, _)| behind.position.clone()).collect();
 
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        progress
-            .offsets
-            .observe(behind.into_iter().map(|behind| behind.position).collect());
         self.observe_transactions(&mut progress)?;
         let stalled = |stalls: &Stalls| {
             stalls
                 .longest()
-                .filter(|(_, time)| *time >= STALLED)
+                .filter(|(_, stall)| stall.time >= STALLED)
                 .map(|(position, _)| name(position))
         };
         let worst = overdue

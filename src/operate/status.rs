@@ -148,7 +148,8 @@ impl Operator {
 
     /// Counts siding's members of a group, and adds the others to `strangers`.
     pub(super) fn instances(&self, group: &str, strangers: &mut Vec<String>) -> Option<usize> {
-        let members = self.lookup.members(group).ok()?;
+        // A busy coordinator may miss one try. The rest of a status serves without this answer.
+        let members = (0..3).find_map(|_| self.lookup.members(group).ok())?;
         strangers.extend(
             members
                 .iter()

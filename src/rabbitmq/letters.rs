@@ -14,15 +14,13 @@ use tracing::warn;
 use super::broker::{Address, broken};
 use super::message::Message;
 use super::round::{Round, acknowledge};
-use super::topology;
+use super::topology::{self, Trial};
 use crate::error::{Result, failed, refused};
 use crate::operate::{AuditLog, Choice, Closures, Id, Labels, LetterPlan, LetterStore, Visit};
 use crate::progress;
 
 /// At most this many messages are off the queue at a time.
 const BATCH: usize = 200;
-/// A broker that confirms no message for this long is blocked.
-const BLOCKED: Duration = Duration::from_secs(10);
 
 pub struct DeadLetterQueue {
     connection: Arc<Connection>,
@@ -36,13 +34,11 @@ impl DeadLetterQueue {
     pub fn connect(address: &Address, work_queue: &str) -> Result<Self> {
         topology::check_name(work_queue)?;
         let connection = block_on(address.connect())?;
-        let checked = async {
-            let check = topology::check_write(&connection, "");
-            tokio::time::timeout(BLOCKED, check).await
-        };
-        block_on(checked).map_err(|_| {
-            failed!("RabbitMQ takes no messages, as under a memory or disk alarm, and looking at dead letters publishes them again; try when the alarm has cleared")
-        })??;
+        if block_on(topology::check_write(&connection, ""))? == Trial::Blocked {
+            return Err(failed!(
+                "RabbitMQ takes no messages, as under a memory or disk alarm, and looking at dead letters publishes them again; try when the alarm has cleared"
+            ));
+        }
         Ok(Self {
             connection,
             address: address.clone(),

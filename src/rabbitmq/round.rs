@@ -2,7 +2,7 @@
 //!
 //! A queue can be read only by taking its messages, and putting one back counts against a delivery
 //! limit that any policy can lower. So each is published again at the end of the queue, and only then
-//! acknowledged. A whole round leaves the order as it was.
+//! acknowledged. A whole round keeps the letters in the order in which they were taken.
 
 use std::collections::HashSet;
 use std::sync::Arc;

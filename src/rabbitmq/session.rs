@@ -1,7 +1,6 @@
 //! One life of the connections to RabbitMQ.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream, select_all};
@@ -17,6 +16,7 @@ use tracing::warn;
 use super::broker::broken;
 use super::message::Message;
 use super::publisher::{Parcel, Publisher, Refusal};
+use super::topology::Trial;
 use super::{Queues, keepalive, policies, topology};
 use crate::error::{Error, Result, failed};
 
@@ -56,10 +56,7 @@ impl Session {
         if is_first {
             policies::check(queues).await?;
         }
-        // A broker that is short of memory answers no publisher until it has recovered.
-        tokio::time::timeout(Duration::from_secs(2), check_write(queues))
-            .await
-            .unwrap_or(Ok(()))?;
+        check_write(queues).await?;
         let publishing = queues.address.connect().await?;
         let publisher = Publisher::open(&publishing, PUBLISHING_CHANNELS).await?;
 
@@ -167,11 +164,14 @@ impl Session {
     }
 }
 
-/// This has a connection of its own, since the broker may stop reading from it.
+/// This has a connection of its own, since the broker may stop reading from it. Then the right stays
+/// unchecked, and the first copy or output shows it.
 async fn check_write(queues: &Queues) -> Result<()> {
     let connection = queues.address.connect().await?;
     for exchange in ["", topology::RETRY] {
-        topology::check_write(&connection, exchange).await?;
+        if topology::check_write(&connection, exchange).await? == Trial::Blocked {
+            return Ok(());
+        }
     }
     connection.close(200, "".into()).await.map_err(broken)
 }

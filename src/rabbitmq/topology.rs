@@ -4,11 +4,12 @@
 //! ladder, and a message that waits needs nothing of the service that sent it. Nothing here is ever
 //! deleted or expires.
 
+use futures_util::StreamExt;
 use lapin::options::{
     BasicPublishOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions,
 };
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::{Channel, Connection, ExchangeKind};
+use lapin::{Channel, Connection, Event, ExchangeKind};
 use siding_patterns::Millis;
 use siding_patterns::dispatch::ladder::Ladder;
 
@@ -63,9 +64,17 @@ fn beside_dead_letters(queue: &str, role: &str) -> String {
     ))
 }
 
+/// What came of a trial publish, where the user was not refused.
+#[derive(PartialEq)]
+pub enum Trial {
+    Confirmed,
+    /// Under a memory or disk alarm. The broker reads no more from this connection until that clears.
+    Blocked,
+}
+
 /// Publishes a message that goes nowhere. A missing right is then found before any message is taken,
 /// and so before a delivery is counted against it.
-pub async fn check_write(connection: &Connection, exchange: &str) -> Result<()> {
+pub async fn check_write(connection: &Connection, exchange: &str) -> Result<Trial> {
     let mut properties = Properties::default();
     properties.set(Field::Expiration, Some("0".into()));
     let publish = async {
@@ -83,7 +92,13 @@ pub async fn check_write(connection: &Connection, exchange: &str) -> Result<()> 
             .await?;
         channel.close(200, "".into()).await
     };
-    publish.await.map_err(|error| match reply_code(&error) {
+    let events = connection.events_listener();
+    let blocked = events.any(async |event| matches!(event, Event::ConnectionBlocked(_)));
+    let trial = tokio::select! {
+        published = publish => published.map(|()| Trial::Confirmed),
+        true = blocked => Ok(Trial::Blocked),
+    };
+    trial.map_err(|error| match reply_code(&error) {
         Some(403) => {
             refused!("this user may not write to RabbitMQ: {error}; grant that with rabbitmqctl set_permissions")
         }

@@ -159,7 +159,7 @@ impl Admin {
         is_rehearsal: bool,
     ) -> Result<Option<ClientError>> {
         let verdict = lookup.insist(&format!("Create topic {}", topic.name), |_| {
-            topic.create(self.client.inner(), is_rehearsal, TIMEOUT)
+            topic.create(self.client().inner(), is_rehearsal, TIMEOUT)
         })?;
         Ok(verdict.err())
     }

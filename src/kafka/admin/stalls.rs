@@ -11,36 +11,42 @@ use crate::kafka::client::lookup::Lookup;
 /// A partition, and an offset in it.
 pub type Position = (Partition, i64);
 
-/// Since when each position has been seen at every look.
+/// The positions that were behind at the last look.
 #[derive(Default)]
-pub struct Stalls(HashMap<Position, Instant>);
+pub struct Stalls(HashMap<Position, Stall>);
+
+/// The looks in a row at which a position was behind.
+#[derive(Clone, Copy)]
+pub struct Stall {
+    pub first_seen: Instant,
+    /// Up to the last look. It may have moved since.
+    pub time: Duration,
+}
 
 impl Stalls {
     /// Notes the positions that are behind at this look.
-    pub fn observe(&mut self, positions: Vec<Position>) {
-        let since =
-            |position: &Position| self.0.get(position).copied().unwrap_or_else(Instant::now);
-        self.0 = positions
-            .into_iter()
-            .map(|position| (position.clone(), since(&position)))
-            .collect();
+    pub fn observe(&mut self, positions: impl IntoIterator<Item = Position>) {
+        let now = Instant::now();
+        let seen = |position| {
+            let first_seen = self.0.get(&position).map_or(now, |stall| stall.first_seen);
+            let time = now - first_seen;
+            (position, Stall { first_seen, time })
+        };
+        self.0 = positions.into_iter().map(seen).collect();
     }
 
     /// For how long a position has stood.
     pub fn time_of(&self, position: &Position) -> Duration {
         self.0
             .get(position)
-            .map(Instant::elapsed)
-            .unwrap_or_default()
+            .map_or(Duration::ZERO, |stall| stall.time)
     }
 
-    /// The position that has stood for longest, and for how long.
-    pub fn longest(&self) -> Option<(&Position, Duration)> {
-        let (position, since) = self
-            .0
+    /// The position that has stood for longest.
+    pub fn longest(&self) -> Option<(&Position, &Stall)> {
+        self.0
             .iter()
-            .min_by_key(|(position, since)| (*since, *position))?;
-        Some((position, since.elapsed()))
+            .min_by_key(|(position, stall)| (stall.first_seen, *position))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Describes and trims topics. Every call here blocks.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_executor::block_on;
@@ -24,7 +24,8 @@ use crate::kafka::client::native::Queue;
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Admin {
-    pub(super) client: Arc<AdminClient<Context>>,
+    queue: Mutex<Queue>,
+    client: Arc<AdminClient<Context>>,
     options: AdminOptions,
 }
 
@@ -34,9 +35,21 @@ impl Admin {
             .request_timeout(Some(TIMEOUT))
             .operation_timeout(Some(TIMEOUT));
         let client: Arc<AdminClient<_>> = Arc::new(cluster.client(&[], &[])?);
-        // It is never polled, and does not outlive its first token.
-        Queue::new(&client, AdminClient::inner, &cluster.context);
-        Ok(Self { client, options })
+        let queue = Mutex::new(Queue::new(&client, AdminClient::inner, &cluster.context));
+        Ok(Self {
+            queue,
+            client,
+            options,
+        })
+    }
+
+    /// The client, with the latest OAUTHBEARER token. It is never polled, so it gets none otherwise.
+    pub(super) fn client(&self) -> &AdminClient<Context> {
+        self.queue
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .renew_token();
+        &self.client
     }
 
     /// A topic, unless it does not exist.
@@ -57,7 +70,7 @@ impl Admin {
         }
         let settings = lookup.insist(&format!("DescribeConfigs topic {name}"), |_| {
             let described = block_on(
-                self.client
+                self.client()
                     .describe_configs(&[ResourceSpecifier::Topic(name)], &self.options),
             );
             let entries = described
@@ -82,7 +95,7 @@ impl Admin {
             .map(|name| ResourceSpecifier::Topic(name))
             .collect();
         let described =
-            block_on(self.client.describe_configs(&topics, &self.options)).unwrap_or_default();
+            block_on(self.client().describe_configs(&topics, &self.options)).unwrap_or_default();
         let fitting = |resource: ConfigResource| {
             let OwnedResourceSpecifier::Topic(name) = resource.specifier else {
                 return None;
@@ -110,7 +123,7 @@ impl Admin {
         list.add_partition_offset(&partition.topic, partition.index, Offset::Offset(below))
             .map_err(lookup::code)?;
         let trimmed =
-            block_on(self.client.delete_records(&list, &self.options)).map_err(lookup::code)?;
+            block_on(self.client().delete_records(&list, &self.options)).map_err(lookup::code)?;
         trimmed
             .elements()
             .iter()

@@ -93,9 +93,13 @@ impl Lookup {
             Instant::now(),
             cluster.brokers(),
         );
+        // The first tries are short, so that a refused login is soon reported.
         while lookup
             .consumer
-            .fetch_metadata(Some("__consumer_offsets"), TRY / 4)
+            .fetch_metadata(
+                Some("__consumer_offsets"),
+                began.elapsed().clamp(TRY / 4, TRY),
+            )
             .is_err()
         {
             lookup.serve();

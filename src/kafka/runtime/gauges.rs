@@ -82,7 +82,7 @@ impl Gauges {
         metrics.open_transaction.set(
             self.transactions
                 .longest()
-                .map_or(0, |(_, time)| time.as_secs() as i64),
+                .map_or(0, |(_, stall)| stall.time.as_secs() as i64),
         );
         Ok(())
     }
