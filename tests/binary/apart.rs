@@ -37,7 +37,7 @@ fn killed_with_a_list(pipe: &Pipe<'_>) -> Server {
 
 fn metadata(pipe: &Pipe<'_>) -> String {
     pipe.kafka
-        .group(&pipe.group)
+        .settled_group(&pipe.group)
         .metadata(&pipe.source)
         .remove(0)
 }

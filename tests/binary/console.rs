@@ -389,5 +389,5 @@ fn all_pipelines_and_another_tools_letters_are_shown_in_chromium_through_an_outa
             .send(&failing.source, [rec("C", "400 malformed")]),
         other => panic!("{other}"),
     });
-    assert_eq!(values(&cluster.client().read("orders")), ["v"]);
+    assert_eq!(values(&cluster.client().expect("orders", 1)), ["v"]);
 }

@@ -88,6 +88,30 @@ fn it_runs_a_users_events_and_handler() {
 }
 
 #[test]
+fn it_waits_for_a_slow_handler_that_is_called_again_in_place() {
+    let handler =
+        Server::start(|call| status(if call.attempt() < 3 { 409 } else { 204 }).after_ms(3000));
+    let (_file, events) = file("{\"value\":1}");
+    let lines = siding(&[
+        "demo",
+        "--events",
+        &events,
+        "--pattern",
+        DEAD,
+        "--handler",
+        &handler.url,
+        "--max-attempts",
+        "3",
+        "--json",
+    ])
+    .json();
+    assert_eq!(
+        json!([lines[0]["result"], lines[0]["attempts"]]),
+        json!(["target", 3])
+    );
+}
+
+#[test]
 fn it_says_what_is_wrong_with_the_events_or_the_handler() {
     let ((_bad, bad), (_many, many)) = (
         file("{\"value\":1}\n{\"vaule\":1}"),

@@ -111,15 +111,13 @@ fn timers_and_probes_go_on_when_the_wall_clock_is_set_back() {
 
 #[test]
 fn a_child_gets_sigterm_when_siding_stops() {
-    let (pipe, (_file, told)) = (Pipe::new(DEAD), file(""));
-    let script = format!(
-        "import signal, sys\nsignal.signal(15, lambda *_: (open('{told}', 'w').write('told'), sys.exit()))\nprint('ready', file=sys.stderr)\nsys.stdin.read()"
+    let pipe = Pipe::new(DEAD);
+    let (_script, path) = file(
+        "import os, signal, sys\nsignal.signal(15, lambda *_: (os.write(2, b'was told'), sys.exit()))\nprint('ready', file=sys.stderr)\nsys.stdin.read()",
     );
-    let (_script, path) = file(script);
     let mut app = pipe.start(&["--exec", &format!("python3 -u {path}; true")]);
     app.wait_for_log("ready");
-    app.stop();
-    assert_eq!(std::fs::read_to_string(told).unwrap(), "told");
+    app.stop().expect(0, &["was told"]);
 }
 
 #[test]

@@ -50,6 +50,7 @@ fn a_rust_handler_reads_a_file_of_the_binarys_and_gets_spans() {
             .env("PRICES", prices),
     );
     assert_eq!(pipe.outputs(1), [r#"{"item":"apples","cents":7}"#]);
+    wait_until("the spans", || !collector.calls().is_empty());
     app.stop();
     let spans = String::from_utf8_lossy(&collector.calls()[0].body).into_owned();
     assert!(spans.contains(&format!("process {}", pipe.source)));
@@ -118,6 +119,8 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
     }
     pipe.drained_within(240);
 
+    let total = expected.values().map(Vec::len).sum();
+    pipe.kafka.expect(&pipe.target, total);
     let mut consumer = pipe.kafka.tool("consumer.ConsoleConsumer");
     consumer.args([
         "--topic",
@@ -125,8 +128,8 @@ fn stock_equals_a_sequential_run_though_every_instance_is_killed() {
         "--from-beginning",
         "--isolation-level",
         "read_committed",
-        "--timeout-ms",
-        "10000",
+        "--max-messages",
+        &total.to_string(),
         "--property",
         "print.key=true",
     ]);

@@ -70,7 +70,7 @@ fn written_by(tool: &str, writer: &str, code: &str, reason: &str) {
         &[&format!("Every reader of topic {} will see", pipe.source)],
     );
     assert_eq!(read(pipe.kafka, &["replay", "--all"], &dead)[0]["count"], 0);
-    let events = pipe.kafka.read(&pipe.source);
+    let events = pipe.kafka.expect(&pipe.source, 3);
     let content = |event: &Rec| {
         (
             event.partition,
@@ -79,10 +79,7 @@ fn written_by(tool: &str, writer: &str, code: &str, reason: &str) {
             event.headers.clone(),
         )
     };
-    assert_eq!(
-        (events.len(), content(&events[2])),
-        (3, content(&events[1]))
-    );
+    assert_eq!(content(&events[2]), content(&events[1]));
     assert!(read(pipe.kafka, &["list"], &dead).is_empty());
 }
 
@@ -193,7 +190,10 @@ fn smallrye_share_groups_and_records_with_no_headers() {
     };
     replay("0:2").expect(2, &["names no original topic"]);
     replay("0:1").expect(0, &[]);
-    assert_eq!(values(&pipe.kafka.read(&pipe.source)), ["A0", "A1", "A1"]);
+    assert_eq!(
+        values(&pipe.kafka.expect(&pipe.source, 3)),
+        ["A0", "A1", "A1"]
+    );
 
     pipe.kafka.send(
         &pipe.target,
@@ -237,7 +237,7 @@ fn a_replay_that_is_killed_or_raced_writes_each_event_back_once() {
         0
     );
 
-    let mut numbers: Vec<usize> = values(&pipe.kafka.read(&pipe.source))
+    let mut numbers: Vec<usize> = values(&pipe.kafka.expect(&pipe.source, COUNT))
         .iter()
         .map(|number| number.parse().unwrap())
         .collect();
@@ -303,6 +303,6 @@ fn a_share_groups_letters_are_replayed_from_their_places_in_any_order() {
     );
     let expected = Vec::from_iter(offsets().map(|offset| offset.to_string()));
     for topic in [&pipe.source, &other.source] {
-        assert_eq!(values(&pipe.kafka.read(topic))[600..], expected);
+        assert_eq!(values(&pipe.kafka.expect(topic, 650))[600..], expected);
     }
 }

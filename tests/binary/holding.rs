@@ -58,8 +58,7 @@ fn an_event_past_its_age_is_a_dead_letter_and_its_key_goes_on() {
         (values(&pipe.dead_letters(1)), pipe.outputs(1)),
         (vec!["A1".into()], vec!["A2".into()])
     );
-    let calls = handler.calls_of("A1");
-    assert!(calls[calls.len() - 1].at - calls[0].at >= 1900);
+    assert!(pipe.dead_letters(1)[0].timestamp - handler.calls_of("A1")[0].at >= 1999);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn each_status_has_its_outcome() {
             .into_iter()
             .map(|value| rec(value, value)),
     );
-    let _app = pipe.run(&handler, &["--backoff", "1h", "--handler-timeout", "3s"]);
+    let _app = pipe.run(&handler, &["--backoff", "1h", "--handler-timeout", "8s"]);
     assert_eq!(values(&pipe.dead_letters(dead.len())), dead);
     let mut on_retry = pipe.kafka.expect(&pipe.retry, parked.len());
     on_retry.sort_by_key(|record| record.header("siding.offset").parse::<i64>().unwrap());

@@ -308,7 +308,9 @@ fn a_replay_that_is_killed_halfway_resumes_and_does_not_chase_new_dead_letters()
 
     let start = pipe.kafka.end(&pipe.redirected, 0);
     let mut replay = Process::start(&pipe.command("dead-letters replay --all"));
-    while pipe.kafka.end(&pipe.redirected, 0) < start + 25 {}
+    while pipe.kafka.end(&pipe.redirected, 0) < start + 25 {
+        assert!(replay.is_running());
+    }
     replay.kill();
     pipe.dead_letters(105);
     assert_eq!(pipe.ask("audit")[0]["finished"], false);
@@ -478,7 +480,7 @@ fn drain_finishes_the_replays_that_wait_and_reads_no_new_event(pattern: &'static
     handler.now(Call::echo);
     pipe.run(&handler, &["--drain"]).wait().expect(0, &[]);
     assert_eq!(
-        (values(&pipe.kafka.read(&pipe.target)), pipe.offset()),
+        (pipe.outputs(1), pipe.offset()),
         (vec!["A1".into()], Some(1))
     );
 }

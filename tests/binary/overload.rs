@@ -120,10 +120,10 @@ fn two_instances_share_the_rate_limit() {
         ["one", "two"].map(|id| pipe.run(&handler, &["--rate-limit", "20/s", "--instance-id", id]));
     apps.iter()
         .for_each(|app| app.wait_for_log(&format!("took over topic {}", pipe.source)));
+    let began = now();
     send(&pipe, 200);
     pipe.outputs(200);
-    let calls = handler.calls();
-    assert!(calls[199].at - calls[0].at >= 9000);
+    assert!(handler.calls()[199].at - began >= 9000);
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn a_pause_holds_through_a_restart_and_ends_at_resume_or_by_itself() {
     pipe.ask("resume");
     pipe.outputs(3);
 
-    let until = pipe.ask("pause --for 5s")[0]["until"].as_i64();
+    let until = pipe.ask("pause --for 12s")[0]["until"].as_i64();
     wait_until("the second pause", || {
         app.stderr().matches("paused the calls").count() == 2
     });

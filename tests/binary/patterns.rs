@@ -129,23 +129,27 @@ fn by_default_attempts_run_out_only_under_retry_topic(pattern: &'static str) {
 under!(keys_or_partitions_are_handled_side_by_side: all);
 fn keys_or_partitions_are_handled_side_by_side(pattern: &'static str) {
     let pipe = Pipe::on(broker::shared(), pattern, 2);
-    let handler = Server::start(|call| {
-        call.echo()
-            .after_ms(if call.value() == "A1" { 4000 } else { 0 })
+    let gate = Gate::default();
+    let held = gate.clone();
+    let handler = Server::start(move |call| match call.value() {
+        "A1" => call.echo().behind(&held),
+        _ => call.echo(),
     });
     pipe.kafka.send(
         &pipe.source,
         ["A1", "A2", "B1"].map(|name| rec(&name[..1], name).on(0)),
     );
-    let _app = pipe.run(&handler, &[]);
-    let slow_call_ends = handler.wait_for_calls("A1", 1)[0].at + 4000;
+    let _app = pipe.run(&handler, &["--handler-timeout", "10m"]);
+    handler.wait_for_calls("A1", 1);
     pipe.kafka.send(&pipe.source, [rec("A", "elsewhere").on(1)]);
-    pipe.outputs(4);
-    let waited = |name| handler.calls_of(name)[0].at >= slow_call_ends;
+    pipe.outputs(if pattern == STOP { 1 } else { 2 });
+    let waits = |name| handler.calls_of(name).is_empty();
     assert_eq!(
-        [waited("A2"), waited("B1"), waited("elsewhere")],
+        [waits("A2"), waits("B1"), waits("elsewhere")],
         [true, pattern == STOP, false]
     );
+    gate.open();
+    pipe.outputs(4);
 }
 
 under!(a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed: all);
@@ -159,7 +163,12 @@ fn a1_is_not_ready_a2_follows_b_goes_on_and_one_event_is_malformed(pattern: &'st
         }
     });
     pipe.send("B1 A1 A2 B? B2");
-    let mut app = pipe.run(&handler, &[]);
+    let attempts: &[&str] = if pattern == RETRY {
+        &["--max-attempts", "unlimited"]
+    } else {
+        &[]
+    };
+    let mut app = pipe.run(&handler, attempts);
     let (meanwhile, in_the_end, dead): (&[&str], &[&str], &[&str]) = match pattern {
         STOP => {
             app.wait().expect(3, &["offset 1"]);

@@ -39,7 +39,7 @@ fn keyless_events_wait_for_no_other(pattern: &'static str) {
         &pipe.source,
         [keyless("first"), keyless("second"), rec("", "third")],
     );
-    let _app = pipe.run(&handler, &[]);
+    let _app = pipe.run(&handler, &["--max-attempts", "unlimited"]);
     let mut others = pipe.outputs(2);
     others.sort();
     assert_eq!(others, ["second", "third"]);

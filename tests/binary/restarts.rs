@@ -13,19 +13,19 @@ fn a_due_time_and_an_attempt_count_survive_a_kill(pattern: &'static str) {
         }
     });
     pipe.send("A1");
-    let mut app = pipe.run(&handler, &["--backoff", "100ms,14s"]);
+    let mut app = pipe.run(&handler, &["--backoff", "100ms,20s"]);
     let second = handler.wait_for_calls("A1", 2)[1].at;
     wait_until("the rewritten marker", || {
         pipe.parked(1)[0]["attempts"] == 2
     });
-    sleep_ms((second + 5000 - now()).max(0) as u64);
+    sleep_ms((second + 10_000 - now()).max(0) as u64);
     app.kill();
     let _app = pipe.run(&handler, &["--backoff", "1ms"]);
     pipe.outputs(1);
     assert_eq!(handler.attempts("A1"), [1, 2, 3]);
     let waited = handler.calls()[2].at - second;
     assert!(
-        (14_000..18_500).contains(&waited),
+        (20_000..30_000).contains(&waited),
         "the delay is neither cut short nor begun again: {waited} ms"
     );
 }

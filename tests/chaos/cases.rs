@@ -109,6 +109,7 @@ fn a_request_that_lands_on_a_later_transaction_does_no_harm() {
             pipe.send(name);
             pipe.outputs(count);
         }
+        wait_until("the offset", || pipe.offset() == Some(2));
         sleep_ms(1000);
         assert_eq!((pipe.offset(), stage.proxy.harmed()), (Some(2), harmed + 1));
     }

@@ -40,15 +40,7 @@ fn ten_thousand_messages_all_end_through_kills_of_siding_and_of_the_broker() {
         )
     };
     let calls_of_attempt = |attempt, count| {
-        let has_come = || {
-            (handler
-                .calls()
-                .iter()
-                .filter(|call| call.attempt() == attempt)
-                .count()
-                >= count)
-                .then_some(())
-        };
+        let has_come = || (handler.count(|call| call.attempt() == attempt) >= count).then_some(());
         siding_rig::wait_long(
             &format!("{count} calls of attempt {attempt}"),
             180,

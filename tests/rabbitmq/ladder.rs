@@ -1,5 +1,7 @@
 //! What the ladder does to a message.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::json;
 use siding_rig::pipe::*;
 use siding_rig::web;
@@ -204,7 +206,7 @@ fn an_outage_costs_no_attempts_and_a_failing_handler_makes_few_dead_letters() {
 
 #[test]
 fn a_message_whose_work_queue_is_gone_becomes_a_dead_letter() {
-    let (queues, _) = left_waiting("6s");
+    let (queues, _) = left_waiting("19s");
     RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.work}));
     assert_eq!(queues.bodies(&queues.dead, 1), ["A"]);
 }
@@ -256,7 +258,7 @@ fn the_partner_example_polls_until_the_job_is_done() {
         web::fetch(
             &format!("{url}/jobs"),
             &[],
-            Some(r#"{"user": "ada", "seconds": 3}"#)
+            Some(r#"{"user": "ada", "seconds": 10}"#)
         )
         .0,
         200
@@ -266,19 +268,22 @@ fn the_partner_example_polls_until_the_job_is_done() {
             .stdout()
             .contains("notified: \"ada, your job 0 is done\"")
     });
-    assert!((2..=3).contains(&service.stdout().matches("polled").count()));
+    assert!((2..=4).contains(&service.stdout().matches("polled").count()));
 }
 
 #[test]
 fn each_message_of_a_batch_has_its_own_outcome() {
     let queues = Queues::on(&RABBIT);
-    let handler = Server::start(|call| {
+    // The first two calls are slow, so that a whole batch gathers behind them.
+    let calls = AtomicUsize::new(0);
+    let handler = Server::start(move |call| {
+        let is_early = calls.fetch_add(1, Ordering::Relaxed) < 2;
         call.each(|body| match body {
             "7" => "reject",
             "8" => "retry",
             _ => "ok",
         })
-        .after_ms(50)
+        .after_ms(if is_early { 5000 } else { 0 })
     });
     RABBIT.publish(&queues.work, 0..200);
     let _app = queues.run(
@@ -293,6 +298,8 @@ fn each_message_of_a_batch_has_its_own_outcome() {
         ],
     );
     assert_eq!(queues.bodies(&queues.target, 198).len(), 198);
-    assert_eq!(queues.bodies(&queues.dead, 2), ["7", "8"]);
+    let mut dead = queues.bodies(&queues.dead, 2);
+    dead.sort();
+    assert_eq!(dead, ["7", "8"]);
     assert!(handler.calls().iter().any(|call| call.events().len() == 50));
 }

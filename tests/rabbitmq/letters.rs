@@ -122,8 +122,8 @@ fn a_console_that_reads_while_it_changes_loses_nothing_and_takes_only_what_it_co
     let console = queues.console();
     let link = siding_rig::browser::link(&console);
     let api = |path: &str| link.replace("/?", &format!("/api/{path}"));
-    wait_until("the first load", || {
-        get(&api("page?")).1.contains("\"dead_letters\":2001")
+    siding_rig::wait_long("the first load", crate::LOOK_SECONDS, || {
+        get(&api("page?")).1.find("\"dead_letters\":2001")
     });
     let plan = fetch(
         &api("plan?code=1&code=unknown&"),

@@ -15,6 +15,9 @@ use siding_rig::rabbit::Rabbit;
 
 static RABBIT: LazyLock<Rabbit> = LazyLock::new(Rabbit::start);
 
+/// A look at a queue costs the broker a write to its disk for each message.
+const LOOK_SECONDS: u64 = 240;
+
 /// A work queue and its target.
 struct Queues<'a> {
     rabbit: &'a Rabbit,
@@ -54,15 +57,10 @@ impl<'a> Queues<'a> {
 
     /// `siding dead-letters`, with `--json`.
     fn ask(&self, args: &[&str]) -> Vec<serde_json::Value> {
-        siding(
-            &[
-                &["dead-letters"],
-                args,
-                &["--url", &self.rabbit.url(), "--queue", &self.work, "--json"],
-            ]
-            .concat(),
-        )
-        .json()
+        let queue = ["--url", &self.rabbit.url(), "--queue", &self.work, "--json"];
+        Process::start(binary().arg("dead-letters").args(args).args(queue))
+            .wait_long(LOOK_SECONDS)
+            .json()
     }
 
     fn console(&self) -> Process {

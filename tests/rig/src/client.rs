@@ -213,10 +213,14 @@ impl Kafka {
     }
 
     pub fn replicas(&self, topic: &str) -> usize {
-        let metadata = wait_for("metadata", || {
-            self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).ok()
-        });
-        metadata.topics()[0].partitions()[0].replicas().len()
+        wait_for("a broker that knows the topic", || {
+            let metadata = self
+                .admin
+                .inner()
+                .fetch_metadata(Some(topic), TIMEOUT)
+                .ok()?;
+            Some(metadata.topics()[0].partitions().first()?.replicas().len())
+        })
     }
 
     /// Deletes a topic of one partition, and makes it anew with the same settings.
@@ -272,15 +276,11 @@ impl Kafka {
     }
 
     fn entries(&self, topic: &str) -> Vec<ConfigEntry> {
-        block_on(
-            self.admin
-                .describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()),
-        )
-        .unwrap()
-        .pop()
-        .unwrap()
-        .unwrap()
-        .entries
+        wait_for("a broker that knows the topic", || {
+            let topic = [ResourceSpecifier::Topic(topic)];
+            let described = block_on(self.admin.describe_configs(&topic, &AdminOptions::new()));
+            Some(described.ok()?.pop()?.ok()?.entries).filter(|entries| !entries.is_empty())
+        })
     }
 
     /// As Kafka's own tool prints it.
@@ -450,10 +450,20 @@ impl Kafka {
 
     /// A consumer that speaks for a group without joining it.
     pub fn group(&self, group: &str) -> Group<'_> {
+        self.group_as(group, "read_uncommitted")
+    }
+
+    /// The same, but it waits for the offsets of an open transaction. A transaction's outputs can be
+    /// read a moment before its offsets.
+    pub fn settled_group(&self, group: &str) -> Group<'_> {
+        self.group_as(group, "read_committed")
+    }
+
+    fn group_as(&self, group: &str, isolation: &str) -> Group<'_> {
         Group {
             kafka: self,
             consumer: self
-                .config(&[("group.id", group), ("isolation.level", "read_uncommitted")])
+                .config(&[("group.id", group), ("isolation.level", isolation)])
                 .create()
                 .unwrap(),
         }

@@ -73,6 +73,17 @@ pub struct Reply {
     headers: HeaderMap,
     body: Bytes,
     delay: Duration,
+    gate: Option<Gate>,
+}
+
+/// Holds replies back until the test opens it.
+#[derive(Clone, Debug, Default)]
+pub struct Gate(tokio::sync::watch::Sender<bool>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.send_replace(true);
+    }
 }
 
 pub fn status(status: u16) -> Reply {
@@ -94,6 +105,13 @@ impl Reply {
         self.headers
             .insert(HeaderName::from_static(name), value.parse().unwrap());
         self
+    }
+
+    pub fn behind(self, gate: &Gate) -> Self {
+        Self {
+            gate: Some(gate.clone()),
+            ..self
+        }
     }
 
     pub fn after_ms(self, millis: u64) -> Self {
@@ -147,6 +165,9 @@ impl Server {
                 if !reply.delay.is_zero() {
                     tokio::time::sleep(reply.delay).await;
                 }
+                if let Some(Gate(is_open)) = reply.gate {
+                    is_open.subscribe().wait_for(|is_open| *is_open).await.ok();
+                }
                 (reply.status, reply.headers, reply.body)
             }
         };
@@ -173,6 +194,16 @@ impl Server {
 
     pub fn calls(&self) -> Vec<Call> {
         self.calls.lock().unwrap().clone()
+    }
+
+    /// How many calls `chosen` picks. Unlike `calls` this copies none, so it holds up no reply.
+    pub fn count(&self, chosen: impl Fn(&Call) -> bool) -> usize {
+        self.calls
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|call| chosen(call))
+            .count()
     }
 
     pub fn calls_of(&self, value: &str) -> Vec<Call> {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 pub use crate::client::{Kafka, Rec, rec, text, values};
-pub use crate::handler::{Call, Server, status};
+pub use crate::handler::{Call, Gate, Server, status};
 pub use crate::process::{Exit, Process, Signal};
 pub use crate::{broker, now, sleep_ms, wait_for, wait_until};
 
@@ -242,7 +242,7 @@ impl<'a> Pipe<'a> {
     }
 
     pub fn offset(&self) -> Option<i64> {
-        self.kafka.group(&self.group).offsets(&self.source)[0]
+        self.kafka.settled_group(&self.group).offsets(&self.source)[0]
     }
 
     /// Waits until neither app has any lag and no marker is left.

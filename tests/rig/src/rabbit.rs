@@ -11,6 +11,10 @@ use crate::{free_port, root, wait_long, wait_until};
 
 pub const PASSWORD: &str = "amqp-marker-91c2";
 
+/// After a restart a delay queue may forward a message before the work queue is back. It sends that one
+/// again after this many milliseconds, which are usually three minutes.
+const RESEND: &str = "-rabbit dead_letter_worker_publisher_confirm_timeout 20000";
+
 pub struct Rabbit {
     pub port: u16,
     pub tls_port: u16,
@@ -96,7 +100,9 @@ impl Rabbit {
             ("RABBITMQ_ALLOW_INPUT", "1".into()),
             (
                 "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-                "-noinput -start_epmd false +sbwt none +sbwtdcpu none +sbwtdio none".into(),
+                format!(
+                    "-noinput -start_epmd false +sbwt none +sbwtdcpu none +sbwtdio none {RESEND}"
+                ),
             ),
             ("ERL_EPMD_PORT", names.to_string()),
             ("ERL_EPMD_ADDRESS", "127.0.0.1".into()),
