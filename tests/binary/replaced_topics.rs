@@ -57,8 +57,9 @@ fn a_new_retry_topic_has_lost_its_events_and_their_keys_stay_held() {
 #[test]
 fn a_new_source_that_is_longer_than_the_old_one_is_read_from_its_start() {
     let (pipe, handler) = (Pipe::new(ORDERED), Server::start(Call::echo));
+    let mut app = pipe.run(&handler, &["--start-from", "latest"]);
+    wait_until("the start", || pipe.offset() == Some(0));
     pipe.send("A1 A2");
-    let mut app = pipe.run(&handler, &[]);
     pipe.drained();
     replace(&pipe, &mut app, &pipe.source, true, || {
         pipe.send("B1 B2 B3 B4")

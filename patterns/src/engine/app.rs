@@ -49,6 +49,7 @@ pub(super) struct App {
     /// The most bytes for a list of finished offsets.
     max_list: usize,
     committing: bool,
+    full: Full,
     pace: Pace,
     turns: Turns,
     /// The owner that last got a record.
@@ -56,6 +57,16 @@ pub(super) struct App {
     /// The owner whose work comes first in the next transaction.
     first_to_commit: usize,
     pub effects: VecDeque<Effect>,
+}
+
+/// Which of the app's bounds were reached at the last tick. Summing over a thousand partitions before
+/// each call would cost more than the call.
+#[derive(Clone, Copy, Default)]
+struct Full {
+    /// Work that waits for a transaction.
+    finished: bool,
+    /// Parked events that the dispatcher has.
+    loaded: bool,
 }
 
 impl App {
@@ -70,6 +81,7 @@ impl App {
             revoking_until: None,
             max_list,
             committing: false,
+            full: Full::default(),
             pace: Pace::default(),
             turns: Turns::default(),
             last_read: 0,
@@ -244,15 +256,22 @@ impl App {
 
     /// An event that is ready for a call: its tenure, its slot and its key. Partitions take turns.
     pub fn take_ready(&mut self, cx: &mut Context) -> Option<(Tenure, u64, Option<KeyId>)> {
+        if self.full.finished {
+            return None;
+        }
         self.turns.find(self.owners.len(), cx.now, |index| {
             let owner = &mut self.owners[index];
-            owner.may_call(cx).then_some(())?;
+            // A partition may always have its own share, whatever the others have taken.
+            let has_room = !self.full.loaded || owner.lane.loaded_bytes() < self.room.bytes;
+            (has_room && owner.may_call(cx)).then_some(())?;
             let (slot, key) = owner.lane.take_ready(self.room, cx)?;
             Some((owner.tenure, slot, key))
         })
     }
 
-    pub fn tick(&mut self, cx: &mut Context) {
+    /// Returns whether that has made room for calls or records.
+    pub fn tick(&mut self, cx: &mut Context) -> bool {
+        let (wanted_records, was_full) = (self.wants_records(cx), self.full);
         self.turns.wake_all();
         let now = cx.now;
         self.retake(|owner| owner.is_stale(now), cx);
@@ -265,9 +284,28 @@ impl App {
         for owner in &mut self.owners {
             owner.tick(self.room, self.spare, cx, &mut self.effects);
         }
+        // This comes first, since a busy app has no other moment between two transactions.
+        self.release(cx);
         if self.commit_due(cx).is_some_and(|due| due <= cx.now) {
             self.commit(cx);
         }
+
+        let loaded: usize = self
+            .owners
+            .iter()
+            .map(|owner| owner.lane.loaded_bytes())
+            .sum();
+        self.full = Full {
+            finished: self.finished().reaches(cx.finished_room()),
+            loaded: loaded >= cx.settings.window.bytes,
+        };
+        (!wanted_records && self.wants_records(cx))
+            || (was_full.finished && !self.full.finished)
+            || (was_full.loaded && !self.full.loaded)
+    }
+
+    /// Ends a revocation, once its partitions have parted.
+    fn release(&mut self, cx: &Context) {
         if let Some(until) = self.revoking_until
             && self.has_parted(|owner| owner.leaving, until, cx)
         {

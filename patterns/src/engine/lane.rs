@@ -60,7 +60,12 @@ pub(super) trait Calls {
         None
     }
 
-    /// Ends an event that is about to be called, if an operator has asked for that.
+    /// The weight of the parked events that are out of the spool, for the dispatcher.
+    fn loaded_bytes(&self) -> usize {
+        0
+    }
+
+    /// Takes back an event that is about to be called, if an operator has asked to skip or mend it.
     fn withdraw(&mut self, _slot: u64, _: &mut Context) -> bool {
         false
     }
@@ -73,8 +78,11 @@ pub(super) trait Calls {
     /// Delivers an event, parks it, or makes it a dead letter.
     fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context);
 
-    /// Does all that needs no call.
-    fn tick(&mut self, room: Load, cx: &mut Context);
+    /// Does what is due for the events that it has.
+    fn tick(&mut self, _room: Load, _: &mut Context) {}
+
+    /// Takes on work that does not come from its reader, such as operators' requests.
+    fn take_on_work(&mut self, room: Load, cx: &mut Context);
 
     /// When, after `now`, there may next be something to do with no new input.
     fn wakes(&self, now: Millis) -> Option<Millis>;

@@ -109,9 +109,7 @@ impl Engine {
         cx.parked = parked;
         cx.has_free_calls = has_free_calls;
         for app in all {
-            let wanted = app.wants_records(cx);
-            app.tick(cx);
-            made_room |= !wanted && app.wants_records(cx);
+            made_room |= app.tick(cx);
         }
 
         if std::mem::take(&mut cx.has_flood) {

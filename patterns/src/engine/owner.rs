@@ -282,9 +282,14 @@ impl Owner {
         let Stage::Running(flow) = &mut self.stage else {
             return self.warn_if_slow(cx);
         };
+        // A hand-over and the exit wait for all finished work, so neither may get more without end.
+        if !self.leaving && !cx.is_draining() {
+            self.lane.take_on_work(room, cx);
+        }
         self.lane.tick(room, cx);
+        let wanted = self.lane.next_offset(cx).filter(|_| !self.leaving);
         let has_room = !self.lane.unfinished().reaches((room + spare).share(2));
-        out.extend(flow.review(&self.partition, self.lane.next_offset(cx), has_room, cx.now));
+        out.extend(flow.review(&self.partition, wanted, has_room, cx.now));
         out.extend(
             self.lane
                 .take_trim(cx)

@@ -4,4 +4,5 @@
 pub mod checks;
 pub mod history;
 pub mod sim;
+pub mod spool;
 pub mod workload;

@@ -110,10 +110,29 @@ impl Calls for MainLane {
             self.review_lingering(cx);
         }
         self.held_back_until.take_if(|until| *until <= cx.now);
-        self.take_in_replays(room, cx);
         self.admit_until_callable(cx);
         if cx.rules().order == Order::HeldKey {
             self.watch_for_flood(room, cx);
+        }
+    }
+
+    /// Replays get a quarter of the room, so that Source is read meanwhile.
+    fn take_on_work(&mut self, room: Load, cx: &mut Context) {
+        while !self.replays.is_empty()
+            && !self.replaying_load.reaches(room.share(4))
+            && self.open.bytes < room.bytes
+        {
+            match self.replays.take() {
+                Ok(Some((id, event))) => {
+                    info!("{event} is replayed at an operator's request");
+                    let load = Load::one(event.record.weight());
+                    let slot = self.push(event, true, cx);
+                    self.replaying.insert(slot, (id, load));
+                    self.replaying_load += load;
+                }
+                Ok(None) => {}
+                Err(stop) => return cx.halt(stop),
+            }
         }
     }
 
@@ -202,24 +221,6 @@ impl MainLane {
     fn review_lingering(&mut self, cx: &mut Context) {
         for slot in std::mem::take(&mut self.lingering).into_values() {
             self.admit(slot, cx);
-        }
-    }
-
-    fn take_in_replays(&mut self, room: Load, cx: &mut Context) {
-        while !self.replays.is_empty()
-            && self.replaying.len() < room.share(4).events
-            && self.open.bytes < room.bytes
-            && !cx.is_draining()
-        {
-            match self.replays.take() {
-                Ok(Some((id, event))) => {
-                    info!("{event} is replayed at an operator's request");
-                    let slot = self.push(event, true, cx);
-                    self.replaying.insert(slot, id);
-                }
-                Ok(None) => {}
-                Err(stop) => cx.halt(stop),
-            }
         }
     }
 

@@ -61,7 +61,8 @@ impl Commits for MainLane {
             };
             self.ended -= Load::one(ending.weight);
             write(&mut work, event, ending, cx);
-            if is_replay && let Some(id) = self.replaying.remove(&slot) {
+            if is_replay && let Some((id, load)) = self.replaying.remove(&slot) {
+                self.replaying_load -= load;
                 work.write(
                     Destination::Redirected,
                     redirected,
@@ -168,8 +169,11 @@ impl MainLane {
             extend(&mut unfinished, unread..i64::MAX);
         }
 
-        // An offset with no event, such as a control record's, counts as finished.
-        let gaps = unfinished.windows(2).map(|pair| pair[0].end..pair[1].start);
+        // An offset with no event, such as a control record's, counts as finished. Those behind the
+        // last finished event are left out, or the list could grow with no event taken.
+        let gaps = unfinished
+            .windows(2)
+            .map(|pair| pair[0].end..pair[1].start.min(end));
         let position = Position {
             offset: unfinished[0].start,
             finished: gaps.filter(|gap| gap.start < end).collect(),

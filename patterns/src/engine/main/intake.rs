@@ -62,15 +62,16 @@ impl Intake for MainLane {
             topic_id: facts.topic_id.clone(),
             version: VERSION,
         };
-        let has_run_here = self
-            .stored_claim
-            .as_ref()
-            .is_some_and(|stored| stored.topic_id == claim.topic_id);
         self.is_claimed = self.stored_claim.as_ref() == Some(&claim);
         self.new_claim = (!self.is_claimed).then_some(claim);
         self.topic_id = facts.topic_id.clone();
 
-        let start = start::position(&self.partition, facts, has_run_here, &cx.settings)?;
+        let start = start::position(
+            &self.partition,
+            facts,
+            self.stored_claim.as_ref(),
+            &cx.settings,
+        )?;
         self.committed_end = start.end();
         self.finished_before = start.finished.into();
         self.advance_to(start.offset);

@@ -59,8 +59,9 @@ pub(super) struct MainLane {
     /// The window's events that have not ended, and those that have.
     open: Load,
     ended: Load,
-    /// The ids of the replays in the window, by slot.
-    replaying: Map<u64, Uuid>,
+    /// The id and the load of each replay in the window, by slot, and the load of all.
+    replaying: Map<u64, (Uuid, Load)>,
+    replaying_load: Load,
     callable: BinaryHeap<Reverse<u64>>,
     /// The slot that waits for each key's last tombstone, and when the first of them stops waiting.
     lingering: Map<KeyId, u64>,
@@ -113,6 +114,7 @@ impl MainLane {
             open: Load::default(),
             ended: Load::default(),
             replaying: Map::default(),
+            replaying_load: Load::default(),
             callable: BinaryHeap::new(),
             lingering: Map::default(),
             lingering_ends: None,

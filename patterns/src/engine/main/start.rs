@@ -6,20 +6,25 @@ use crate::engine::effect::{Partition, Stop};
 use crate::engine::settings::{Settings, StartFrom};
 use crate::engine::takeover::Facts;
 use crate::key::Order;
+use crate::store::claim::Claim;
 use crate::store::offset_metadata::Position;
 
-/// `has_run_here` says that Redirected records an earlier commit on this very partition.
+/// `claim` is what Redirected records of an earlier commit on a partition of this name and number.
 pub(super) fn position(
     partition: &Partition,
     facts: &Facts,
-    has_run_here: bool,
+    claim: Option<&Claim>,
     settings: &Settings,
 ) -> Result<Position, Stop> {
     let Some(offset) = facts.committed else {
-        if has_run_here {
-            return Err(Stop::OffsetGone(partition.clone()));
-        }
-        return Ok(Position::at(first_offset(partition, facts, settings)));
+        return match claim {
+            Some(claim) if claim.topic_id == facts.topic_id => {
+                Err(Stop::OffsetGone(partition.clone()))
+            }
+            // The topic was made anew, so all of its events are newer than the group.
+            Some(_) => Ok(Position::at(facts.log_start)),
+            None => Ok(Position::at(first_offset(partition, facts, settings))),
+        };
     };
     let listed = Position::read(offset, &facts.metadata, &facts.topic_id);
     let listed = listed.map_err(|fault| Stop::UnreadableOffset(partition.clone(), fault))?;

@@ -56,7 +56,11 @@ impl Calls for RetryLane {
     }
 
     fn withdraw(&mut self, slot: u64, cx: &mut Context) -> bool {
-        self.skip_if_requested(slot, cx)
+        self.skip_if_requested(slot, cx) || self.mend_if_requested(slot, cx)
+    }
+
+    fn loaded_bytes(&self) -> usize {
+        self.called_bytes
     }
 
     fn settle(&mut self, slot: u64, decision: Decision, cx: &mut Context) {
@@ -65,7 +69,7 @@ impl Calls for RetryLane {
         }
     }
 
-    fn tick(&mut self, room: Load, cx: &mut Context) {
+    fn take_on_work(&mut self, room: Load, cx: &mut Context) {
         self.review_requests(room, cx);
         self.relocate(room, cx);
     }
@@ -86,7 +90,7 @@ impl RetryLane {
         self.slots
     }
 
-    fn take_back(&mut self, slot: u64) -> Option<Loaded> {
+    pub(super) fn take_back(&mut self, slot: u64) -> Option<Loaded> {
         let loaded = self.called.remove(&slot)?;
         self.called_bytes -= loaded.event.record.weight();
         Some(loaded)

@@ -79,7 +79,6 @@ impl RetryLane {
         while let Some((offset, queue)) = self.schedule.oldest()
             && offset < self.relocation.stuck_below
             && self.has_room(room.share(2), cx)
-            && !cx.is_draining()
             && let Some(index) = self
                 .schedule
                 .last_below(queue, self.relocation.round_began_at)

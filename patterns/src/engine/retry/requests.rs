@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tracing::info;
 use uuid::Uuid;
 
-use super::RetryLane;
+use super::{Loaded, RetryLane};
 use crate::engine::context::Context;
 use crate::engine::lane::Calls;
 use crate::engine::settings::Load;
@@ -137,6 +137,25 @@ impl RetryLane {
         true
     }
 
+    /// Mends an event that is about to be called, if an operator has asked for that. It is due again at once.
+    pub(super) fn mend_if_requested(&mut self, slot: u64, cx: &mut Context) -> bool {
+        let ticket = Ticket {
+            action: Action::Retry,
+            id: self.called[&slot].parking.id,
+        };
+        let mend = self
+            .requested(ticket, cx)
+            .filter(|marker| marker.new_value.is_some());
+        let Some(marker) = mend else {
+            return false;
+        };
+        if let Some(head) = self.take_back(slot) {
+            self.make_due(&head, &marker, cx);
+        }
+        self.close_request(ticket);
+        true
+    }
+
     /// Returns whether the request can be closed.
     fn carry_out(&mut self, ticket: Ticket, marker: &Marker, cx: &mut Context) -> bool {
         let Ticket { action, id } = ticket;
@@ -150,8 +169,8 @@ impl RetryLane {
         let head = self
             .schedule
             .get(queue, 0)
-            .and_then(|entry| Some((entry, self.load(queue, entry, cx)?)));
-        let Some((entry, head)) = head.filter(|(_, head)| head.parking.id == id) else {
+            .and_then(|entry| self.load(queue, entry, cx));
+        let Some(head) = head.filter(|head| head.parking.id == id) else {
             return self.has_expired(ticket, marker, cx.now);
         };
         if !self.schedule.take(queue) {
@@ -159,19 +178,22 @@ impl RetryLane {
             return action == Action::Retry && marker.new_value.is_none();
         }
 
-        info!(
-            "{} is {} at an operator's request",
-            head.event,
-            if action == Action::Skip {
-                "skipped"
-            } else {
-                "made due"
-            }
-        );
         if action == Action::Skip {
+            info!("{} is skipped at an operator's request", head.event);
             self.end(head, Decision::DeadLetter(request::skipped(marker)), cx);
-            return true;
+        } else {
+            self.make_due(&head, marker, cx);
         }
+        true
+    }
+
+    /// Puts back a head that was taken, due at once and with the request's new value, if it has one.
+    fn make_due(&mut self, head: &Loaded, marker: &Marker, cx: &mut Context) {
+        let queue = head.queue;
+        let Some(entry) = self.schedule.get(queue, 0) else {
+            return;
+        };
+        info!("{} is made due at an operator's request", head.event);
         // A handler may have stored its rejection under the old idempotency key.
         if marker.new_value.is_some() || entry.due == NEVER {
             let key = cx.new_id().simple().to_string();
@@ -190,12 +212,11 @@ impl RetryLane {
             self.finished.write(
                 Destination::Redirected,
                 self.partition.index,
-                due_now.record(id),
+                due_now.record(head.parking.id),
             );
         }
         self.schedule
             .postpone(queue, |head| head.due = head.due.min(cx.now));
-        true
     }
 
     fn has_expired(&mut self, ticket: Ticket, marker: &Marker, now: Millis) -> bool {

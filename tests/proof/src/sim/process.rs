@@ -1,15 +1,12 @@
 //! One process of siding: the production engine, with links to the model.
 
-use std::collections::BTreeMap;
-use std::io;
-
 use siding_patterns::Millis;
-use siding_patterns::engine::{self, Engine, Role, Settings, Spool, Stop};
+use siding_patterns::engine::{self, Engine, Role, Settings, Stop};
 use siding_patterns::outcome::Reply;
-use siding_patterns::record::Record;
 
 use super::link::Link;
 use super::world::World;
+use crate::spool::MemorySpool;
 
 pub struct Process {
     pub engine: Engine,
@@ -100,28 +97,5 @@ impl Process {
                 .for_each(|link| world.kafka.group(link.role).leave(link.member));
             self.is_dead = true;
         }
-    }
-}
-
-#[derive(Default)]
-struct MemorySpool {
-    records: BTreeMap<u64, (Millis, Record)>,
-    places: u64,
-}
-
-impl Spool for MemorySpool {
-    fn put(&mut self, timestamp: Millis, record: &Record) -> io::Result<u64> {
-        self.places += 1;
-        self.records
-            .insert(self.places, (timestamp, record.clone()));
-        Ok(self.places)
-    }
-
-    fn get(&self, place: u64) -> io::Result<(Millis, Record)> {
-        Ok(self.records[&place].clone())
-    }
-
-    fn free(&mut self, place: u64) {
-        self.records.remove(&place).expect("a place is freed once");
     }
 }
