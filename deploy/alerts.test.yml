@@ -67,7 +67,7 @@ tests:
     alert_rule_test:
       - { eval_time: 5m, alertname: SidingNotRunning, exp_alerts: [] }
       - { eval_time: 5m, alertname: SidingNotReady, exp_alerts: [] }
-      - { eval_time: 5m, alertname: SidingKafkaUnreachable, exp_alerts: [] }
+      - { eval_time: 5m, alertname: SidingBrokerUnreachable, exp_alerts: [] }
       - { eval_time: 7m, alertname: SidingTransactionStuck, exp_alerts: [] }
       - eval_time: 15m
         alertname: SidingNotRunning
@@ -82,11 +82,11 @@ tests:
             exp_annotations:
               summary: An instance can't join its group, or can't finish taking its partitions over. Look at its log.
       - eval_time: 15m
-        alertname: SidingKafkaUnreachable
+        alertname: SidingBrokerUnreachable
         exp_alerts:
           - exp_labels: { group: stock, severity: critical }
             exp_annotations:
-              summary: Kafka, or one of the pipeline's topics, can't be reached. siding's log names the cause.
+              summary: The broker, or one of the topics or queues, can't be reached. siding's log names the cause.
       - eval_time: 15m
         alertname: SidingTransactionStuck
         exp_alerts:

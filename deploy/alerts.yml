@@ -64,12 +64,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: An instance can't join its group, or can't finish taking its partitions over. Look at its log.
-      - alert: SidingKafkaUnreachable
-        expr: max by (group) (siding_broker_down) == 1
+      - alert: SidingBrokerUnreachable
+        expr: max by (group, queue) (siding_broker_down) == 1
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: Kafka, or one of the pipeline's topics, can't be reached. siding's log names the cause.
+          summary: The broker, or one of the topics or queues, can't be reached. siding's log names the cause.
       - alert: SidingTransactionStuck
         expr: max by (group) (siding_open_transaction_seconds) > 120
         labels: { severity: critical }

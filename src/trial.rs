@@ -25,6 +25,7 @@ use crate::kafka::client::writer::Writer;
 use crate::kafka::runtime::driver::Driver;
 use crate::process::blocking;
 use crate::telemetry::observer::Observer;
+use crate::telemetry::traces::Exporter;
 
 /// The in-process cluster keeps 5 MiB of a partition, and silently drops the rest.
 const MAX_EVENTS: usize = 10_000;
@@ -110,7 +111,12 @@ impl Trial {
             }
         };
         let cluster = Cluster::new(&pipeline.connection)?;
-        let caller = Arc::new(Caller::new(callee, &self.calls, None)?);
+        let exporter = Exporter::start(self.calls.otlp_endpoint.as_deref())?;
+        let caller = Arc::new(Caller::new(
+            callee,
+            &self.calls,
+            exporter.spans(Some(&pipeline.group)),
+        )?);
         let driver = Driver::new(
             &pipeline,
             &cluster,
@@ -129,6 +135,7 @@ impl Trial {
     /// Starts a cluster with the events on its Source. Each has a group of its own, so that no two
     /// trials share an idempotency key.
     pub(crate) async fn stage(&self, events: Vec<Record>) -> Result<(Pipeline, Layout, Mock)> {
+        self.calls.validate()?;
         if events.len() > MAX_EVENTS || events.iter().map(Record::size).sum::<usize>() > MAX_BYTES {
             return Err(refused!(
                 "without a broker siding takes at most {MAX_EVENTS} events, of 4 MiB together"

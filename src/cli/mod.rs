@@ -11,6 +11,7 @@ mod plan;
 mod reference;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser};
 use demo::Demo;
@@ -20,6 +21,7 @@ use tokio::runtime::Builder;
 use crate::config::{self, Pipeline};
 
 use crate::error::{Result, failed};
+use crate::handler::CHILD_GRACE;
 use crate::process::{blocking, termination};
 use crate::progress;
 use crate::rabbitmq::Queues;
@@ -154,7 +156,13 @@ fn run<T>(work: impl Future<Output = Result<T>>, workers: usize) -> Result<T> {
         .build();
     let runtime = runtime.map_err(|error| failed!("cannot start: {error}"))?;
     let result = runtime.block_on(work);
-    runtime.shutdown_background();
+    // A task that is dropped stops its child. Without workers that happens on this thread.
+    let patience = if workers == 0 {
+        Duration::ZERO
+    } else {
+        CHILD_GRACE + Duration::from_millis(100)
+    };
+    runtime.shutdown_timeout(patience);
     result
 }
 

@@ -12,6 +12,8 @@ use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::dispatch::rate::Rate;
 use siding_patterns::pattern::Pattern;
 
+use crate::error::refused;
+
 /// How the handler is called, and called again.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Calls")]
@@ -45,7 +47,7 @@ pub struct Calls {
     #[arg(long, default_value = "5s", value_name = "TIME", value_parser = span)]
     pub grace: Duration,
 
-    /// The most handler calls in flight. Overload lowers it, and retries leave some for new events
+    /// The most handler calls in flight. Overload lowers it, and on Kafka retries leave some for new events
     #[arg(long, default_value = "16", value_name = "N")]
     pub concurrency: NonZeroUsize,
 
@@ -73,6 +75,13 @@ pub struct Calls {
 }
 
 impl Calls {
+    pub(crate) fn validate(&self) -> crate::error::Result<()> {
+        if self.batch_size.is_none() && self.batch_per_key.get() > 1 {
+            return Err(refused!("--batch-per-key needs --batch-size"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn policy(&self, pattern: Pattern) -> Policy {
         let usual = Policy::new(pattern, self.backoff.clone(), self.jitter);
         let max_attempts = self

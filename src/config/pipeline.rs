@@ -255,6 +255,7 @@ impl Pipeline {
             ));
         }
         self.validate_pattern()?;
+        self.calls.validate()?;
         if self.group.is_empty() || self.group.contains(char::is_control) || self.sources.is_empty()
         {
             return Err(refused!("--group and --source each need a name"));

@@ -40,9 +40,6 @@ impl<C: Callee> Caller<C> {
                 "this handler takes one event at a time; leave out --batch-size, or use run_batches"
             ));
         }
-        if !is_batch && calls.batch_per_key.get() > 1 {
-            return Err(refused!("--batch-per-key needs --batch-size"));
-        }
         let schema = calls.schema.as_deref().map(Schema::read).transpose()?;
         let terms = Terms {
             limit: calls.handler_timeout,

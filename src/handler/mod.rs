@@ -11,6 +11,8 @@ mod schema;
 pub(crate) mod spans;
 
 pub use exec::Exec;
+#[cfg(feature = "cli")]
+pub(crate) use exec::group::GRACE as CHILD_GRACE;
 pub use forward::Forward;
 pub(crate) use http::Renewing;
 pub use http::{Http, PassHeaders};

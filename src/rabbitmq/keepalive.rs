@@ -4,12 +4,14 @@
 //! messages. A get disturbs the queue's first message, so gets are as rare as is safe: a canary queue
 //! is left alone, and while it lives the policy's time is longer than the canary has been watched.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lapin::options::{BasicGetOptions, BasicNackOptions};
 use lapin::{Channel, Connection};
 use siding_patterns::dispatch::ladder::Ladder;
+use tokio::sync::Notify;
 use tracing::error;
 
 use super::broker::broken;
@@ -21,12 +23,28 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The broker looks for unused queues every 5 s.
 const FIRST_TOUCH: Duration = Duration::from_secs(3);
 
-/// Runs until the connection breaks.
+/// Runs until a connection breaks. The broker may stop reading from `publishing` for a long time, so
+/// only the dead letters, which have to be published again, are touched through that.
 pub async fn run(
-    connection: Arc<Connection>,
+    consuming: Arc<Connection>,
+    publishing: Arc<Connection>,
     queues: Vec<String>,
     ladder: Ladder,
-) -> Result<std::convert::Infallible> {
+) -> Result<Infallible> {
+    let touched = Notify::new();
+    tokio::select! {
+        ended = keep_delay_queues(&consuming, &queues, &ladder, &touched) => ended,
+        ended = keep_dead_letters(&publishing, &queues, &touched) => ended,
+    }
+}
+
+/// This sets the pace, and notifies `touched` each time.
+async fn keep_delay_queues(
+    connection: &Connection,
+    queues: &[String],
+    ladder: &Ladder,
+    touched: &Notify,
+) -> Result<Infallible> {
     let watching = connection.create_channel().await.map_err(broken)?;
     let touching = connection.create_channel().await.map_err(broken)?;
 
@@ -35,7 +53,7 @@ pub async fn run(
     let mut canary_lived = None;
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        if canary_lived.is_none() && has_canary_died(&watching, &queues).await? {
+        if canary_lived.is_none() && has_canary_died(&watching, queues).await? {
             canary_lived = Some(began.elapsed());
             error!(
                 "a policy makes unused queues expire. siding keeps its own alive while it runs, but waiting messages and dead letters are lost if it is stopped for that long; exempt the queues that match ^siding\\.|\\.dead-letter$ from the policy"
@@ -53,8 +71,19 @@ pub async fn run(
         for delay in ladder.rungs() {
             touch(&touching, &topology::delay_queue(*delay)).await?;
         }
-        for queue in &queues {
-            touch_dead_letters(&connection, queue).await?;
+        touched.notify_one();
+    }
+}
+
+async fn keep_dead_letters(
+    connection: &Arc<Connection>,
+    queues: &[String],
+    touched: &Notify,
+) -> Result<Infallible> {
+    loop {
+        touched.notified().await;
+        for queue in queues {
+            touch_dead_letters(connection, queue).await?;
         }
     }
 }

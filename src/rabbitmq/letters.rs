@@ -126,6 +126,10 @@ impl LetterStore for DeadLetterQueue {
             Action::Archive => Ok(vec![
                 "On RabbitMQ this deletes them, and can't be undone.".into(),
             ]),
+            Action::Replay if plan.mended.is_some() => Ok(vec![
+                "On RabbitMQ the new value takes the place of the old one, which can't be undone."
+                    .into(),
+            ]),
             _ => Ok(Vec::new()),
         }
     }

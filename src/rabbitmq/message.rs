@@ -9,7 +9,7 @@ use siding_patterns::Millis;
 use siding_patterns::event::{Event, Idempotency, Origin};
 use siding_patterns::outcome::Failure;
 use siding_patterns::record::{Header, Record};
-use siding_patterns::store::envelope::{ATTEMPTS, CODE, DUE, ID, IDEMPOTENCY, REASON};
+use siding_patterns::store::envelope::{ATTEMPTS, CODE, DUE, ID, IDEMPOTENCY, REASON, REPLAY};
 use siding_patterns::store::letter::Letter;
 use uuid::Uuid;
 
@@ -24,7 +24,8 @@ use crate::operate::{DeadLetter, Id, Labels, View};
 
 /// When this copy was made.
 const AT: &str = "siding.at";
-const OURS: [&str; 9] = [
+const OURS: [&str; 10] = [
+    REPLAY,
     QUEUE,
     DELAY,
     AT,
@@ -120,11 +121,10 @@ impl Message {
             .chain(IDS)
             .filter_map(|(name, field)| Some(Header::new(name, properties.get(field)?.clone())));
         let event = Event {
-            origin: Arc::new(Origin::new(
-                queue.clone(),
-                Origin::QUEUE,
-                Idempotency::Whole(key),
-            )),
+            origin: Arc::new(Origin {
+                is_replay: ours.contains_key(REPLAY.as_bytes()),
+                ..Origin::new(queue.clone(), Origin::QUEUE, Idempotency::Whole(key))
+            }),
             offset: 0,
             timestamp: properties
                 .timestamp()
@@ -222,7 +222,9 @@ impl Message {
     /// A copy of a dead letter for its work queue, with no attempts and a new idempotency key.
     pub fn replay(&self, mended: Option<Bytes>) -> Parcel {
         let queue = self.event.topic();
-        let copy = self.copy(queue.to_owned(), keyed(queue, Uuid::new_v4()));
+        let mut ours = keyed(queue, Uuid::new_v4());
+        ours.insert(REPLAY.into(), Value::text("true"));
+        let copy = self.copy(queue.to_owned(), ours);
         Parcel {
             body: mended.unwrap_or(copy.body),
             ..copy

@@ -19,8 +19,14 @@ use crate::error::{Result, failed, refused};
 use crate::http::Tls;
 use crate::http::{Client, basic_login};
 
-const CURE: &str = r#"Exempt siding's queues with a policy of higher priority:
-  rabbitmqctl set_policy --priority 1000 --apply-to queues siding '^siding\.|\.dead-letter$' '{"overflow": "reject-publish"}'"#;
+/// The command that exempts siding's queues in this virtual host.
+fn cure(vhost: &str) -> String {
+    const POLICY: &str = r#"--priority 1000 --apply-to queues siding '^siding\.|\.dead-letter$' '{"overflow": "reject-publish"}'"#;
+    let vhost = shlex::try_quote(vhost).unwrap_or_default();
+    format!(
+        "Exempt siding's queues with a policy of higher priority:\n  rabbitmqctl set_policy -p {vhost} {POLICY}"
+    )
+}
 
 #[derive(Deserialize)]
 struct Queue {
@@ -80,9 +86,10 @@ pub async fn check(queues: &Queues) -> Result<()> {
         .collect();
         let value = &queue.effective_policy_definition[key];
         return Err(refused!(
-            "{} sets {key} to {value} on queue {}, with which RabbitMQ would delete messages there. {CURE}\nAn operator policy needs the same from set_operator_policy, with '{{\"delivery-limit\": 1000}}'.",
+            "{} sets {key} to {value} on queue {}, with which RabbitMQ would delete messages there. {}\nAn operator policy needs the same from set_operator_policy, with '{{\"delivery-limit\": 1000}}'.",
             names.join(" or "),
-            queue.name
+            queue.name,
+            cure(&uri.vhost)
         ));
     }
     Ok(())

@@ -61,6 +61,7 @@ impl Queues {
 
     /// Checks what can be checked without a broker.
     pub(crate) fn validate(&self) -> Result<()> {
+        self.calls.validate()?;
         self.queue
             .iter()
             .chain(&self.target)

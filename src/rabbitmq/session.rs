@@ -94,7 +94,12 @@ impl Session {
             ));
             streams.push(messages.chain(stream::iter([end])).boxed());
         }
-        let keepalive = keepalive::run(publishing.clone(), queues.queue.clone(), ladder.clone());
+        let keepalive = keepalive::run(
+            consuming.clone(),
+            publishing.clone(),
+            queues.queue.clone(),
+            ladder.clone(),
+        );
         streams.push(stream::once(keepalive).map(|Err(error)| Err(error)).boxed());
         Ok((
             Arc::new(Self {

@@ -25,8 +25,9 @@ use crate::handler::callee::Callee;
 use crate::handler::caller::Caller;
 use crate::telemetry::monitor::Monitor;
 
-/// After `--grace`, the last confirms and the closing together stay under 5 s.
-const LAST_CONFIRMS: Duration = Duration::from_secs(2);
+/// Of the 5 s that the exit has after `--grace`, these leave one for the last spans and one for a child.
+const LAST_CONFIRMS: Duration = Duration::from_millis(1000);
+const CLOSE: Duration = Duration::from_millis(1800);
 /// The loop goes round at least this often.
 const IDLE: Millis = 200;
 
@@ -71,6 +72,7 @@ async fn work<'a, C: Callee>(
         let error = match opened {
             Ok((session, messages)) => {
                 info!("consuming {}", queues.queue.join(", "));
+                monitor.metrics().broker_down.set(0);
                 let worker = Worker::new(queues, session, &ladder, caller.clone(), monitor.clone());
                 current.insert(worker).consume(messages).await
             }
@@ -84,6 +86,7 @@ async fn work<'a, C: Callee>(
         }
 
         warn!("{error}; connecting again");
+        monitor.metrics().broker_down.set(1);
         monitor.beat(false, false);
         sleep(Duration::from_secs(1)).await;
         opened = Session::open(queues, &ladder, false).await;
@@ -264,8 +267,6 @@ impl<'a, C: Callee> Worker<'a, C> {
 
     async fn close(self) {
         drop((self.calls, self.settlements));
-        timeout(Duration::from_secs(2), self.session.close())
-            .await
-            .ok();
+        timeout(CLOSE, self.session.close()).await.ok();
     }
 }

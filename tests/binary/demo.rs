@@ -112,6 +112,28 @@ fn it_waits_for_a_slow_handler_that_is_called_again_in_place() {
 }
 
 #[test]
+fn it_keeps_a_rate_limit_and_sends_spans() {
+    let (handler, collector) = (Server::start(Call::echo), Server::start(|_| status(200)));
+    let (_file, events) = file("{\"value\":1}\n{\"value\":2}");
+    siding(&[
+        "demo",
+        "--events",
+        &events,
+        "--pattern",
+        DEAD,
+        "--handler",
+        &handler.url,
+        "--rate-limit",
+        "8/m",
+        "--otlp-endpoint",
+        &collector.url,
+    ])
+    .expect(0, &[]);
+    assert_eq!(handler.calls().len(), 2);
+    assert!(!collector.calls().is_empty());
+}
+
+#[test]
 fn it_says_what_is_wrong_with_the_events_or_the_handler() {
     let ((_bad, bad), (_many, many)) = (
         file("{\"value\":1}\n{\"vaule\":1}"),

@@ -121,6 +121,31 @@ fn a_child_gets_sigterm_when_siding_stops() {
 }
 
 #[test]
+fn a_child_that_ignores_sigterm_is_killed_also_when_calls_have_threads_of_their_own() {
+    let child = "trap '' TERM; echo \"child $$ is up\" >&2; exec sleep 100";
+    let (pipe, handler) = (Pipe::new(DEAD), ["--exec", child, "--batch-size", "1"]);
+    for mut app in [
+        pipe.start(&handler),
+        Process::start(binary().arg("demo").args(handler)),
+    ] {
+        app.wait_for_log("is up");
+        app.signal(Signal::TERM);
+        let log = app.wait().stderr;
+        let id = log
+            .split(' ')
+            .skip_while(|word| !word.ends_with("child"))
+            .nth(1)
+            .unwrap();
+        // One that nobody has reaped yet has no command line.
+        wait_until("the child's end", || {
+            std::fs::read(format!("/proc/{id}/cmdline"))
+                .unwrap_or_default()
+                .is_empty()
+        });
+    }
+}
+
+#[test]
 fn as_the_first_process_siding_reaps_orphans_and_obeys_sigterm() {
     let (pipe, (_file, states)) = (Pipe::new(DEAD), file(""));
     let child =

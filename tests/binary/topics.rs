@@ -249,3 +249,28 @@ fn growing_retry_and_redirected_orphans_no_parked_event_and_no_replay() {
             && !app.stderr().contains("lost")
     );
 }
+
+#[test]
+fn the_pause_and_the_claims_follow_a_redirected_topic_that_has_grown() {
+    let (pipe, handler) = (
+        Pipe::on(broker::shared(), DEAD, 2),
+        Server::start(Call::echo),
+    );
+    pipe.kafka.create(&pipe.redirected, 1, COMPACT);
+    pipe.kafka
+        .send(&pipe.source, [rec("A", "A1").on(0), rec("B", "B1").on(1)]);
+    let mut app = pipe.start(&["--handler", &handler.url]);
+    pipe.outputs(2);
+    app.stop();
+    pipe.ask("pause");
+    pipe.kafka.grow(&pipe.redirected, 2);
+    pipe.kafka.delete_group(&pipe.group);
+    pipe.kafka.group(&pipe.group).set_offset(&pipe.source, 0, 1);
+
+    pipe.start(&["--handler", &handler.url])
+        .wait()
+        .expect(2, &["partition 1 before, but its offset there is gone"]);
+    let records = pipe.kafka.read(&pipe.redirected);
+    let is_new_pause = |record: &Rec| record.partition == Some(1) && text(&record.key) == "pause";
+    assert!(records.iter().any(is_new_pause));
+}

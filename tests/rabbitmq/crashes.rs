@@ -101,7 +101,9 @@ fn a_blocked_connection_is_waited_out() {
 #[test]
 fn a_message_is_kept_while_its_output_has_nowhere_to_go() {
     let (queues, handler) = (Queues::on(&RABBIT), Server::start(Call::echo));
-    let app = queues.run(&handler, &[]);
+    let address = format!("127.0.0.1:{}", siding_rig::free_port());
+    let broker_down = || siding_rig::web::metric(&address, "siding_broker_down", "");
+    let app = queues.run(&handler, &["--listen", &address]);
     app.wait_for_log("consuming");
     RABBIT.pika(
         &RABBIT.url(),
@@ -109,11 +111,13 @@ fn a_message_is_kept_while_its_output_has_nowhere_to_go() {
     );
     RABBIT.publish(&queues.work, ["A"]);
     app.wait_for_log("does not exist");
+    assert_eq!(broker_down(), Some(1.0));
     RABBIT.pika(
         &RABBIT.url(),
         json!({"do": "declare", "queue": queues.target}),
     );
     assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
+    assert_eq!(broker_down(), Some(0.0));
 }
 
 #[test]

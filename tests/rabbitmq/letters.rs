@@ -49,6 +49,8 @@ fn dead_letters_are_listed_without_loss_and_then_replayed_mended_and_archived() 
         calls[1].attempt() == 1
             && calls[0].header("idempotency-key") != calls[1].header("idempotency-key")
     );
+    let is_replay = |call: &Call| call.headers.contains_key("siding-replay");
+    assert_eq!([is_replay(&calls[0]), is_replay(&calls[1])], [false, true]);
     RABBIT.wait_for_length(&queues.dead, 4);
 
     handler.now(Call::echo);

@@ -103,6 +103,7 @@ fn an_expires_policy_is_refused_where_it_can_be_seen_and_loses_nothing_where_not
         .lines()
         .find_map(|line| line.trim().strip_prefix("rabbitmqctl "))
         .unwrap();
+    assert!(cure.starts_with("set_policy -p / "), "{cure}");
     let cure = cure.replace(
         r"^siding\.|\.dead-letter$",
         &format!(r"^siding\.delay\.25000ms|^{}\.", queues.work),
@@ -115,6 +116,28 @@ fn an_expires_policy_is_refused_where_it_can_be_seen_and_loses_nothing_where_not
             .collect::<Vec<_>>(),
     );
     queues.run(&handler, &seeing).wait_for_log("consuming");
+}
+
+#[test]
+fn an_alarm_does_not_let_a_delay_queue_expire() {
+    let (rabbit, handler) = (Rabbit::start(), ready_at_second_call());
+    let queues = Queues::on(&rabbit);
+    rabbit.control(&[
+        "set_policy",
+        "--apply-to",
+        "queues",
+        "unused",
+        r"^siding\.delay\.",
+        r#"{"expires": 10000}"#,
+    ]);
+    rabbit.publish(&queues.work, ["bad", "A"]);
+    let _app = queues.run(&handler, &["--backoff", "35s"]);
+    rabbit.wait_for_length("siding.delay.35000ms", 1);
+
+    rabbit.control(&["set_vm_memory_high_watermark", "absolute", "1MB"]);
+    sleep_ms(25_000);
+    rabbit.control(&["set_vm_memory_high_watermark", "0.6"]);
+    assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::num::NonZeroU32;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::Millis;
 
@@ -17,6 +18,13 @@ const TIMER_SLACK: f64 = 2.0;
 pub struct Rate {
     calls: NonZeroU32,
     period: Millis,
+}
+
+impl Rate {
+    /// The time from one call to the next.
+    pub fn spacing(self) -> Duration {
+        Duration::from_millis(self.period as u64) / self.calls.get()
+    }
 }
 
 impl FromStr for Rate {

@@ -281,6 +281,11 @@ impl Engine {
         self.apps.context.is_draining()
     }
 
+    /// While it is draining, until when it waits for calls in flight.
+    pub fn grace_ends(&self) -> Option<Millis> {
+        self.apps.context.drain_until
+    }
+
     /// Whether draining is over.
     pub fn is_drained(&self) -> bool {
         let Apps { all, context: cx } = &self.apps;

@@ -38,7 +38,8 @@ pub const DUE: &str = "siding.due";
 /// What a parked event is ordered by, where that is not its key's bytes.
 const ORDERED_BY: &str = "siding.order";
 /// Set on a parked event that is a replay.
-const REPLAY: &str = "siding.replay";
+/// The header of an event that an operator has replayed.
+pub const REPLAY: &str = "siding.replay";
 /// On a copy of a Retry record, the offset and the timestamp of the first.
 const FIRST_OFFSET: &str = "siding.first.offset";
 const FIRST_TIMESTAMP: &str = "siding.first.timestamp";

@@ -18,9 +18,10 @@ use crate::handler::callee::Callee;
 use crate::handler::caller::Caller;
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::runtime::driver::Driver;
-
 use crate::process::termination;
 use crate::telemetry::observer::Observer;
+use crate::telemetry::traces::Exporter;
+use crate::trial::Trial;
 
 /// The delivery is this late, so that there is a held key to look at.
 const LATE: Millis = 10 * 60_000;
@@ -44,7 +45,9 @@ impl Demo {
 
     async fn serve_with(&self, events: Vec<Record>, handler: impl Callee) -> Result<()> {
         let mut trial = self.trial(self.pattern.unwrap_or(Pattern::OrderedRedirect));
-        if !self.handler.is_given() {
+        // The usual delays are too short to watch.
+        let usual = Trial::new(trial.pattern).calls.backoff;
+        if !self.handler.is_given() && trial.calls.backoff.steps() == usual.steps() {
             trial.calls.backoff = "5s..1m".parse().unwrap_or(trial.calls.backoff);
         }
         let (pipeline, layout, _mock) = trial.stage(events).await?;
@@ -52,7 +55,12 @@ impl Demo {
             Cluster::new(&pipeline.connection)?,
             Arc::<AtomicI64>::default(),
         );
-        let handler = Arc::new(Caller::new(handler, &trial.calls, None)?);
+        let exporter = Exporter::start(trial.calls.otlp_endpoint.as_deref())?;
+        let handler = Arc::new(Caller::new(
+            handler,
+            &trial.calls,
+            exporter.spans(Some(&pipeline.group)),
+        )?);
         let driver = Driver::new(
             &pipeline,
             &cluster,

@@ -11,17 +11,20 @@ use std::sync::OnceLock;
 
 use ledger::Ledger;
 use siding_patterns::Millis;
+use siding_patterns::dispatch::rate::Rate;
 use siding_patterns::event::Event;
 use siding_patterns::outcome::Outcome;
 use siding_patterns::pattern::Pattern;
+use siding_patterns::record::Record;
 
 use super::handler::HandlerChoice;
 use super::output::print;
 use crate::clock;
 use crate::config::{self, Calls, read_text};
 use crate::console::Console;
-use crate::error::Result;
+use crate::error::{Result, failed};
 use crate::handler::Handler;
+use crate::process::termination;
 use crate::telemetry::logs::Logs;
 use crate::trial::Trial;
 
@@ -44,6 +47,7 @@ Or mend the failures in a browser: siding demo --console";
 #[command(
     mut_arg("backoff", |arg| arg.default_value("100ms..400ms")),
     mut_arg("jitter", |arg| arg.default_value("0")),
+    mut_arg("grace", |arg| arg.hide(true)),
     mut_arg("log_level", |arg| arg.default_value("error"))
 )]
 pub struct Demo {
@@ -84,6 +88,15 @@ impl Demo {
         if self.console {
             return self.serve(events).await;
         }
+        // A signal must not end the process at once, or a child would outlive it.
+        tokio::select! {
+            () = termination()? => Err(failed!("stopped before the end")),
+            compared = self.compare(events) => compared,
+        }
+    }
+
+    /// Runs the events under each pattern, and prints what became of them.
+    async fn compare(&self, events: Vec<Record>) -> Result<()> {
         let tells_story = !(self.json
             || self.events.is_some()
             || self.handler.is_given()
@@ -123,6 +136,7 @@ impl Demo {
     fn trial(&self, pattern: Pattern) -> Trial {
         let mut trial = Trial::new(pattern);
         trial.patience += self.calls.backoff.delay(1) * 3;
+        trial.patience += self.calls.rate_limit.map(Rate::spacing).unwrap_or_default() * 3;
         trial.calls = self.calls.clone();
         trial
     }

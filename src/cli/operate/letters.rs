@@ -91,7 +91,7 @@ pub struct Change {
 #[derive(Args)]
 pub struct Replay {
     /// Replay one dead letter with this file as its value: bytes, or JSON where the pipeline decodes
-    /// values. The original stays as it was
+    /// values. On Kafka the original stays as it was, and on RabbitMQ it is gone
     #[arg(long, value_name = "FILE", help_heading = FLAG_ONLY)]
     value_file: Option<PathBuf>,
     #[command(flatten)]

@@ -136,6 +136,7 @@ impl Child {
             line.push(b'\n');
             (id, reply, self.requests.send(line).is_ok())
         };
+        let _asking = Asking(&self.pending, id);
         let mut wait = limit;
         loop {
             tokio::select! {
@@ -166,6 +167,15 @@ impl Child {
                 }
             }
         }
+    }
+}
+
+/// A call is cancelled when its connection to RabbitMQ breaks. This forgets it however it ends.
+struct Asking<'a>(&'a Mutex<Pending>, u64);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        lock(self.0).forget(self.1);
     }
 }
 

@@ -7,7 +7,7 @@ use rustix::process::{
 };
 
 /// How long a child has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
+pub const GRACE: Duration = Duration::from_secs(1);
 
 /// However siding stops, dropping this tells the group, and then leaves nothing of it behind.
 pub struct Group(Option<Pid>);

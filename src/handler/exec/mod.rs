@@ -4,7 +4,7 @@
 //! time, so that only the guilty one has `failed`.
 
 mod child;
-mod group;
+pub(super) mod group;
 mod pending;
 
 use std::sync::Arc;
@@ -119,5 +119,34 @@ impl Exec {
                 })
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_times_out_although_the_one_before_it_was_cancelled() {
+        let exec = Exec::start("cat >/dev/null").await.unwrap();
+        let events = [Event::new("orders", "A", "A1")];
+        let ask = |limit| {
+            exec.ask_until_blamed(
+                &events,
+                Terms {
+                    limit,
+                    wire: Wire::default(),
+                },
+            )
+        };
+        let soon = Duration::from_millis(50);
+        assert!(
+            tokio::time::timeout(soon, ask(Duration::MAX))
+                .await
+                .is_err()
+        );
+
+        let reply = tokio::time::timeout(Duration::from_secs(60), ask(soon)).await;
+        assert!(reply.unwrap().into_single().failure().is_some());
     }
 }

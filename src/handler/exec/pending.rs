@@ -88,6 +88,13 @@ impl Pending {
         Standing::Blocking
     }
 
+    /// Drops a call that nobody waits for any more, so that those behind it can time out.
+    pub fn forget(&mut self, id: u64) {
+        if self.calls.remove(&id).is_some() {
+            self.restart_clocks_after(id);
+        }
+    }
+
     fn restart_clocks_after(&mut self, id: u64) {
         let now = Instant::now();
         self.calls

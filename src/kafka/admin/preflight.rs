@@ -8,7 +8,7 @@ use siding_patterns::store::offset_metadata;
 use tracing::warn;
 
 use super::creation::Shape;
-use super::redirected::{Waiting, read_manifest, waiting};
+use super::redirected::{Waiting, carried_over, read_manifest, waiting};
 use super::topic_admin::Admin;
 use super::topics::{Durability, Purpose, Topic};
 use super::{rights, strangers};
@@ -51,16 +51,34 @@ impl<'a> Preflight<'a> {
         }
         let layout = preflight.layout();
         if preflight.stored.as_ref() != Some(&layout.manifest) {
-            // Only partition 0 is read here, so it is written last.
-            let record = layout.manifest.record();
-            let writes: Vec<_> = (0..layout.manifest.partitions)
-                .map(|partition| Write::new(Destination::Redirected, partition, record.clone()))
-                .collect();
-            let mut writer = Writer::new(cluster, &layout, None)?;
-            writer.write(&writes[1..])?;
-            writer.write(&writes[..1])?;
+            preflight.write_manifest(&layout)?;
         }
         Ok(layout)
+    }
+
+    fn write_manifest(&self, layout: &Layout) -> Result<()> {
+        let new = &layout.manifest;
+        let mut writer = Writer::new(self.cluster, layout, None)?;
+        if let Some(old) = self
+            .stored
+            .as_ref()
+            .filter(|old| old.partitions < new.partitions)
+        {
+            writer.write(&carried_over(
+                self.cluster,
+                &self.lookup,
+                &layout.redirected,
+                old,
+                new,
+            )?)?;
+        }
+
+        // Only partition 0 is read here, so it is written last.
+        let writes: Vec<_> = (0..new.partitions)
+            .map(|partition| Write::new(Destination::Redirected, partition, new.record()))
+            .collect();
+        writer.write(&writes[1..])?;
+        Ok(writer.write(&writes[..1])?)
     }
 
     pub fn connect(pipeline: &'a Pipeline, cluster: &'a Cluster) -> Result<Self> {

@@ -1,9 +1,10 @@
 //! What a pipeline's Redirected topic says, for those who do not own it. Every call here blocks.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use siding_patterns::engine::{Destination, Write};
 use siding_patterns::store::Unreadable;
 use siding_patterns::store::manifest::{self, Manifest};
 use siding_patterns::store::parked::ParkedSet;
@@ -68,6 +69,37 @@ pub fn first_manifest(
         })
     })?;
     Ok(first)
+}
+
+/// The claims and the pause, for where their readers look once `new` has more partitions than `old`.
+pub fn carried_over(
+    cluster: &Cluster,
+    lookup: &Lookup,
+    redirected: &str,
+    old: &Manifest,
+    new: &Manifest,
+) -> Result<Vec<Write>> {
+    let mut latest = BTreeMap::new();
+    let scan = Scan::of(lookup, redirected, 0..old.partitions)?;
+    scan.read(cluster, &old.group, Isolation::Committed, |mut fetched| {
+        let here = fetched.partition.index;
+        let places = match RedirectedRecord::read(fetched.message.key(), fetched.message.value()) {
+            RedirectedRecord::Claim(Ok(claim)) if old.partition_for(claim.partition) == here => {
+                vec![new.partition_for(claim.partition)]
+            }
+            RedirectedRecord::Paused(Ok(_)) | RedirectedRecord::Resumed if here == 0 => {
+                (old.partitions..new.partitions).collect()
+            }
+            _ => return Ok(ControlFlow::Continue(())),
+        };
+        let record = fetched.record()?;
+        for place in places.into_iter().filter(|place| *place != here) {
+            latest.insert((place, record.key.clone()), record.clone());
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let write = |((place, _), record)| Write::new(Destination::Redirected, place, record);
+    Ok(latest.into_iter().map(write).collect())
 }
 
 /// What waits on a Redirected topic.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use siding_patterns::engine::{Call, Completion, Engine, Role, Stop};
 use siding_patterns::outcome::Reply;
-use siding_patterns::{Millis, millis};
+use siding_patterns::Millis;
 use tokio::sync::Notify;
 use tracing::warn;
 use uuid::Uuid;
@@ -38,9 +38,12 @@ const BURST: usize = 256;
 const BURSTS: usize = 8;
 /// The loop runs at least this often.
 const IDLE: Millis = 250;
-/// After `--grace`, the last commit and the closing together stay under 5 s.
+/// How long after `--grace` the last commit and the closing may end. Of the 5 s that the exit has,
+/// that leaves one for the last spans and one for a child.
 const LAST_COMMIT: Millis = 2300;
-const CLOSE: Duration = Duration::from_millis(2000);
+const LAST_CLOSE: Millis = 2800;
+/// The closing never takes longer than this.
+const CLOSE: Millis = 2000;
 
 pub struct Driver<C, W> {
     engine: Engine,
@@ -107,19 +110,24 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             .stop()
             .map_or(result, |stop| Err(self.explain(stop)));
         // Closing a client has no deadline, and hangs when the broker is gone.
+        let latest = self
+            .engine
+            .grace_ends()
+            .map_or(Millis::MAX, |end| end + LAST_CLOSE);
+        let patience = clock::until(latest.min(clock::monotonic() + CLOSE));
         let closed = self.apps.into_iter().map(|app| {
             let (done, closed) = tokio::sync::oneshot::channel::<()>();
             std::thread::spawn(move || drop((app, done)));
             closed
         });
-        tokio::time::timeout(CLOSE, futures_util::future::join_all(closed))
+        tokio::time::timeout(patience, futures_util::future::join_all(closed))
             .await
             .ok();
         result
     }
 
     async fn work(&mut self, stop: impl Future<Output = ()>) -> Result<()> {
-        let (mut stop, wake_up, mut deadline) = (pin!(stop.fuse()), self.sender.wake_up(), None);
+        let (mut stop, wake_up) = (pin!(stop.fuse()), self.sender.wake_up());
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let mut timer_at = 0;
         loop {
@@ -127,10 +135,10 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             let now = clock::monotonic();
             if self.engine.is_drained() {
                 return Ok(());
-            } else if self.engine.is_draining()
-                && now
-                    >= *deadline
-                        .get_or_insert(now + millis(self.pipeline.calls.grace) + LAST_COMMIT)
+            } else if self
+                .engine
+                .grace_ends()
+                .is_some_and(|end| now >= end + LAST_COMMIT)
             {
                 warn!("Kafka does not answer; work that is not committed will be done again");
                 return Ok(());
@@ -144,7 +152,10 @@ impl<C: Callee, W: Observer> Driver<C, W> {
             }
             tokio::select! {
                 biased;
-                () = &mut stop => self.engine.drain(),
+                () = &mut stop => {
+                    self.engine.set_time(clock::monotonic());
+                    self.engine.drain();
+                }
                 () = tokio::task::yield_now(), if busy => {}
                 () = wake_up.notified(), if !busy => {}
                 () = &mut timer, if !busy => {}
