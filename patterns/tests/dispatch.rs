@@ -8,13 +8,18 @@ use siding_patterns::dispatch::batch::BatchLimits;
 use siding_patterns::dispatch::policy::Policy;
 use siding_patterns::dispatch::{Backlog, Dispatcher, Limits, Role};
 use siding_patterns::event::Event;
-use siding_patterns::key::KeyId;
+use siding_patterns::key::{KeyId, OrderKeys};
 use siding_patterns::outcome::{Failure, FailureKind, Outcome, Reply};
 use siding_patterns::pattern::{Decision, Pattern};
 
-/// Events with no key, numbered from 0.
+/// Events numbered from 0.
 #[derive(Default)]
 struct Events {
+    /// The keys of the first ones. The others have none.
+    keys: Vec<KeyId>,
+    /// No event is ready while this many have been taken and have not ended, as under a prefetch.
+    buffer: Option<usize>,
+    taken: usize,
     all: Vec<Event>,
     ready: [VecDeque<usize>; 2],
     ends: BTreeMap<usize, Decision>,
@@ -24,7 +29,12 @@ impl Backlog for Events {
     type Id = usize;
 
     fn take_ready(&mut self, role: Role) -> Option<(usize, Option<KeyId>)> {
-        Some((self.ready[role as usize].pop_front()?, None))
+        if self.buffer == Some(self.taken - self.ends.len()) {
+            return None;
+        }
+        let id = self.ready[role as usize].pop_front()?;
+        self.taken += 1;
+        Some((id, self.keys.get(id).copied()))
     }
 
     fn begin_call(&mut self, _: usize) -> bool {
@@ -55,13 +65,17 @@ struct Seen {
 struct Run {
     dispatcher: Dispatcher<usize>,
     events: Events,
-    in_flight: Vec<(Millis, siding_patterns::dispatch::Call<usize>, Outcome)>,
+    in_flight: Vec<(Millis, siding_patterns::dispatch::Call<usize>, Reply)>,
     calls: Vec<Seen>,
     now: Millis,
 }
 
 impl Run {
     fn new(pattern: Pattern, concurrency: usize) -> Self {
+        Self::in_batches(pattern, concurrency, 1)
+    }
+
+    fn in_batches(pattern: Pattern, concurrency: usize, size: usize) -> Self {
         let (backoff, jitter) = ("1s".parse().unwrap(), "0".parse().unwrap());
         let policy = Policy {
             max_rejects: Some(100),
@@ -70,7 +84,7 @@ impl Run {
         let limits = Limits {
             concurrency,
             rate: None,
-            batch: BatchLimits::SINGLE,
+            batch: BatchLimits { size, per_key: 1 },
             has_main_app: true,
         };
         let dispatcher = Dispatcher::new(policy, limits, 1, 10_000);
@@ -91,7 +105,7 @@ impl Run {
         self
     }
 
-    /// The handler gives an outcome, and how long it takes.
+    /// The handler gives an outcome, and how long it takes. A batch takes as long as its slowest event.
     fn run(&mut self, span: Millis, handler: impl Fn(Seen) -> (Outcome, Millis)) -> &mut Self {
         for now in self.now..self.now + span {
             loop {
@@ -99,23 +113,22 @@ impl Run {
                     let held = self
                         .in_flight
                         .iter()
-                        .filter(|(.., outcome)| outcome.failure().is_none())
+                        .filter(|(.., reply)| reply.outcomes()[0].failure().is_none())
                         .count();
-                    let seen = Seen {
-                        event: call.events().next().unwrap().0,
-                        now,
-                        held,
-                    };
-                    let (outcome, takes) = handler(seen);
-                    self.calls.push(seen);
-                    self.in_flight.push((now + takes, call, outcome));
+                    let seen =
+                        Vec::from_iter(call.events().map(|(event, _)| Seen { event, now, held }));
+                    let (outcomes, times): (Vec<_>, Vec<_>) =
+                        seen.iter().copied().map(&handler).unzip();
+                    let takes = times.into_iter().max().unwrap();
+                    self.calls.push(seen[0]);
+                    self.in_flight
+                        .push((now + takes, call, Reply::Each(outcomes)));
                 }
                 let Some(ended) = self.in_flight.iter().position(|(at, ..)| *at <= now) else {
                     break;
                 };
-                let (_, call, outcome) = self.in_flight.remove(ended);
-                self.dispatcher
-                    .reply(call, Reply::Whole(outcome), &mut self.events, now);
+                let (_, call, reply) = self.in_flight.remove(ended);
+                self.dispatcher.reply(call, reply, &mut self.events, now);
             }
         }
         self.now += span;
@@ -209,6 +222,80 @@ fn a_throttled_event_slows_no_other_and_is_never_a_dead_letter() {
     });
     assert!(run.delivered() > 90_000, "{}", run.delivered());
     assert_eq!(run.dead_letters(), 0);
+}
+
+/// Throttles about one event in `odds`, for good.
+fn one_tenant_is_throttled(odds: u64) -> impl Fn(Seen) -> (Outcome, Millis) {
+    move |call| match fastrand::Rng::with_seed(call.event as u64).u64(..odds) {
+        0 => throttled(0),
+        _ => ok(),
+    }
+}
+
+#[test]
+fn a_throttled_tenant_does_not_lower_the_limit_for_the_others() {
+    let mut run = Run::new(Pattern::OrderedRedirect, 16);
+    run.add(Role::Main, 100_000)
+        .run(60_000, one_tenant_is_throttled(20));
+    assert!(run.delivered() > 80_000, "{}", run.delivered());
+}
+
+#[test]
+fn a_throttled_tenant_that_fills_the_buffer_is_parked() {
+    for odds in [4, 20] {
+        let mut run = Run::new(Pattern::RetryTopic, 16);
+        run.events.buffer = Some(128);
+        run.add(Role::Main, 150_000)
+            .run(60_000, one_tenant_is_throttled(odds));
+        assert!(
+            run.delivered() > 80_000,
+            "{} at 1 in {odds}",
+            run.delivered()
+        );
+    }
+}
+
+#[test]
+fn an_outage_that_fills_the_buffer_parks_nothing() {
+    let mut run = Run::new(Pattern::RetryTopic, 16);
+    run.events.buffer = Some(128);
+    run.add(Role::Main, 5000)
+        .run(1000, |_| ok())
+        .run(600_000, |_| shed());
+    assert_eq!(run.events.ends.len(), run.delivered());
+}
+
+#[test]
+fn a_few_refused_events_in_each_batch_are_blamed_while_the_rest_succeed() {
+    let mut run = Run::in_batches(Pattern::RetryTopic, 2, 200);
+    run.add(Role::Main, 100_000)
+        .run(15_000, |call| match call.event % 100 {
+            0 => shed(),
+            _ => (Outcome::done(), 100),
+        });
+    assert!(matches!(run.events.ends.get(&0), Some(Decision::Park(..))));
+}
+
+#[test]
+fn a_batch_of_retries_is_filled_past_a_key_that_comes_twice() {
+    let mut run = Run::in_batches(Pattern::RetryTopic, 1, 100);
+    let mut random = fastrand::Rng::with_seed(1);
+    let keys = OrderKeys::new(Pattern::RetryTopic.rules().order, 1);
+    let key = |_| keys.of(&Event::new("topic", random.u64(..1000).to_string(), ""));
+    run.events.keys = (0..10_000).filter_map(key).collect();
+    run.add(Role::Retry, 10_000).run(20_000, |_| ok());
+    assert_eq!(run.delivered(), 10_000);
+    assert!(run.calls.len() < 110, "{}", run.calls.len());
+}
+
+#[test]
+fn calls_that_retries_may_not_take_count_as_free() {
+    let mut run = Run::new(Pattern::OrderedRedirect, 16);
+    run.add(Role::Main, 1)
+        .add(Role::Retry, 40)
+        .run(100, |_| (Outcome::done(), 8000));
+    assert_eq!(run.dispatcher.in_flight(), 9);
+    assert!(run.dispatcher.has_free_calls(run.now));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! What the console knows of a dead-letter queue. Reading a queue publishes each of its messages
-//! again, so that is done only when there is a reason, and for at most a fifth of the time.
+//! again, so that is done only when there is a reason, and for at most about a fifth of the time.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -18,7 +18,8 @@ use crate::spool::{SharedSpool, Spooled};
 /// A queue whose length has not changed is read again after this long.
 const REREAD: Duration = Duration::from_secs(60);
 
-/// A reading that takes longer for each letter has been held up. That time was no load on the broker.
+/// A reading that takes longer than these allow has been held up. That time was no load on the broker.
+const MOST_WHEN_EMPTY: Duration = Duration::from_secs(2);
 const MOST_PER_LETTER: Duration = Duration::from_millis(100);
 
 pub struct QueueReading {
@@ -63,7 +64,7 @@ impl QueueReading {
             Ok(ControlFlow::Continue(()))
         })?;
         let letters = Arc::new(listed.list(Arc::default(), ends));
-        let most = MOST_PER_LETTER * (contents.len() as u32 + 1);
+        let most = MOST_WHEN_EMPTY + MOST_PER_LETTER * contents.len() as u32;
         Ok(Some(Arc::new(Self {
             letters,
             contents,

@@ -49,6 +49,24 @@ fn a_429_is_never_the_events_fault() {
 }
 
 #[test]
+fn a_throttled_tenant_with_large_events_does_not_fill_the_window() {
+    let pipe = Pipe::new(ORDERED);
+    let handler = Server::on(siding_rig::free_port(), false, |call| {
+        if call.number("siding-offset") % 4 == 0 {
+            status(429)
+        } else {
+            status(200).body("done")
+        }
+    });
+    pipe.kafka.send(
+        &pipe.source,
+        (0..400).map(|n| rec(n.to_string(), "x".repeat(200_000))),
+    );
+    let _app = pipe.run(&handler, &[]);
+    pipe.outputs(300);
+}
+
+#[test]
 fn a_handler_that_is_frozen_makes_no_dead_letter() {
     let (pipe, handler) = (
         Pipe::new(DEAD),

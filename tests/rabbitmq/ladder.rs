@@ -205,6 +205,24 @@ fn an_outage_costs_no_attempts_and_a_failing_handler_makes_few_dead_letters() {
 }
 
 #[test]
+fn a_throttled_tenant_does_not_fill_the_prefetch() {
+    let queues = Queues::on(&RABBIT);
+    let handler = Server::start(|call| {
+        if call.value().ends_with('0') {
+            status(429)
+        } else {
+            call.echo()
+        }
+    });
+    RABBIT.publish(&queues.work, 0..3000);
+    let _app = queues.run(&handler, &["--backoff", "3001ms"]);
+    queues.bodies(&queues.target, 2700);
+    handler.now(Call::echo);
+    queues.bodies(&queues.target, 300);
+    assert!(handler.calls().iter().all(|call| call.attempt() == 1));
+}
+
+#[test]
 fn a_message_whose_work_queue_is_gone_becomes_a_dead_letter() {
     let (queues, _) = left_waiting("19s");
     RABBIT.pika(&RABBIT.url(), json!({"do": "delete", "queue": queues.work}));

@@ -79,17 +79,24 @@ impl<Id: Copy> Dispatcher<Id> {
         // Under retry-topic, several events of one key can be due together.
         let mut keys = Map::from_iter([(first.key, ())]);
         let mut heads = Jobs::from_buf([first]);
-        while heads.len() < self.batch.size
+        let mut left_out = Vec::new();
+        while heads.len().max(left_out.len()) < self.batch.size
             && let Some(job) = self.begin_next(role, backlog, now)
         {
+            if role == Role::Retry && keys.insert(job.key, ()).is_some() {
+                left_out.push(job);
+                continue;
+            }
             bytes += bytes_of(job.id, backlog);
-            if bytes > self.max_bytes || (role == Role::Retry && keys.insert(job.key, ()).is_some())
-            {
-                backlog.end_call(job.id);
-                self.waiting.add(role, job, now);
+            if bytes > self.max_bytes {
+                left_out.push(job);
                 break;
             }
             heads.push(job);
+        }
+        for job in left_out {
+            backlog.end_call(job.id);
+            self.waiting.add(role, job, now);
         }
         self.with_runs(heads, self.batch.per_key, backlog)
     }

@@ -7,10 +7,10 @@ use crate::Millis;
 
 /// An event is blamed for refusals once they have gone on for this long, outages aside.
 const BLAME_AFTER: Millis = 10_000;
-/// A call that times out has been overtaken if this many later calls succeeded meanwhile.
+/// A call that times out has been overtaken if this many later events succeeded meanwhile.
 const OVERTAKEN_BY: u64 = 8;
 
-/// Running counts of all calls.
+/// Running counts of all events, which in batches are many to a call.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
     pub successes: u64,
@@ -19,7 +19,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    /// The tally that only calls which begin from now on can get past.
+    /// The tally that only calls which begin from now on can get past, where this many events are in flight.
     pub fn baseline(self, in_flight: usize) -> Self {
         Self {
             successes: self.successes + in_flight as u64,

@@ -7,7 +7,7 @@ use crate::outcome::{FailureKind, Outcome};
 use crate::{Millis, millis};
 
 /// This many different keys in a row that fail or are refused look like an outage.
-const MANY_KEYS: usize = 10;
+pub(super) const MANY_KEYS: usize = 10;
 /// So do this many that are refused, once nothing has succeeded for [`QUIET`]. Fewer may well be
 /// throttled or poisoned by themselves.
 pub(super) const FEW_KEYS: usize = 3;

@@ -128,6 +128,8 @@ pub struct Dispatcher<Id> {
     max_bytes: usize,
     waiting: Waiting<Job<Id>>,
     groups: Waiting<Group<Id>>,
+    /// When `waiting` was last gone through for events to park.
+    thinned_at: Millis,
     keyless: u64,
 }
 
@@ -142,6 +144,7 @@ impl<Id: Copy> Dispatcher<Id> {
             max_bytes: batch::FIRST_MAX_BYTES,
             waiting: Waiting::default(),
             groups: Waiting::default(),
+            thinned_at: now,
             keyless: 0,
         }
     }
@@ -170,7 +173,7 @@ impl<Id: Copy> Dispatcher<Id> {
                 .find_map(|role| self.begin_batch(*role, backlog, now))?,
         };
         Some(Call {
-            permit: self.throttle.begin(jobs[0].role, now),
+            permit: self.throttle.begin(jobs[0].role, jobs.len(), now),
             jobs,
             refusals,
         })
@@ -272,7 +275,7 @@ impl<Id: Copy> Dispatcher<Id> {
         self.throttle.is_handler_down()
     }
 
-    /// Whether at least half of the calls that could be made are not.
+    /// Whether at least half of the calls that new events could have are free.
     pub fn has_free_calls(&self, now: Millis) -> bool {
         self.throttle.has_free_calls(now)
     }

@@ -1,12 +1,18 @@
 //! What follows from a reply, for each event of its call.
 
 use super::batch::{Group, Jobs, bytes_of};
+use super::breaker::PROBE_PAUSE;
 use super::policy::{self, Evidence, LONG_WAIT};
 use super::throttle::Permit;
-use super::{Backlog, Call, Dispatcher, Job};
+use super::{Backlog, Call, Dispatcher, Job, Role};
 use crate::outcome::{Failure, FailureKind, Outcome, Reply};
 use crate::pattern::Decision;
 use crate::{Millis, millis};
+
+/// This many waiting events for each call are a crowd. It is half of the prefetch on RabbitMQ.
+const CROWD_PER_CALL: usize = 4;
+/// A crowd may be large, so it is gone through no more often than this.
+const THIN_EVERY: Millis = 25;
 
 impl<Id: Copy> Dispatcher<Id> {
     /// A call has ended.
@@ -31,7 +37,7 @@ impl<Id: Copy> Dispatcher<Id> {
 
         match reply {
             Reply::Whole(outcome) if jobs.len() == 1 => {
-                self.throttle.observe(permit, jobs[0].key, &outcome, now);
+                self.throttle.observe(permit, &jobs[0], &outcome, now);
                 self.decide(jobs.remove(0), permit, outcome, backlog, now);
             }
             Reply::Whole(outcome @ (Outcome::Ok(_) | Outcome::Retry(_))) => {
@@ -59,6 +65,26 @@ impl<Id: Copy> Dispatcher<Id> {
             {
                 self.park(job, until, backlog, now);
             }
+        }
+        if self.policy.parks() && self.may_be_crowded(now) {
+            self.park_singled_out(backlog, now);
+        }
+    }
+
+    /// Whether events that wait in memory may be keeping untried ones out. If they have filled the
+    /// window, that looks like an outage.
+    fn may_be_crowded(&self, now: Millis) -> bool {
+        let are_many = self.waiting.count(Role::Main)
+            >= self.throttle.most_calls().saturating_mul(CROWD_PER_CALL);
+        self.throttle.is_probing() || (are_many && now >= self.thinned_at + THIN_EVERY)
+    }
+
+    /// Parks the new events that are refused while others succeed.
+    fn park_singled_out(&mut self, backlog: &mut impl Backlog<Id = Id>, now: Millis) {
+        self.thinned_at = now;
+        let is_chosen = |job: &Job<Id>| job.role == Role::Main && self.throttle.is_singled_out(job);
+        for (job, until) in self.waiting.take_beyond(Millis::MIN, is_chosen) {
+            self.park(job, until.max(now + PROBE_PAUSE.1), backlog, now);
         }
     }
 
@@ -94,10 +120,10 @@ impl<Id: Copy> Dispatcher<Id> {
             .iter()
             .find(|(_, outcome)| outcome.failure().is_none())
         {
-            Some((job, success)) => self.throttle.observe(permit, job.key, success, now),
+            Some((job, success)) => self.throttle.observe(permit, job, success, now),
             None => called
                 .iter()
-                .for_each(|(job, outcome)| self.throttle.observe(permit, job.key, outcome, now)),
+                .for_each(|(job, outcome)| self.throttle.observe(permit, job, outcome, now)),
         }
         for (job, outcome) in called {
             self.decide(job, permit, outcome, backlog, now);
@@ -121,10 +147,7 @@ impl<Id: Copy> Dispatcher<Id> {
             return;
         };
         let Job {
-            id: first,
-            role,
-            key,
-            ..
+            id: first, role, ..
         } = jobs[0];
         let is_refused = matches!(outcome, Outcome::Unavailable(_));
         if failure.kind() == FailureKind::TooLarge {
@@ -133,7 +156,7 @@ impl<Id: Copy> Dispatcher<Id> {
         } else {
             self.throttle.observe(
                 permit,
-                key,
+                &jobs[0],
                 &if is_refused {
                     outcome
                 } else {

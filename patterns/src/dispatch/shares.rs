@@ -45,6 +45,12 @@ impl Shares {
         }
     }
 
+    /// Whether the main app uses at most half of the calls that retries leave to it.
+    pub fn is_main_half_idle(&self, limit: usize) -> bool {
+        let [main, retry] = self.in_flight;
+        main <= limit.saturating_sub(retry) / 2
+    }
+
     /// When the main app will count as idle.
     pub fn idle_at(&self) -> Option<Millis> {
         (self.in_flight[Role::Main as usize] == 0).then_some(self.main_active_at + IDLE_AFTER)

@@ -2,15 +2,17 @@
 //! shares. It also gathers the evidence on whose fault a failure is.
 
 use super::blame::{Suspicion, Tally};
-use super::breaker::{Breaker, Ended, FEW_KEYS};
+use super::breaker::{Breaker, Ended, FEW_KEYS, MANY_KEYS};
 use super::limit::Limit;
 use super::policy::Evidence;
 use super::rate::RateLimiter;
 use super::shares::Shares;
-use super::{Limits, Role};
+use super::{Job, Limits, Role};
 use crate::Millis;
-use crate::key::KeyId;
 use crate::outcome::{FailureKind, Outcome};
+
+/// For this long after an event that was singled out is refused again, it takes more to lower the limit.
+const REMEMBER_OWN_REFUSAL: Millis = 1000;
 
 pub(super) struct Throttle {
     breaker: Breaker,
@@ -20,12 +22,18 @@ pub(super) struct Throttle {
     tally: Tally,
     /// Calls in a row that found the handler unavailable, throttled ones aside.
     refusals: u32,
+    /// Refusals in a row, leaving out those of events that have been singled out.
+    sheds: usize,
+    /// When such an event was last refused.
+    own_refusal_at: Option<Millis>,
+    events_in_flight: usize,
 }
 
 /// A call that was let through.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Permit {
     role: Role,
+    events: usize,
     is_probe: bool,
     baseline: Tally,
 }
@@ -39,6 +47,9 @@ impl Throttle {
             shares: Shares::new(limits.has_main_app, now),
             tally: Tally::default(),
             refusals: 0,
+            sheds: 0,
+            own_refusal_at: None,
+            events_in_flight: 0,
         }
     }
 
@@ -82,12 +93,14 @@ impl Throttle {
         .flatten()
     }
 
-    pub fn begin(&mut self, role: Role, now: Millis) -> Permit {
+    pub fn begin(&mut self, role: Role, events: usize, now: Millis) -> Permit {
         let permit = Permit {
             role,
+            events,
             is_probe: self.is_probing(),
-            baseline: self.tally.baseline(self.in_flight()),
+            baseline: self.tally.baseline(self.events_in_flight),
         };
+        self.events_in_flight += events;
         self.shares.begin(role);
         self.breaker.begin(now);
         if let Some(rate) = &mut self.rate {
@@ -97,16 +110,17 @@ impl Throttle {
     }
 
     pub fn release(&mut self, permit: Permit, now: Millis) {
+        self.events_in_flight -= permit.events;
         self.shares.end(permit.role, now);
     }
 
     /// Learns from the outcome of a call that has been released.
-    pub fn observe(&mut self, permit: Permit, key: KeyId, outcome: &Outcome, now: Millis) {
+    pub fn observe<Id>(&mut self, permit: Permit, job: &Job<Id>, outcome: &Outcome, now: Millis) {
         let others_in_flight = self.in_flight();
         self.breaker.end(
             &Ended {
                 outcome,
-                key,
+                key: job.key,
                 was_probe: permit.is_probe,
                 others_in_flight,
             },
@@ -114,24 +128,47 @@ impl Throttle {
         );
 
         let refusals = std::mem::take(&mut self.refusals);
+        let sheds = std::mem::take(&mut self.sheds);
         match outcome {
-            Outcome::Ok(_) => {
-                self.tally.successes += 1;
-                self.limit.succeeded(others_in_flight);
-            }
+            Outcome::Ok(_) => self.limit.succeeded(others_in_flight),
             Outcome::Unavailable(failure) => {
                 self.refusals =
                     refusals.saturating_add((failure.kind() != FailureKind::Throttled).into());
-                // One key or two may be throttled by themselves, which must not slow the others.
-                if self.breaker.failing_keys() >= FEW_KEYS {
-                    self.limit.shed(others_in_flight, now);
+                if self.is_singled_out(job) {
+                    self.sheds = sheds;
+                    self.own_refusal_at = Some(now);
+                } else {
+                    self.sheds = sheds + 1;
+                    if self.is_overloaded(now) {
+                        self.limit.shed(others_in_flight, now);
+                    }
                 }
             }
             _ => {}
         }
     }
 
-    /// What is known about an event whose call has just ended so.
+    /// Some keys may be throttled by themselves, which must not slow the others. Where that has just
+    /// been seen, a few refusals in a row may well be chance.
+    fn is_overloaded(&self, now: Millis) -> bool {
+        let has_own_refusals = self
+            .own_refusal_at
+            .is_some_and(|at| now < at + REMEMBER_OWN_REFUSAL);
+        let in_a_row = if has_own_refusals {
+            MANY_KEYS
+        } else {
+            FEW_KEYS
+        };
+        self.sheds.min(self.breaker.failing_keys()) >= in_a_row
+    }
+
+    /// Whether an event has been refused or has timed out, and others have mostly succeeded since.
+    pub fn is_singled_out<Id>(&self, job: &Job<Id>) -> bool {
+        let suspicion = job.trouble.as_ref().and_then(|trouble| trouble.1);
+        suspicion.is_some_and(|suspicion| suspicion.others_succeed(self.tally))
+    }
+
+    /// Counts an event whose call has just ended so, and gives what is known about it.
     pub fn evidence(
         &mut self,
         permit: Permit,
@@ -139,6 +176,7 @@ impl Throttle {
         suspicion: &mut Option<Suspicion>,
         now: Millis,
     ) -> Evidence {
+        self.tally.successes += u64::from(outcome.failure().is_none());
         let has_timed_out = outcome
             .failure()
             .is_some_and(|failure| failure.kind() == FailureKind::TimedOut);
@@ -153,7 +191,7 @@ impl Throttle {
                 let at_begin = has_timed_out.then_some(permit.baseline);
                 Some(Suspicion::new(
                     &mut self.tally,
-                    self.shares.in_flight(),
+                    self.events_in_flight,
                     at_begin,
                     uptime,
                 ))
@@ -181,14 +219,19 @@ impl Throttle {
         self.is_probing() || (self.refusals >= 2 && self.in_flight() <= 1)
     }
 
-    /// Whether at least half of the calls that could be made are not.
+    /// Whether at least half of the calls that new events could have are free.
     pub fn has_free_calls(&self, now: Millis) -> bool {
         let may_call = self.next_call().is_some_and(|time| time <= now);
-        may_call && !self.is_probing() && self.in_flight() <= self.limit.current() / 2
+        may_call && !self.is_probing() && self.shares.is_main_half_idle(self.limit.current())
     }
 
     pub fn in_flight(&self) -> usize {
         self.shares.in_flight()
+    }
+
+    /// `--concurrency`.
+    pub fn most_calls(&self) -> usize {
+        self.limit.most()
     }
 
     pub fn limit(&self) -> usize {

@@ -26,6 +26,10 @@ impl<T> Waiting<T> {
         self.queues[role as usize].insert((until, self.added), item);
     }
 
+    pub fn count(&self, role: Role) -> usize {
+        self.queues[role as usize].len()
+    }
+
     pub fn take_due(&mut self, role: Role, now: Millis) -> Option<T> {
         let first = self.queues[role as usize].first_entry()?;
         (first.key().0 <= now).then(|| first.remove())

@@ -296,7 +296,7 @@ impl App {
             .map(|owner| owner.lane.loaded_bytes())
             .sum();
         self.full = Full {
-            finished: self.finished().reaches(cx.finished_room()),
+            finished: self.finished().reaches(cx.settings.window),
             loaded: loaded >= cx.settings.window.bytes,
         };
         (!wanted_records && self.wants_records(cx))

@@ -26,7 +26,7 @@ pub(super) struct Context {
     pub size_limit: SizeLimit,
     /// Parked events of the main app's partitions.
     pub parked: usize,
-    /// At least half of the calls that could be made are not.
+    /// At least half of the calls that new events could have are free.
     pub has_free_calls: bool,
     /// A lane has found a flood since the dispatcher was last told.
     pub has_flood: bool,

@@ -51,20 +51,20 @@ impl Pending {
         (first_id, receiver)
     }
 
-    /// `id` is that of any event of the call. A reply to a call that has timed out is dropped.
+    /// `id` is that of any event of the call. A reply to a call that has timed out, or was cancelled, is
+    /// dropped. It still shows that the line has moved.
     pub fn answer(&mut self, id: u64, line: Bytes) {
-        let found = self
+        let first_id = self
             .calls
             .range(..=id)
             .next_back()
-            .filter(|(_, call)| id <= call.last_id);
-        let Some(call) = found
-            .map(|(first_id, _)| *first_id)
-            .and_then(|first_id| self.calls.remove(&first_id))
-        else {
-            return;
-        };
-        call.reply.send(line).ok();
+            .filter(|(_, call)| id <= call.last_id)
+            .map(|(first_id, _)| *first_id);
+        match first_id.and_then(|first_id| self.calls.remove(&first_id)) {
+            Some(call) => _ = call.reply.send(line),
+            None if self.highest_answered < id && id <= self.last_id => {}
+            None => return,
+        }
         self.highest_answered = self.highest_answered.max(id);
         self.restart_clocks_after(id);
     }
@@ -115,6 +115,19 @@ mod tests {
             call.since -= limit;
         }
         assert!(matches!(pending.review(hangs, limit), Standing::Blocking));
+        assert!(matches!(
+            pending.review(behind, limit),
+            Standing::Waiting(_)
+        ));
+    }
+
+    #[test]
+    fn a_call_behind_cancelled_ones_has_not_timed_out_while_those_are_answered() {
+        let (mut pending, limit) = (Pending::default(), Duration::from_secs(10));
+        let [(cancelled, _), (behind, _)] = [pending.add(1), pending.add(1)];
+        pending.forget(cancelled);
+        pending.calls.get_mut(&behind).unwrap().since -= limit;
+        pending.answer(cancelled, Bytes::new());
         assert!(matches!(
             pending.review(behind, limit),
             Standing::Waiting(_)

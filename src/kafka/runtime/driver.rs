@@ -10,9 +10,9 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use siding_patterns::Millis;
 use siding_patterns::engine::{Call, Completion, Engine, Role, Stop};
 use siding_patterns::outcome::Reply;
-use siding_patterns::Millis;
 use tokio::sync::Notify;
 use tracing::warn;
 use uuid::Uuid;

@@ -20,6 +20,8 @@ use crate::store::marker;
 
 /// About what siding's headers and a marker add to an event's weight.
 const ENVELOPE_WEIGHT: usize = 1200;
+/// This many replays may be in the window however small its room is, so that one can't hold up all.
+const FEW_REPLAYS: usize = 4;
 
 impl Calls for MainLane {
     fn take_ready(&mut self, room: Load, cx: &mut Context) -> Option<(u64, Option<KeyId>)> {
@@ -110,6 +112,7 @@ impl Calls for MainLane {
             self.review_lingering(cx);
         }
         self.held_back_until.take_if(|until| *until <= cx.now);
+        self.window.shrink(room.events);
         self.admit_until_callable(cx);
         if cx.rules().order == Order::HeldKey {
             self.watch_for_flood(room, cx);
@@ -119,7 +122,7 @@ impl Calls for MainLane {
     /// Replays get a quarter of the room, so that Source is read meanwhile.
     fn take_on_work(&mut self, room: Load, cx: &mut Context) {
         while !self.replays.is_empty()
-            && !self.replaying_load.reaches(room.share(4))
+            && (self.replaying.len() < FEW_REPLAYS || !self.replaying_load.reaches(room.share(4)))
             && self.open.bytes < room.bytes
         {
             match self.replays.take() {

@@ -69,6 +69,13 @@ impl<T> Slots<T> {
         Some(item)
     }
 
+    /// Frees most of a ring that has grown far beyond its usual length, and is back within it.
+    pub fn shrink(&mut self, usual: usize) {
+        if self.ring.len() <= usual && self.ring.capacity() > 4 * usual {
+            self.ring.shrink_to(usual);
+        }
+    }
+
     fn is_sparse(&self) -> bool {
         self.ring.len() > 2 * (self.len - self.stragglers.len()) + SPARE_GAPS
     }
@@ -107,5 +114,14 @@ mod tests {
                 .eq(model.iter().map(|(slot, item)| (*slot, item)))
         );
         assert!(slots.ring.len() < 400);
+    }
+
+    #[test]
+    fn a_burst_leaves_no_large_ring_behind() {
+        let mut slots = Slots::default();
+        let burst: Vec<_> = (0..30_000).map(|item| slots.push(item)).collect();
+        burst.into_iter().for_each(|slot| _ = slots.remove(slot));
+        slots.shrink(100);
+        assert!(slots.ring.capacity() <= 400);
     }
 }

@@ -125,6 +125,14 @@ impl<E> Window<E> {
         Some(self.slots.remove(slot)?.event)
     }
 
+    /// Frees the memory of a burst, once it is back to its usual number of events.
+    pub fn shrink(&mut self, usual: usize) {
+        self.slots.shrink(usual);
+        if self.queues.len() <= usual && self.queues.capacity() > 4 * usual {
+            self.queues.shrink_to(usual);
+        }
+    }
+
     /// The oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &E)> {
         self.slots

@@ -93,6 +93,23 @@ fn a_partition_is_handed_over_in_the_middle_of_a_large_skip() {
 }
 
 #[test]
+fn large_events_that_are_refused_do_not_fill_the_window_for_good() {
+    let mut stage = Stage::new(Pattern::OrderedRedirect, 1);
+    stage
+        .log("source", 0)
+        .extend((0..3000).map(|key| Some(sized(key, 100_000))));
+    let mut delivered = 0;
+    stage.run(300, 200, |event| {
+        if event.offset % 10 == 0 {
+            return Some(Outcome::unavailable("tenant", ""));
+        }
+        delivered += 1;
+        done(event)
+    });
+    assert_eq!(delivered, 2700);
+}
+
+#[test]
 fn offsets_with_no_event_do_not_swell_the_list_of_finished_ones() {
     let mut stage = Stage::new(Pattern::DeadLetter, 1);
     let alternating = (0..2000).flat_map(|key| [keyed("slow", "slow"), keyed(key, "")]);
@@ -165,7 +182,7 @@ fn outputs_that_wait_for_a_commit_fill_one_window_however_many_partitions_there_
         bytes += 100 << 10;
         Some(Outcome::output(sized("", 100 << 10)))
     });
-    assert!((1..Load::WINDOW.bytes).contains(&bytes), "{bytes}");
+    assert!((1..Load::WINDOW.bytes * 5 / 4).contains(&bytes), "{bytes}");
 }
 
 #[test]
