@@ -256,13 +256,35 @@ fn a_throttled_tenant_that_fills_the_buffer_is_parked() {
 }
 
 #[test]
-fn an_outage_that_fills_the_buffer_parks_nothing() {
+fn neither_an_outage_that_fills_the_buffer_nor_its_end_parks_an_event() {
     let mut run = Run::new(Pattern::RetryTopic, 16);
     run.events.buffer = Some(128);
     run.add(Role::Main, 5000)
         .run(1000, |_| ok())
         .run(600_000, |_| shed());
-    assert_eq!(run.events.ends.len(), run.delivered());
+    assert_eq!(run.run(10_000, |_| ok()).delivered(), 5000);
+}
+
+#[test]
+fn overload_after_an_outage_makes_no_dead_letter() {
+    let mut run = Run::new(Pattern::DeadLetter, 16);
+    run.add(Role::Main, 200).run(420_000, |_| shed());
+    run.run(60_000, |call| {
+        if call.held < 4 {
+            (Outcome::done(), 500)
+        } else {
+            shed()
+        }
+    });
+    assert_eq!(run.delivered(), 200);
+}
+
+#[test]
+fn events_of_a_batch_that_are_shed_once_are_not_parked() {
+    let mut run = Run::in_batches(Pattern::RetryTopic, 1, 100);
+    run.add(Role::Main, 100)
+        .run(1, |call| if call.event < 4 { shed() } else { ok() });
+    assert_eq!(run.run(1000, |_| ok()).delivered(), 100);
 }
 
 #[test]
@@ -274,6 +296,7 @@ fn a_few_refused_events_in_each_batch_are_blamed_while_the_rest_succeed() {
             _ => (Outcome::done(), 100),
         });
     assert!(matches!(run.events.ends.get(&0), Some(Decision::Park(..))));
+    assert_eq!(run.events.all[0].attempt, 1);
 }
 
 #[test]

@@ -33,6 +33,8 @@ impl Tally {
 pub(super) struct Suspicion {
     /// How often in a row.
     pub times: u32,
+    /// It was called again after others had mostly succeeded, and fared no better.
+    pub is_singled_out: bool,
     baseline: Tally,
     uptime: Millis,
 }
@@ -52,8 +54,18 @@ impl Suspicion {
         baseline.suspects += 1;
         Self {
             times: 1,
+            is_singled_out: false,
             baseline,
             uptime,
+        }
+    }
+
+    /// It has happened again.
+    pub fn recurred(self, tally: Tally) -> Self {
+        Self {
+            times: self.times.saturating_add(1),
+            is_singled_out: self.others_succeed(tally),
+            ..self
         }
     }
 

@@ -30,7 +30,7 @@ use waiting::Waiting;
 use crate::Millis;
 use crate::event::Event;
 use crate::key::KeyId;
-use crate::outcome::Failure;
+use crate::outcome::{Failure, FailureKind};
 use crate::pattern::Decision;
 
 /// One of the two apps.
@@ -117,6 +117,19 @@ struct Job<Id> {
     follows: bool,
     /// Set once a call for it has not succeeded.
     trouble: Option<Box<(Failure, Option<Suspicion>)>>,
+}
+
+impl<Id> Job<Id> {
+    fn is_singled_out(&self) -> bool {
+        let suspicion = self.trouble.as_ref().and_then(|trouble| trouble.1);
+        suspicion.is_some_and(|suspicion| suspicion.is_singled_out)
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.trouble
+            .as_ref()
+            .is_some_and(|trouble| trouble.0.kind() == FailureKind::Throttled)
+    }
 }
 
 /// Begins calls, and decides on their outcomes.

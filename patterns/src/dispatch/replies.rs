@@ -79,10 +79,14 @@ impl<Id: Copy> Dispatcher<Id> {
         self.throttle.is_probing() || (are_many && now >= self.thinned_at + THIN_EVERY)
     }
 
-    /// Parks the new events that are refused while others succeed.
+    /// Parks the new events that are refused while others succeed. While calls go on, those that are not
+    /// throttled stay, since they will soon be blamed.
     fn park_singled_out(&mut self, backlog: &mut impl Backlog<Id = Id>, now: Millis) {
         self.thinned_at = now;
-        let is_chosen = |job: &Job<Id>| job.role == Role::Main && self.throttle.is_singled_out(job);
+        let is_probing = self.throttle.is_probing();
+        let is_chosen = |job: &Job<Id>| {
+            job.role == Role::Main && job.is_singled_out() && (is_probing || job.is_throttled())
+        };
         for (job, until) in self.waiting.take_beyond(Millis::MIN, is_chosen) {
             self.park(job, until.max(now + PROBE_PAUSE.1), backlog, now);
         }

@@ -134,7 +134,7 @@ impl Throttle {
             Outcome::Unavailable(failure) => {
                 self.refusals =
                     refusals.saturating_add((failure.kind() != FailureKind::Throttled).into());
-                if self.is_singled_out(job) {
+                if job.is_singled_out() {
                     self.sheds = sheds;
                     self.own_refusal_at = Some(now);
                 } else {
@@ -162,12 +162,6 @@ impl Throttle {
         self.sheds.min(self.breaker.failing_keys()) >= in_a_row
     }
 
-    /// Whether an event has been refused or has timed out, and others have mostly succeeded since.
-    pub fn is_singled_out<Id>(&self, job: &Job<Id>) -> bool {
-        let suspicion = job.trouble.as_ref().and_then(|trouble| trouble.1);
-        suspicion.is_some_and(|suspicion| suspicion.others_succeed(self.tally))
-    }
-
     /// Counts an event whose call has just ended so, and gives what is known about it.
     pub fn evidence(
         &mut self,
@@ -183,10 +177,7 @@ impl Throttle {
         let uptime = self.breaker.uptime(now);
         *suspicion = match *suspicion {
             _ if !has_timed_out && !matches!(outcome, Outcome::Unavailable(_)) => None,
-            Some(mut known) => {
-                known.times = known.times.saturating_add(1);
-                Some(known)
-            }
+            Some(known) => Some(known.recurred(self.tally)),
             None => {
                 let at_begin = has_timed_out.then_some(permit.baseline);
                 Some(Suspicion::new(
