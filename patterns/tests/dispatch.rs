@@ -267,16 +267,46 @@ fn neither_an_outage_that_fills_the_buffer_nor_its_end_parks_an_event() {
 
 #[test]
 fn overload_after_an_outage_makes_no_dead_letter() {
-    let mut run = Run::new(Pattern::DeadLetter, 16);
-    run.add(Role::Main, 200).run(420_000, |_| shed());
-    run.run(60_000, |call| {
-        if call.held < 4 {
-            (Outcome::done(), 500)
+    for (count, outage) in [
+        (200, 60_000),
+        (200, 420_000),
+        (1000, 420_000),
+        (1000, 1_500_000),
+    ] {
+        for (capacity, takes) in [(1, 100), (4, 500), (4, 2000), (8, 1000)] {
+            let mut run = Run::new(Pattern::DeadLetter, 16);
+            run.add(Role::Main, count).run(outage, |_| shed());
+            run.run(600_000, |call| {
+                if call.held < capacity {
+                    (Outcome::done(), takes)
+                } else {
+                    shed()
+                }
+            });
+            assert_eq!(
+                run.delivered(),
+                count,
+                "{capacity} calls of {takes} ms, after {outage} ms"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_event_that_is_always_refused_is_blamed_in_overload_too() {
+    let mut run = Run::new(Pattern::DeadLetter, 64);
+    run.add(Role::Main, 10_000).run(60_000, |call| {
+        if call.held < 4 && call.event != 100 {
+            (Outcome::done(), 100)
         } else {
             shed()
         }
     });
-    assert_eq!(run.delivered(), 200);
+    assert!(matches!(
+        run.events.ends.get(&100),
+        Some(Decision::DeadLetter(_))
+    ));
+    assert_eq!(run.dead_letters(), 1);
 }
 
 #[test]

@@ -52,6 +52,11 @@ impl Limit {
         self.successes = 0;
     }
 
+    /// Whether a call beside this many others is more than the handler has lately taken.
+    pub fn is_over_capacity(&self, others: usize) -> bool {
+        self.current < self.most && (1..=others).contains(&self.capacity)
+    }
+
     pub fn tick(&mut self, now: Millis) {
         let (period, step) = if self.capacity == 0 {
             (DOUBLE_EVERY, self.current)

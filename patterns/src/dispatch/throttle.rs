@@ -134,7 +134,7 @@ impl Throttle {
             Outcome::Unavailable(failure) => {
                 self.refusals =
                     refusals.saturating_add((failure.kind() != FailureKind::Throttled).into());
-                if job.is_singled_out() {
+                if job.is_singled_out() && !self.is_over_capacity(outcome) {
                     self.sheds = sheds;
                     self.own_refusal_at = Some(now);
                 } else {
@@ -162,6 +162,13 @@ impl Throttle {
         self.sheds.min(self.breaker.failing_keys()) >= in_a_row
     }
 
+    /// Whether a call was refused beside as many as the handler takes. That says nothing against its
+    /// event, whatever went before. A 429 needs no such excuse, since it is never blamed.
+    fn is_over_capacity(&self, outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Unavailable(failure) if failure.kind() != FailureKind::Throttled)
+            && self.limit.is_over_capacity(self.in_flight())
+    }
+
     /// Counts an event whose call has just ended so, and gives what is known about it.
     pub fn evidence(
         &mut self,
@@ -175,7 +182,7 @@ impl Throttle {
             .failure()
             .is_some_and(|failure| failure.kind() == FailureKind::TimedOut);
         let uptime = self.breaker.uptime(now);
-        *suspicion = match *suspicion {
+        *suspicion = match suspicion.filter(|_| !self.is_over_capacity(outcome)) {
             _ if !has_timed_out && !matches!(outcome, Outcome::Unavailable(_)) => None,
             Some(known) => Some(known.recurred(self.tally)),
             None => {
