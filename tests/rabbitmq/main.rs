@@ -1,6 +1,7 @@
 //! `siding rabbitmq`, against a real broker. pika is the judge.
 
 mod crashes;
+mod expiry;
 mod fields;
 mod ladder;
 mod letters;

@@ -8,11 +8,11 @@ use siding_rig::rabbit::{PASSWORD, Rabbit};
 
 use crate::{Queues, gaps};
 
-static STRICT: LazyLock<Rabbit> =
+pub static STRICT: LazyLock<Rabbit> =
     LazyLock::new(|| Rabbit::with("max_message_size = 10000\n", &["rabbitmq_management"]));
 
 /// Sets a policy on the delay queue with this delay, and on all that is named after the work queue but itself.
-fn set_policy(queues: &Queues<'_>, delay: &str, definition: &str) {
+pub fn set_policy(queues: &Queues<'_>, delay: &str, definition: &str) {
     let pattern = format!("^{}\\.|^siding\\.delay\\.{delay}$", queues.work);
     STRICT.control(&[
         "set_policy",
@@ -24,7 +24,7 @@ fn set_policy(queues: &Queues<'_>, delay: &str, definition: &str) {
     ]);
 }
 
-fn ready_at_second_call() -> Server {
+pub fn ready_at_second_call() -> Server {
     Server::start(|call| match (call.value(), call.attempt()) {
         ("bad", _) => status(400),
         (_, 1) => status(409),
@@ -69,75 +69,6 @@ fn a_ttl_policy_makes_no_retry_early() {
     let _app = queues.run(&handler, &["--backoff", "5001ms"]);
     queues.bodies(&queues.target, 1);
     assert!(gaps(&handler, "A")[0] >= 5001 && handler.attempts("A") == [1, 2]);
-}
-
-#[test]
-fn an_expires_policy_is_refused_where_it_can_be_seen_and_loses_nothing_where_not() {
-    let (queues, handler) = (Queues::on(&STRICT), ready_at_second_call());
-    set_policy(&queues, "25000ms", r#"{"expires": 10000}"#);
-    STRICT.publish(&queues.work, ["bad", "A"]);
-    let seeing = [
-        "--backoff",
-        "25s",
-        "--management-url",
-        &STRICT.management_url,
-    ];
-    wait_until("the API", || {
-        siding_rig::web::get(&format!("{}/api/overview", STRICT.management_url)).0 == 401
-    });
-    let refusal = queues
-        .run(&handler, &seeing)
-        .wait()
-        .expect(2, &[&format!("policy {:?} sets expires", queues.work)]);
-    assert!(handler.calls().is_empty());
-
-    let mut app = queues.run(&handler, &seeing[..2]);
-    assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
-    assert_eq!(queues.ask(&["list"]).len(), 1);
-    app.stop()
-        .expect(0, &["a policy makes unused queues expire"]);
-
-    // The cure, for this test's queues alone.
-    let cure = refusal
-        .stderr
-        .lines()
-        .find_map(|line| line.trim().strip_prefix("rabbitmqctl "))
-        .unwrap();
-    assert!(cure.starts_with("set_policy -p / "), "{cure}");
-    let cure = cure.replace(
-        r"^siding\.|\.dead-letter$",
-        &format!(r"^siding\.delay\.25000ms|^{}\.", queues.work),
-    );
-    STRICT.control(
-        &shlex::split(&cure)
-            .unwrap()
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>(),
-    );
-    queues.run(&handler, &seeing).wait_for_log("consuming");
-}
-
-#[test]
-fn an_alarm_does_not_let_a_delay_queue_expire() {
-    let (rabbit, handler) = (Rabbit::start(), ready_at_second_call());
-    let queues = Queues::on(&rabbit);
-    rabbit.control(&[
-        "set_policy",
-        "--apply-to",
-        "queues",
-        "unused",
-        r"^siding\.delay\.",
-        r#"{"expires": 10000}"#,
-    ]);
-    rabbit.publish(&queues.work, ["bad", "A"]);
-    let _app = queues.run(&handler, &["--backoff", "35s"]);
-    rabbit.wait_for_length("siding.delay.35000ms", 1);
-
-    rabbit.control(&["set_vm_memory_high_watermark", "absolute", "1MB"]);
-    sleep_ms(25_000);
-    rabbit.control(&["set_vm_memory_high_watermark", "0.6"]);
-    assert_eq!(queues.bodies(&queues.target, 1), ["A"]);
 }
 
 #[test]
