@@ -10,6 +10,7 @@ pub mod mock;
 mod msk;
 pub mod native;
 pub mod reader;
+pub mod renewing;
 pub mod scan;
 pub mod tail;
 pub mod topic_ids;

@@ -11,15 +11,16 @@ use crate::error::{Result, failed};
 use crate::kafka::client::cluster::Cluster;
 use crate::kafka::client::context::Context;
 use crate::kafka::client::layout::Layout;
-use crate::kafka::client::lookup::{self, Isolation, Lookup};
+use crate::kafka::client::lookup::{self, Isolation};
+use crate::kafka::client::renewing::RenewingLookup;
 use crate::kafka::client::topic_ids::TopicIds;
 
 /// Each question takes a thread while it is asked.
 const AT_ONCE: usize = 16;
 
 pub struct OffsetLookup {
-    committed: Lookup,
-    uncommitted: Lookup,
+    committed: RenewingLookup,
+    uncommitted: RenewingLookup,
     group: String,
     redirected: String,
     topic_ids: TopicIds,
@@ -31,7 +32,8 @@ impl OffsetLookup {
     pub fn new(cluster: &Cluster, group: &str, layout: &Layout) -> Result<Arc<Self>> {
         let redirected = &layout.redirected;
         let lookup = |isolation| {
-            Lookup::new(cluster, group, isolation).inspect(|lookup| lookup.warm(redirected))
+            RenewingLookup::new(cluster, group, isolation)
+                .inspect(|lookup| lookup.current().warm(redirected))
         };
         Ok(Arc::new(Self {
             committed: lookup(Isolation::Committed)?,
@@ -66,22 +68,22 @@ impl OffsetLookup {
             Question::Committed(partition) => {
                 let position = self
                     .committed
-                    .committed(std::slice::from_ref(partition))?
+                    .ask(|lookup| lookup.committed(std::slice::from_ref(partition)))?
                     .pop()
                     .ok_or(Code::Fail)?;
                 Ok(Answer::Committed(position.offset, position.metadata))
             }
             Question::LastStable(partition) => self
                 .committed
-                .offsets(&partition.topic, partition.index)
+                .ask(|lookup| lookup.offsets(&partition.topic, partition.index))
                 .map(offsets),
             Question::HighWatermark(partition) => self
                 .uncommitted
-                .offsets(&partition.topic, partition.index)
+                .ask(|lookup| lookup.offsets(&partition.topic, partition.index))
                 .map(offsets),
             Question::RedirectedEnd(index) => self
                 .uncommitted
-                .offsets(&self.redirected, *index)
+                .ask(|lookup| lookup.offsets(&self.redirected, *index))
                 .map(offsets),
             Question::TopicId(topic) => {
                 self.verify_topics()?;
@@ -94,7 +96,10 @@ impl OffsetLookup {
 
     /// Blocks, and fails unless all topics are those that the pipeline started on.
     pub fn verify_topics(&self) -> Result<(), Code> {
-        self.uncommitted.verify(&self.topic_ids).map_err(|doubt| {
+        let verified = self
+            .uncommitted
+            .ask(|lookup| lookup.verify(&self.topic_ids));
+        verified.map_err(|doubt| {
             self.context.warn(&doubt.to_string());
             Code::UnknownTopic
         })
@@ -113,7 +118,7 @@ impl OffsetLookup {
 
     /// Passes on what its clients have logged.
     pub fn serve(&self) {
-        self.committed.serve();
-        self.uncommitted.serve();
+        self.committed.current().serve();
+        self.uncommitted.current().serve();
     }
 }
